@@ -1,0 +1,110 @@
+"""What a site's owner should fix in a robots.txt."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .pace import NO_PACE, read_pace
+from .records import (
+    ALLOW,
+    CONTENT_SIGNAL,
+    CONTENT_USAGE,
+    CRAWL_DELAY,
+    DISALLOW,
+    MAX_SIZE,
+    REQUEST_RATE,
+    SITEMAP,
+    USER_AGENT,
+    VISIT_TIME,
+    Record,
+    read_records,
+)
+from .robotstxt import RobotsTxt
+from .urls import origin_of
+from .usage import read_preferences, split_path
+
+_PACE_FORMS = {CRAWL_DELAY: "10 or 0.5", REQUEST_RATE: "1/10s", VISIT_TIME: "0400-0845"}
+_PLAIN_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
+_HTML = re.compile(r"^[ \t]*<(?:!doctype|html|head|body)", re.IGNORECASE | re.MULTILINE)
+_FULL_WIDTH = re.compile("[\uff01-\uff0f\uff1a-\uff20]")
+_FIELD_NAME = re.compile(r"\s*([A-Za-z][\w -]*?)\s*(?:[:\uff1a]|\s\S+\s*$)")
+# Yandex reads these. They do no harm.
+_OTHER_FIELDS = ("host", "clean-param")
+
+
+class Finding(NamedTuple):
+    line: int
+    code: str
+    message: str
+
+
+def lint(robots: RobotsTxt) -> list[Finding]:
+    lines = robots.text.split("\n")
+    records = read_records(robots.text)
+    findings = [*_groups(records), *(each for record in records for each in _value(record))]
+    html = _HTML.search(robots.text)
+    if html:
+        line = robots.text.count("\n", 0, html.start()) + 1
+        findings.append(Finding(line, "html", "this is HTML: serve robots.txt as plain text"))
+    fields = {number: field for number, field, _ in records}
+    for number, line_text in enumerate(lines, 1):
+        content = line_text.partition("#")[0].strip()
+        if content and (number in fields or not html):
+            findings += _spelling(number, content, fields.get(number))
+    if robots.truncated:
+        message = f"the file is larger than {MAX_SIZE >> 20} MiB: the rest is not read"
+        findings.append(Finding(len(lines), "too-large", message))
+    return sorted(findings)
+
+
+def _spelling(number: int, content: str, field: str | None) -> Iterator[Finding]:
+    if found := _FULL_WIDTH.search(content):
+        plain = chr(ord(found[0]) - 0xFEE0)
+        yield Finding(number, "full-width", f"write '{plain}', not the full-width '{found[0]}'")
+    written = _FIELD_NAME.match(content[:200])
+    name = written[1] if written else content[:40]
+    if field is None:
+        if name.lower() not in _OTHER_FIELDS:
+            yield Finding(number, "unknown-field", f"'{name}' is no known field: it is skipped")
+    elif not content.lower().startswith(field.lower()) or content[len(field) :][:1].isalpha():
+        yield Finding(number, "misspelt-field", f"write '{field}', not '{name}'")
+    elif not content[len(field) :].lstrip().startswith((":", "\uff1a")):
+        yield Finding(number, "missing-colon", f"write a colon after '{field}'")
+
+
+def _value(record: Record) -> Iterator[Finding]:
+    number, field, value = record
+    if field in (ALLOW, DISALLOW) and value and not value.startswith(("/", "*")):
+        yield Finding(
+            number, "never-matches", "a path that starts with neither / nor * never matches"
+        )
+    elif field in _PACE_FORMS:
+        is_odd = field is CRAWL_DELAY and not _PLAIN_NUMBER.fullmatch(value[:50])
+        if is_odd or read_pace([record]) is NO_PACE:
+            message = f"crawlers may not read this {field}: write it like {_PACE_FORMS[field]}"
+            yield Finding(number, "unreadable-pace", message)
+    elif field is SITEMAP and origin_of(value) is None:
+        yield Finding(number, "relative-sitemap", "a Sitemap line needs a whole http(s) URL")
+    elif field in (CONTENT_SIGNAL, CONTENT_USAGE) and not read_preferences(split_path(value)[1]):
+        yield Finding(number, "unreadable-usage", f"this {field} states no known preference")
+
+
+def _groups(records: list[Record]) -> Iterator[Finding]:
+    any_group = in_rules = False
+    lone_pace: Record | None = None
+    for record in records:
+        number, field, _ = record
+        if field is USER_AGENT:
+            if lone_pace:
+                message = (
+                    f"{lone_pace[1]} does not end a group, so the rules after line {number} also "
+                    "bind the agents above: add 'Allow: /' here if they should not"
+                )
+                yield Finding(lone_pace[0], "swallowed-group", message)
+            any_group, in_rules, lone_pace = True, False, None
+        elif not any_group and (field in (ALLOW, DISALLOW) or field in _PACE_FORMS):
+            yield Finding(number, "outside-group", f"{field} before any User-agent binds nobody")
+        elif field in (ALLOW, DISALLOW):
+            in_rules, lone_pace = True, None
+        elif field in _PACE_FORMS and not in_rules:
+            lone_pace = record

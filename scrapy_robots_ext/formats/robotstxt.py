@@ -1,0 +1,182 @@
+"""A robots.txt file, and the rules that it gives one agent (RFC 9309)."""
+
+from array import array
+from typing import NamedTuple
+
+from .agents import names, names_everyone, product_token
+from .matcher import WINS_TIES, Matcher, position_of
+from .pace import NO_PACE, RequestRate, Window, read_pace
+from .records import (
+    ALLOW,
+    CONTENT_SIGNAL,
+    CONTENT_USAGE,
+    DISALLOW,
+    SITEMAP,
+    USER_AGENT,
+    Record,
+    read_records,
+    read_text,
+)
+from .text import printable
+from .urls import END, path_of, without_dot_segments
+from .usage import Usage, UsageRules, combine
+
+_ROBOTS_PATH = "/robots.txt" + END
+_USAGE_FIELDS = (CONTENT_SIGNAL, CONTENT_USAGE)
+_AGENTS_KEPT = 32
+
+
+class Verdict(NamedTuple):
+    """Whether a URL is allowed, with the deciding rule and its line if there is one."""
+
+    allowed: bool
+    rule: str | None = None
+    line: int | None = None
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+    def __str__(self) -> str:
+        return f"{printable(self.rule[:200])} (line {self.line})" if self.rule else "no rule"
+
+
+NO_RULE = Verdict(True)
+
+
+def is_robots_txt(url: str) -> bool:
+    return url.endswith("/robots.txt") and path_of(url) == _ROBOTS_PATH
+
+
+class AgentRules:
+    """What a robots.txt asks of one agent. Get it from `RobotsTxt.for_agent`."""
+
+    __slots__ = ("_lines", "_matcher", "_patterns", "_usage", "pace")
+
+    def __init__(self, rules: list[Record], others: list[Record]) -> None:
+        lines, fields, patterns = zip(*rules, strict=True) if rules else ((), (), ())
+        self._lines = array("I", lines)
+        self._patterns: tuple[str, ...] = patterns
+        self._matcher = Matcher(patterns, [field is ALLOW for field in fields])
+        self.pace = read_pace(others) if others else NO_PACE
+        usage = [record for record in others if record[1] in _USAGE_FIELDS]
+        self._usage = UsageRules(usage) if usage else None
+
+    @property
+    def crawl_delay(self) -> float | None:
+        return self.pace.crawl_delay
+
+    @property
+    def request_rates(self) -> tuple[RequestRate, ...]:
+        return self.pace.request_rates
+
+    @property
+    def visit_times(self) -> tuple[Window, ...]:
+        return self.pace.visit_times
+
+    def allows(self, url: str) -> bool:
+        """Tell whether a URL, or a bare path, may be fetched."""
+        rank = self._deciding_rank(url)
+        return not rank or rank & WINS_TIES != 0
+
+    def explain(self, url: str) -> Verdict:
+        rank = self._deciding_rank(url)
+        if not rank:
+            return NO_RULE
+        allowed, at = rank & WINS_TIES != 0, position_of(rank)
+        rule = f"{ALLOW if allowed else DISALLOW}: {self._patterns[at]}"
+        return Verdict(allowed, rule, self._lines[at])
+
+    def usage(self, url: str = "/") -> Usage:
+        """Return True, False or None (nothing said) for each use of the URL's content."""
+        statements = self._usage.statements(path_of(url)) if self._usage else ()
+        return combine([statement.usage for statement in statements])
+
+    def explain_use(self, url: str, use: str) -> Verdict:
+        """Return the line that reserves this use of the URL, or a verdict that allows it."""
+        if self._usage:
+            for (line, field, value), usage in self._usage.statements(path_of(url)):
+                if usage.get(use) is False:
+                    return Verdict(False, f"{field}: {value}", line)
+        return NO_RULE
+
+    def _deciding_rank(self, url: str) -> int:
+        path = path_of(url)
+        if path == _ROBOTS_PATH:
+            return 0
+        rank = self._matcher.best(path)
+        if "/." in path and (not rank or rank & WINS_TIES):
+            # `/open/../private` reaches `/private`, so both spellings must be allowed.
+            return self._matcher.best(without_dot_segments(path))
+        return rank
+
+
+class RobotsTxt:
+    """A robots.txt file. No content makes it raise.
+
+    Only the text is kept. Rules are built for the agents that are asked for.
+    """
+
+    __slots__ = ("_agents", "_sitemaps", "text", "truncated")
+
+    def __init__(self, body: bytes | str) -> None:
+        self.text, self.truncated = read_text(body)
+        self._agents: dict[str, AgentRules] = {}
+        self._sitemaps: list[str] | None = None
+
+    @property
+    def sitemaps(self) -> list[str]:
+        """The values of the Sitemap lines, in file order, without repeats."""
+        if self._sitemaps is None:
+            values = (value for _, field, value in read_records(self.text) if field is SITEMAP)
+            self._sitemaps = list(dict.fromkeys(filter(None, values)))
+        return self._sitemaps
+
+    def for_agent(self, agent: str) -> AgentRules:
+        """Return the rules for a product token or a whole User-Agent string."""
+        token = product_token(agent)
+        rules = self._agents.get(token)
+        if rules is None:
+            if len(self._agents) >= _AGENTS_KEPT:
+                self._agents.clear()
+            group = merged_group(self.text, token)
+            rules = self._agents[token] = AgentRules(group.rules, group.others)
+        return rules
+
+
+class Group(NamedTuple):
+    agents: list[Record]
+    rules: list[Record]
+    others: list[Record]
+
+
+def merged_group(text: str, token: str) -> Group:
+    """Merge the groups that name the token or, without one, the `*` groups (2.2.1)."""
+    token = token.lower()
+    ours, everyone = Group([], [], []), Group([], [], [])
+    ungrouped: list[Record] = []
+    # Once a group names us the `*` groups no longer count, so a record has one home.
+    current: Group | None = None
+    any_group = in_rules = False
+    for record in read_records(text):
+        field = record[1]
+        if field is DISALLOW or field is ALLOW:
+            in_rules = True
+            if current:
+                current.rules.append(record)
+        elif field is USER_AGENT:
+            if in_rules:
+                current, in_rules = None, False
+            any_group = True
+            if names(record[2], token):
+                current = ours
+                ours.agents.append(record)
+            elif not ours.agents and names_everyone(record[2]):
+                current = everyone
+                everyone.agents.append(record)
+        elif current and field is not SITEMAP:
+            current.others.append(record)
+        elif not any_group and field in _USAGE_FIELDS:
+            ungrouped.append(record)
+    group = ours if ours.agents else everyone
+    group.others.extend(ungrouped)
+    return group
