@@ -1,0 +1,1 @@
+"""Decisions over time. The clock is passed in, and nothing here knows Scrapy."""

@@ -1,0 +1,57 @@
+"""What the answer to a robots.txt request means (RFC 9309 2.3.1)."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from ..formats.robotstxt import RobotsTxt
+
+
+class Source(StrEnum):
+    FILE = "file"
+    NO_FILE = "no file"
+    FORBIDDEN = "403"
+    OVERRIDE = "override"
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """An origin's answer that requests can be judged by."""
+
+    source: Source
+    status: int
+    # Where the redirects ended.
+    url: str
+    robots: RobotsTxt
+    sha256: str | None
+
+    @classmethod
+    def of(cls, source: Source, status: int, url: str, body: bytes = b"") -> Self:
+        if source in (Source.NO_FILE, Source.FORBIDDEN):
+            return cls(source, status, url, _EMPTY, None)
+        return cls(source, status, url, RobotsTxt(body), hashlib.sha256(body).hexdigest())
+
+
+class Failure(NamedTuple):
+    detail: str
+    status: int | None = None
+    # Waiting would not help, so requests fail at once.
+    is_final: bool = False
+
+
+_EMPTY = RobotsTxt(b"")
+REDIRECTS = (301, 302, 303, 307, 308)
+MAX_REDIRECTS = 10
+CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action")
+
+
+def source_of(status: int) -> Source | None:
+    """Return what a final status gives, or None when it makes the origin unreachable."""
+    if 200 <= status < 300:
+        return Source.FILE
+    if status in (401, 403):
+        return Source.FORBIDDEN
+    if 400 <= status < 500 and status not in (407, 408, 429):
+        return Source.NO_FILE
+    return None
