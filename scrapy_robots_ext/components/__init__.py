@@ -1,0 +1,1 @@
+"""Scrapy's side: one module for each role. They translate, and hold no policy."""

@@ -1,0 +1,117 @@
+"""The `scrapy robots` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from scrapy import Spider
+from scrapy.commands import ScrapyCommand
+from scrapy.exceptions import UsageError
+from scrapy.settings import default_settings
+
+from ...decisions.config import SettingError
+from ..addon import Addon
+from ..crawl.state import CrawlState
+from .check import check
+from .output import ERROR, OK, CommandError, complain
+from .report import report
+from .site import lint_site, show
+from .sitemap import list_sitemap
+
+_Job = Callable[[CrawlState, list[str], argparse.Namespace], Awaitable[int]]
+_JOBS: dict[str, _Job] = {"check": check, "show": show, "lint": lint_site, "sitemap": list_sitemap}
+
+# The project says who we are and how to connect. What it does with a crawl must not run.
+_FORCED = {
+    "ROBOTSTXT_OBEY": True,
+    "ROBOTS_REPORT_ONLY": False,
+    "ROBOTS_AUDIT_LOG": None,
+    "JOBDIR": None,
+    "ITEM_PIPELINES": {},
+    "SPIDER_MIDDLEWARES": {},
+    "EXTENSIONS": {},
+    "EXTENSIONS_BASE": {"scrapy.extensions.throttle.AutoThrottle": 0},
+    "SCHEDULER": default_settings.SCHEDULER,
+    "DUPEFILTER_CLASS": default_settings.DUPEFILTER_CLASS,
+    "LOG_LEVEL": "WARNING",
+    "LOG_FILE": None,
+    "LOG_STDOUT": False,
+}
+
+
+class RobotsCommand(ScrapyCommand):
+    default_settings = {"ROBOTS_UNREACHABLE_WAIT": 0}
+
+    def syntax(self) -> str:
+        return "check URL... | show SITE | lint SITE | sitemap SITE | report AUDIT_LOG"
+
+    def short_desc(self) -> str:
+        return "Explain what a site asks of robots"
+
+    def long_desc(self) -> str:
+        return (
+            "check: the verdict on each URL, given as arguments or on standard input. "
+            "show: all that applies to our agent. lint: what the site's owner should fix. "
+            "sitemap: the URLs in the site's sitemaps. report: a summary of an audit log. "
+            "A SITE is a URL, a hostname or a local file. Exits with 0 when all is well, "
+            "1 on a refusal or finding, and 2 on an error."
+        )
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        parser.add_argument("--agent", help="the product token or User-Agent to judge for")
+        parser.add_argument("--json", action="store_true", help="print JSON Lines")
+        parser.add_argument("--file", help="check: use this robots.txt, not the site's")
+        parser.add_argument("--since", help="sitemap: only entries since a date, or an age like 2h")
+
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        if not args or args[0] not in (*_JOBS, "report"):
+            raise UsageError
+        if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
+            raise UsageError(f"unknown option {unknown[0]}", print_help=False)
+        if args[0] != "check" and len(args) != 2:
+            raise UsageError(f"{args[0]} takes one argument", print_help=False)
+        assert self.settings is not None
+        self.settings.setdict(_FORCED, "cmdline")
+        if opts.agent:
+            self.settings.set("ROBOTSTXT_USER_AGENT", opts.agent, "cmdline")
+            self.settings.set("USER_AGENT", opts.agent, "cmdline")
+        super().process_options(args, opts)
+        self.settings.setdefault_in_component_priority_dict("ADDONS", Addon, 100)
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        self.exitcode = ERROR
+        if args[0] == "report":
+            with self._ending_cleanly():
+                self.exitcode = report(args[1], opts)
+            return
+        command = self
+
+        class JobSpider(Spider):
+            name = "robots"
+
+            async def start(self) -> AsyncIterator[Any]:
+                with command._ending_cleanly():
+                    state = CrawlState.of(self.crawler)
+                    command.exitcode = await _JOBS[args[0]](state, args[1:], opts)
+                return
+                yield
+
+        assert self.crawler_process
+        self.crawler_process.crawl(JobSpider)
+        self.crawler_process.start()
+
+    @contextmanager
+    def _ending_cleanly(self) -> Iterator[None]:
+        try:
+            yield
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader, such as `head`, has enough. Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            self.exitcode = OK
+        except (CommandError, OSError, SettingError) as error:
+            complain(str(error))

@@ -1,0 +1,41 @@
+"""Prints for people or for programs. Text from sites never reaches the terminal raw."""
+
+import json
+import sys
+from typing import Any
+
+from ...formats.text import printable, without_credentials
+
+OK, FOUND, ERROR = 0, 1, 2
+
+
+class CommandError(Exception):
+    pass
+
+
+def say(line: str) -> None:
+    encoding = sys.stdout.encoding
+    sys.stdout.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def say_json(value: dict[str, Any]) -> None:
+    sys.stdout.write(json.dumps(_cleaned(value)) + "\n")
+
+
+def say_table(rows: list[list[str]]) -> None:
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def complain(message: str) -> None:
+    print(f"scrapy robots: {printable(message)}", file=sys.stderr)
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _cleaned(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_cleaned(each) for each in value]
+    return without_credentials(value) if isinstance(value, str) else value

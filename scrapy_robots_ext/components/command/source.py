@@ -1,0 +1,60 @@
+"""Gets the robots.txt that an argument names, as a crawl would."""
+
+import re
+from pathlib import Path
+
+from scrapy import Request
+
+from ...decisions.outcomes import Copy, Source
+from ...decisions.policy import Target
+from ...formats.records import MAX_SIZE
+from ...formats.urls import Origin, origin_of
+from ..crawl.state import CrawlState
+from ..exceptions import RobotsRefusal
+from .output import CommandError
+
+# Stands in for the site when a local file is judged.
+LOCAL = Origin("https://local.invalid", "local.invalid")
+_FILE_NAME = re.compile(r"^[./~]|^[^/]*\.(?:txt|xml|gz)$|^[^./:]+/")
+
+
+def is_file(argument: str) -> bool:
+    """A mistyped file name counts as a file, so that it is never looked up as a host."""
+    if "://" in argument:
+        return False
+    return Path(argument).is_file() or (
+        not argument.startswith("localhost/") and _FILE_NAME.search(argument) is not None
+    )
+
+
+def site_origin(argument: str) -> Origin:
+    origin = origin_of(argument if "://" in argument else f"https://{argument}")
+    if origin is None:
+        raise CommandError(f"{argument} is not an http(s) URL")
+    return origin
+
+
+def read_file(path: str) -> Copy:
+    with Path(path).open("rb") as file:
+        return Copy.of(Source.OVERRIDE, 200, path, file.read(MAX_SIZE + 1))
+
+
+async def load(state: CrawlState, origin: Origin, local: Copy | None = None) -> Target:
+    """Make the origin's rules known, from the site or from a local file."""
+    target = Target(origin, state.identity.default_token, False)
+    if local:
+        state.origins.succeed(origin, local)
+        return target
+    try:
+        await state.wait_for_file(Request(origin.url), target)
+    except RobotsRefusal as error:
+        cause = str(error)
+    except ValueError as error:
+        raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
+    else:
+        cause = ""
+    known = state.origins[origin]
+    if known.copy is None:
+        cause = f"robots.txt is unreachable ({known.failure.detail})" if known.failure else cause
+        raise CommandError(f"{origin.url}: {cause}")
+    return target

@@ -1,0 +1,90 @@
+"""Who we are on each request, and by which way it leaves."""
+
+import logging
+from functools import cached_property
+from typing import Any, TypedDict
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Headers
+from scrapy.utils.python import to_unicode
+
+from ...decisions.config import Config
+from ...decisions.policy import Target
+from ...formats.agents import product_token
+from ...formats.robotstxt import is_robots_txt
+from ...formats.text import printable
+from ...formats.urls import origin_of
+from ..internals import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, header
+
+logger = logging.getLogger(__name__)
+
+# Keeps the product token fixed through retries and redirects.
+TOKEN_KEY = "_robots_token"
+
+
+class Route(TypedDict):
+    """The arguments that make a new request leave as another does."""
+
+    meta: dict[str, Any]
+    headers: dict[str, bytes]
+
+
+def route_of(request: Request) -> Route:
+    # A proxy from the environment is chosen anew for each scheme and host.
+    is_proxy_own = not has_environment_proxy(request)
+    keys = (*HANDLER_KEYS, *ROUTE_KEYS) if is_proxy_own else HANDLER_KEYS
+    names = ("User-Agent", "Proxy-Authorization") if is_proxy_own else ("User-Agent",)
+    return Route(
+        meta={key: request.meta[key] for key in keys if key in request.meta},
+        headers={name: value for name in names if (value := request.headers.get(name))},
+    )
+
+
+class Identity:
+    def __init__(self, crawler: Crawler, config: Config) -> None:
+        self._crawler = crawler
+        self._config = config
+        self._fixed_token = product_token(config.user_agent) if config.user_agent else None
+        self._is_checking = config.judges
+
+    @cached_property
+    def default_token(self) -> str:
+        settings = self._crawler.settings
+        agent = (
+            self._config.user_agent
+            or Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
+            or getattr(self._crawler.spider, "user_agent", None)
+            or settings.get("USER_AGENT")
+        )
+        return product_token(to_unicode(agent or "", errors="replace"))
+
+    def token(self, request: Request) -> str:
+        token: str | None = self._fixed_token or request.meta.get(TOKEN_KEY)
+        if token is not None:
+            return token
+        agent = header(request, "User-Agent") if request.headers else ""
+        return product_token(agent) if agent else self.default_token
+
+    def target(self, request: Request) -> Target | None:
+        origin = origin_of(request.url)
+        if origin is None:
+            return None
+        is_exempt = (
+            bool(request.meta.get("dont_obey_robotstxt"))
+            or not self._config.judges
+            or is_robots_txt(request.url)
+        )
+        return Target(origin, self.token(request), is_exempt)
+
+    def check_sent(self, request: Request, token: str) -> None:
+        if (
+            self._is_checking
+            and token.lower() not in (sent := header(request, "User-Agent")).lower()
+        ):
+            self._is_checking = False
+            logger.warning(
+                "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "
+                "so sites cannot tell which rules are ours. ROBOTSTXT_USER_AGENT chooses them.",
+                *map(printable, (token, request.url, sent)),
+            )

@@ -1,0 +1,54 @@
+"""Opens the store that the settings name, and keeps a JOBDIR's pace over a restart."""
+
+import json
+import logging
+from pathlib import Path
+
+import platformdirs
+
+from ...decisions.config import Config, SettingError
+from ...decisions.pacer import Pacer
+from ...decisions.stores import MEMORY, Store, StoreError, open_store, show_address
+from ...formats.text import printable
+
+logger = logging.getLogger(__name__)
+
+_PACE_FILE = "robots-pace.json"
+
+
+def open_configured_store(config: Config) -> Store:
+    if not config.enforces:
+        return open_store(MEMORY)
+    if config.store:
+        try:
+            return open_store(config.store)
+        except StoreError as error:
+            message = f"ROBOTS_STORE {show_address(config.store)} cannot be opened: {error}"
+            raise SettingError(printable(message)) from None
+    try:
+        folder = platformdirs.user_cache_path("scrapy-robots-ext", appauthor=False)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return open_store(f"sqlite:///{folder / 'turns.sqlite'}")
+    except (OSError, RuntimeError, StoreError) as error:
+        logger.warning(
+            "The user's cache folder cannot be used (%s), so this job keeps its pace alone. "
+            "ROBOTS_STORE can name another place to share it.",
+            printable(str(error)),
+        )
+        return open_store(MEMORY)
+
+
+def restore_pace(pacer: Pacer, jobdir: str) -> None:
+    path = Path(jobdir, _PACE_FILE)
+    if path.exists():
+        try:
+            pacer.restore(json.loads(path.read_bytes()))
+        except (KeyError, TypeError, ValueError) as error:
+            raise SettingError(f"{path} in the JOBDIR cannot be read: {error!r}") from None
+
+
+def save_pace(pacer: Pacer, jobdir: str) -> None:
+    draft = Path(jobdir, f"{_PACE_FILE}.tmp")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_text(json.dumps(pacer.snapshot()))
+    draft.replace(draft.with_name(_PACE_FILE))

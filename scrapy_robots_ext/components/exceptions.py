@@ -1,0 +1,57 @@
+"""The errors that reach an errback."""
+
+from scrapy.exceptions import IgnoreRequest
+
+from ..decisions.policy import Reason, Refusal
+
+
+class RobotsRefusal(IgnoreRequest):
+    """A request was not sent. The message names the cause."""
+
+    reason: str = ""
+    rule: str | None = None
+    line: int | None = None
+    is_passing: bool = False
+
+
+class Disallowed(RobotsRefusal):
+    """The site forbids the request."""
+
+
+class Unreachable(RobotsRefusal):
+    """The site's robots.txt, or the store, could not be reached in time."""
+
+
+class WaitTooLong(RobotsRefusal):
+    """The site asks for a longer wait than the settings allow."""
+
+
+class CrawlClosing(RobotsRefusal):
+    """The crawl closed while a `download_async` request was waiting."""
+
+
+class Requeue(IgnoreRequest):
+    """The request must start over. It never reaches an errback."""
+
+
+_ERRORS: dict[Reason, type[RobotsRefusal]] = {
+    Reason.RULE: Disallowed,
+    Reason.BANNED: Disallowed,
+    Reason.PURPOSE: Disallowed,
+    Reason.UNREACHABLE: Unreachable,
+    Reason.STORE: Unreachable,
+    Reason.MAX_DELAY: WaitTooLong,
+    Reason.RETRY_AFTER: WaitTooLong,
+    Reason.VISIT_TIME: WaitTooLong,
+    Reason.CLOSING: CrawlClosing,
+}
+
+
+def error_for(refusal: Refusal) -> RobotsRefusal:
+    kind = _ERRORS[refusal.reason]
+    # Errbacks written for Scrapy's own middleware look for these words.
+    start = "Forbidden by robots.txt" if kind is Disallowed else "Not sent"
+    error = kind(f"{start}: {refusal.detail}")
+    error.reason, error.is_passing = refusal.reason.value, refusal.is_passing
+    error.rule, error.line = refusal.verdict.rule, refusal.verdict.line
+    return error

@@ -1,0 +1,52 @@
+"""The downloader middleware that holds any request until its host's turn."""
+
+from functools import partial
+from typing import Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from ..decisions.holds import Hold
+from .crawl.state import CrawlState
+from .crawl.tickets import Ticket
+from .internals import is_own_fetch
+
+
+class RobotsGate:
+    def __init__(self, crawler: Crawler) -> None:
+        self._state = CrawlState.of(crawler)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> Response | None:
+        state = self._state
+        ticket = state.tickets.get(request)
+        if ticket is None:
+            return state.fetcher.http.at_gate(request) if is_own_fetch(request) else None
+        if state.engine.has_own_delay(request):
+            state.tickets.release(ticket)
+            await state.engine.wait_own_delay(request)
+        if ticket.target and not ticket.turn:
+            attempt = partial(self._try_turn, request, ticket)
+            await state.room.wait(request, ticket.target, "turn", attempt)
+        # A middleware may have renamed the slot since the queue chose the request.
+        slot = state.engine.slot_key(request)
+        state.tickets.enter_slot(ticket, slot)
+        state.engine.settle_slot_delay(slot)
+        return None
+
+    def _try_turn(self, request: Request, ticket: Ticket) -> Hold | None:
+        state, target = self._state, ticket.target
+        assert target
+        # A long wait can outlast the file that allowed the request.
+        if hold := state.file_hold(request, target):
+            return hold
+        if not ticket.ruling or state.origins[target.origin].copy is not ticket.ruling.copy:
+            state.judge(request, ticket)
+        if hold := state.policy.turn_hold(target):
+            return hold
+        state.tickets.take_turn(ticket)
+        return None

@@ -1,0 +1,71 @@
+"""The spider mixin that seeds a crawl from sitemaps."""
+
+import logging
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from datetime import date, timedelta
+from functools import partial
+from typing import Any, Self
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+
+from .crawl.state import CrawlState
+from .sitemaps.options import Options
+from .sitemaps.seeder import Seeder
+
+logger = logging.getLogger(__name__)
+
+
+class SitemapSeedMixin:
+    """Adds the pages in each start site's sitemaps to whatever the spider already does."""
+
+    sitemap_urls: Sequence[str] | str = ()
+    sitemap_rules: Sequence[tuple[re.Pattern[str] | str, Callable[..., Any] | str]] = ()
+    sitemap_follow: Sequence[re.Pattern[str] | str] | str = ("",)
+    sitemap_alternate_links: bool | str = False
+    sitemap_since: date | timedelta | str | None = None
+    sitemap_trust_index_dates: bool | str = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if Spider in cls.__mro__[: cls.__mro__.index(SitemapSeedMixin)]:
+            raise TypeError(f"{cls.__name__} must list SitemapSeedMixin before its spider class")
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider: Any = super().from_crawler(crawler, *args, **kwargs)  # type: ignore[misc]
+        has_filter = getattr(spider.sitemap_filter, "__func__", None) is not _KEEP_ALL
+        options = Options.of(spider, spider.sitemap_filter if has_filter else None)
+        # `scrapy fetch`, `parse` and `check` put in a `start` of their own, for single pages.
+        if not spider.start.__module__.startswith(("scrapy.commands", "scrapy.contracts")):
+            # Wrapped on the instance, so that a subclass may define `start` freely.
+            spider.start = partial(_start_and_seed, spider, spider.start, options)
+        return spider  # type: ignore[no-any-return]
+
+    def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
+        """Yield the entries to use, as in `SitemapSpider`."""
+        yield from entries
+
+
+_KEEP_ALL = SitemapSeedMixin.sitemap_filter
+
+
+async def _start_and_seed(
+    spider: Spider, start: Callable[[], AsyncIterator[Any]], options: Options
+) -> AsyncIterator[Any]:
+    state = CrawlState.find(spider.crawler)
+    seeder = None
+    if state is None:
+        logger.error(
+            "SitemapSeedMixin seeds nothing without the add-on. "
+            'Set ADDONS = {"scrapy_robots_ext.Addon": 100}.'
+        )
+    else:
+        seeder = state.seeder = Seeder(state, spider, options)
+    async for output in start():
+        if seeder and isinstance(output, Request):
+            seeder.add_start_request(output)
+        yield output
+    if seeder:
+        seeder.add_remaining_sites()

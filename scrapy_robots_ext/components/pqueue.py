@@ -1,0 +1,135 @@
+"""The priority queue that hands the engine only requests whose host is ready."""
+
+import uuid
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.pqueues import ScrapyPriorityQueue
+
+from .crawl.lanes import Lane, LaneKey, Readiness
+from .crawl.state import CrawlState
+from .internals import queue_folder
+
+# Part of the JOBDIR format: marks the lanes that this queue wrote.
+_LANE_PREFIX = "robots1-"
+
+
+class ReadyQueue:
+    """Keeps requests in lanes that wait for the same things, each one of Scrapy's own queues.
+
+    On disk it has the layout of `DownloaderAwarePriorityQueue`, so either opens the other's.
+    """
+
+    def __init__(
+        self,
+        crawler: Crawler,
+        downstream_queue_cls: Any,
+        key: str,
+        startprios: Any = (),
+        *,
+        start_queue_cls: Any = None,
+    ) -> None:
+        self._crawler = crawler
+        self._classes = downstream_queue_cls, start_queue_cls
+        self._folder = key
+        self._state = CrawlState.of(crawler)
+        self._state.attach()
+        self._hosts = Readiness(self._state, is_persistent=bool(key))
+        self._state.queues.append(self._hosts)
+        self._lanes: dict[str, Lane] = {}
+        self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
+        self._numbers = count()
+        self._size = 0
+        # Tells the scheduler that `state()` is worth writing again.
+        self.changed = False
+        self._resume(startprios)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        return cls(crawler, *args, **kwargs)
+
+    def __len__(self) -> int:
+        # Requests that are not worth waiting for must not keep the spider from going idle.
+        return 0 if self._hosts.all_overdue else self._size
+
+    def push(self, request: Request) -> None:
+        key = self._key(request)
+        lane = self._hosts.lane(key)
+        if lane is None:
+            name = f"{self._run}-{next(self._numbers)}"
+            lane = Lane(key, name, self._open(name, ()))
+        try:
+            lane.queue.push(request)
+        except ValueError:
+            # It cannot be serialised: the scheduler will keep it in memory.
+            if not lane.size:
+                self._discard(lane.name, lane.queue)
+            raise
+        self._add(lane, 1)
+
+    def pop(self) -> Request | None:
+        choice = self._hosts.choose()
+        if choice is None:
+            return None
+        lane = choice.lane
+        request = lane.queue.pop()
+        # After a kill, a queue's files may hold fewer requests than it counted.
+        self._add(lane, -1 if request else -lane.size)
+        return self._hosts.hand_out(request, choice) if request else self.pop()
+
+    def next_priority(self) -> int | None:
+        choice = self._hosts.choose()
+        return choice.lane.queue.curprio if choice else None
+
+    def state(self) -> dict[str, list[int]]:
+        return {name: lane.queue.state() for name, lane in self._lanes.items()}
+
+    def close(self) -> dict[str, list[int]]:
+        self._hosts.close()
+        return {name: lane.queue.close() for name, lane in self._lanes.items()}
+
+    def _add(self, lane: Lane, change: int) -> None:
+        self._size += change
+        self._hosts.resize(lane, change)
+        if lane.size:
+            self._lanes[lane.name] = lane
+        else:
+            del self._lanes[lane.name]
+            self._discard(lane.name, lane.queue)
+        if getattr(lane.queue, "changed", False):
+            self.changed, lane.queue.changed = True, False
+
+    def _key(self, request: Request) -> LaneKey:
+        return self._state.identity.target(request), self._state.engine.slot_key(request)
+
+    def _resume(self, saved: Any) -> None:
+        # ScrapyPriorityQueue saves a list, and keeps its files in the folder itself.
+        for name, priorities in saved.items() if isinstance(saved, dict) else [(None, saved)]:
+            queue = self._open(name, priorities)
+            head = queue.peek() if name and name.startswith(_LANE_PREFIX) and queue else None
+            if name and head and not self._hosts.lane(key := self._key(head)):
+                self._add(Lane(key, name, queue), len(queue))
+                continue
+            # Another queue wrote it, and may have mixed origins.
+            while request := queue.pop():
+                self.push(request)
+            self._discard(name or "", queue)
+
+    def _open(self, name: str | None, priorities: Any) -> ScrapyPriorityQueue:
+        is_nested = self._folder and name is not None
+        path = f"{self._folder}/{queue_folder(name or '')}" if is_nested else self._folder
+        queue_cls, start_cls = self._classes
+        return ScrapyPriorityQueue(
+            self._crawler, queue_cls, path, priorities, start_queue_cls=start_cls
+        )
+
+    def _discard(self, name: str, queue: ScrapyPriorityQueue) -> None:
+        queue.close()
+        self.changed = True
+        if self._folder:
+            with suppress(OSError):
+                Path(self._folder, queue_folder(name)).rmdir()

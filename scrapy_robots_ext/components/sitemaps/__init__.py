@@ -1,0 +1,1 @@
+"""Walks the sitemaps of sites, for the spider mixin and the command."""

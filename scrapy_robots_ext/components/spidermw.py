@@ -1,0 +1,167 @@
+"""The spider middleware that applies a page's own directives."""
+
+import logging
+from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import Any, Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import HtmlResponse, Response
+from w3lib.url import canonicalize_url, safe_url_string
+
+from ..formats.directives import HEADERS, PageSignals, may_have_tags, read_page
+from ..formats.text import printable
+from ..formats.urls import origin_of, resolve
+from ..formats.usage import combine
+from .crawl.identity import TOKEN_KEY
+from .crawl.state import CrawlState
+from .internals import header
+
+logger = logging.getLogger(__name__)
+
+_HEADERS = frozenset(name.encode() for name in HEADERS)
+_RESERVED_KEY = "_robots_reserved"
+_SETTINGS = {
+    "nofollow": "ROBOTS_NOFOLLOW",
+    "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
+    "noindex": "ROBOTS_DROP_NOINDEX",
+    "purpose": "ROBOTS_PURPOSE",
+}
+
+
+def read_response(response: Response, token: str) -> PageSignals:
+    headers = [
+        (name.decode(), value.decode(errors="replace"))
+        for name in response.headers
+        if name.lower() in _HEADERS
+        for value in response.headers.getlist(name)
+    ]
+    tags = []
+    if isinstance(response, HtmlResponse) and may_have_tags(response.body, token):
+        tags = [
+            (tag.get("name", ""), tag.get("content", "")) for tag in _elements(response, "meta")
+        ]
+    return read_page(headers, tags, token)
+
+
+def _elements(response: HtmlResponse, *names: str) -> list[Any]:
+    root = response.selector.root
+    # A selector holds a plain value when the page turns out to be JSON.
+    return list(root.iter(*names)) if hasattr(root, "iter") else []
+
+
+class DirectivesMiddleware:
+    def __init__(self, crawler: Crawler) -> None:
+        self._state = CrawlState.of(crawler)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def process_spider_input(self, response: Response) -> None:
+        request = response.request
+        if request is None:
+            return
+        meta, purpose = request.meta, self._state.config.purpose
+        page = read_response(response, self._state.identity.token(request))
+        meta["robots_directives"] = page.directives
+        meta["robots_usage"] = combine((meta.get("robots_usage", {}), page.usage))
+        if purpose:
+            meta[_RESERVED_KEY] = page.usage[purpose] is False
+
+    async def process_spider_output(
+        self, response: Response | None, result: AsyncIterator[Any]
+    ) -> AsyncIterator[Any]:
+        page = _Page(response, self._state) if response and response.request else None
+        async for output in result:
+            if page is None or output is None or page.admits(output):
+                yield output
+
+
+class _Page:
+    def __init__(self, response: Response, state: CrawlState) -> None:
+        self._response = response
+        self._state = state
+
+    def admits(self, output: Any) -> bool:
+        state = self._state
+        if isinstance(output, Request):
+            self._forget_copied_token(output)
+            what, url, cause = "the link to", output.url, self._link_cause(output)
+        else:
+            what, url, cause = "an item of", self._response.url, self._item_cause()
+        if cause is None or not state.config.judges:
+            return True
+        state.reporter.withheld(what, cause, url)
+        origin = origin_of(self._response.url)
+        if state.config.enforces and state.reporter.is_new(origin and origin.host, "drops", cause):
+            logger.warning(
+                "Dropped %s %s, as %s asks (%s). %s changes this. Said once for each host.",
+                *(what, printable(url), printable(self._response.url), cause, _SETTINGS[cause]),
+            )
+        return not state.config.enforces
+
+    def _item_cause(self) -> str | None:
+        config, meta = self._state.config, self._response.meta
+        if config.drop_noindex and "noindex" in meta.get("robots_directives", ()):
+            return "noindex"
+        return "purpose" if config.purpose and meta.get(_RESERVED_KEY) else None
+
+    def _link_cause(self, request: Request) -> str | None:
+        config, response = self._state.config, self._response
+        is_nofollow = config.nofollow and "nofollow" in response.meta.get("robots_directives", ())
+        if not (is_nofollow or config.rel_nofollow) or not isinstance(response, HtmlResponse):
+            return None
+        if _is_exempt(request, response) or not (is_nofollow or self._mentions_nofollow):
+            return None
+        is_marked = self._links.get(_canonical(request.url))
+        if is_marked is None:
+            return None
+        if is_nofollow:
+            return "nofollow"
+        return "rel_nofollow" if is_marked else None
+
+    @cached_property
+    def _mentions_nofollow(self) -> bool:
+        return "nofollow" in self._response.text.lower()
+
+    @cached_property
+    def _links(self) -> dict[str, bool]:
+        """Map each linked URL to whether every link to it is marked nofollow."""
+        response = self._response
+        assert isinstance(response, HtmlResponse)
+        base = response.urljoin("")
+        links: dict[str, bool] = {}
+        for link in _elements(response, "a", "area", "link"):
+            href = link.get("href")
+            if href is not None and (url := resolve(base, href.strip())):
+                url = _canonical(url, response.encoding)
+                is_marked = "nofollow" in link.get("rel", "").lower().replace(",", " ").split()
+                links[url] = is_marked and links.get(url, True)
+        return links
+
+    def _forget_copied_token(self, request: Request) -> None:
+        """Keep `meta=response.meta` from fixing a new request's agent. A retry keeps its own."""
+        if TOKEN_KEY in request.meta:
+            assert self._response.request
+            if header(request, "User-Agent") != header(self._response.request, "User-Agent"):
+                del request.meta[TOKEN_KEY]
+
+
+def _is_exempt(request: Request, response: Response) -> bool:
+    meta = request.meta
+    return bool(
+        request.method != "GET"
+        or hasattr(request, "from_response")
+        or request.url == response.url
+        or meta.get("dont_obey_nofollow")
+        or meta.get("dont_obey_robotstxt")
+    )
+
+
+def _canonical(url: str, encoding: str = "utf-8") -> str:
+    try:
+        return canonicalize_url(safe_url_string(url, encoding))
+    except ValueError:
+        return url

@@ -1,0 +1,58 @@
+"""The extension that hears each download start and end, beside AutoThrottle."""
+
+from typing import Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from ..formats.dates import read_retry_after
+from ..formats.urls import origin_of
+from .crawl.state import CrawlState
+from .exceptions import Requeue
+from .internals import Send, header, is_own_fetch
+
+
+class RobotsThrottle:
+    """Starts the site's gap when a download ends, failed or not.
+
+    AutoThrottle keeps its own delay in the download slot, and a request needs both its turn
+    and its slot: the later of the two wins, and neither can erode the other.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._state = CrawlState.of(crawler)
+        self._state.engine.around_download = self._download
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def _download(self, send: Send, request: Request) -> Response:
+        state = self._state
+        ticket = state.tickets.get(request)
+        if ticket is None or ticket.target is None or ticket.turn is None:
+            state.engine.allow_resending(True)
+            download = (
+                state.fetcher.http.send(send, request) if is_own_fetch(request) else send(request)
+            )
+            return self._heard(request, await download)
+        if not state.policy.is_still_lawful(ticket.target, ticket.turn):
+            raise Requeue
+        state.reporter.sending(request, ticket, state.pacer.since_last_end(ticket.turn))
+        state.identity.check_sent(request, ticket.target.token)
+        state.tickets.mark_sent(ticket)
+        state.engine.allow_resending(not (ticket.turn.gap and state.config.enforces))
+        try:
+            return self._heard(request, await send(request))
+        finally:
+            state.tickets.end_turn(ticket)
+
+    def _heard(self, request: Request, response: Response) -> Response:
+        if response.status in (429, 503) and (origin := origin_of(request.url)):
+            seconds = read_retry_after(
+                header(response, "Retry-After"), header(response, "Date"), self._state.clock.wall()
+            )
+            if seconds:
+                self._state.pacer.pause(origin.host, seconds)
+        return response
