@@ -1,0 +1,109 @@
+"""Slow hosts never slow the rest. Shown by the order of arrivals, not by their times."""
+
+import pytest
+from scrapy import Request
+from scrapy.core.scheduler import Scheduler
+from scrapy.exceptions import CloseSpider
+
+from scrapy_robots_ext import CrawlClosing
+
+from ..support.content import delay
+from ..support.crawling import Recorder, crawl
+from ..support.server import Reply
+from .test_pacing import Downloading
+
+
+class UntilDone(Recorder):
+    """Closes the crawl once the healthy site has given all its pages."""
+
+    def parse(self, response):
+        yield from super().parse(response)
+        if sum(url.startswith(self.healthy.url) for url in self.metas) == self.wanted:
+            raise CloseSpider("done")
+
+
+def crawl_until_done(urls, healthy, wanted, **settings):
+    arguments = {"healthy": healthy, "wanted": wanted}
+    return crawl([*urls, *healthy.urls(wanted)], UntilDone, arguments, **settings)
+
+
+def test_waiting_requests_take_none_of_the_concurrency(web):
+    slow = [web.site(delay(200)) for _ in range(5)]
+    urls = [url for site in slow for url in site.urls(10)]
+    assert crawl_until_done(urls, web.site(), 30, CONCURRENT_REQUESTS=2).reason == "done"
+    assert all(len(site.pages) <= 1 for site in slow)
+
+
+def test_more_hung_servers_than_the_fetch_bound_do_not_stall_the_crawl(web):
+    hung = [web.site(Reply(fault="hang")) for _ in range(100)]
+    urls = [site.url for site in hung]
+    result = crawl_until_done(urls, web.site(), 20, CONCURRENT_REQUESTS=2, ROBOTS_TIMEOUT=500)
+    assert result.reason == "done"
+
+
+def test_downloads_that_wait_in_the_gate_take_none_of_the_concurrency(web):
+    class Spider(Downloading):
+        async def parse(self, response):
+            self.metas[response.url] = None
+            if len(self.metas) == 100:
+                raise CloseSpider("done")
+            await super().parse(response)
+
+    site, images = web.site(), web.site(delay(200))
+    result = crawl(site.urls(100), Spider, {"extra": f"{images.url}/"})
+    assert result.reason == "done"
+    assert len(images.pages) <= 1
+    assert {type(error) for error in result.errors} == {CrawlClosing}
+
+
+def test_a_slow_host_holds_no_more_of_the_downloader_than_its_slot_allows(web):
+    class Spider(Recorder):
+        def parse(self, response):
+            active = self.crawler.engine.downloader.active
+            held.append(sum(request.url.startswith(slow.url) for request in active))
+
+    held = []
+    slow, fast = web.site(latency=0.3), web.site()
+    crawl(slow.urls(8) + fast.urls(50), Spider, CONCURRENT_REQUESTS_PER_DOMAIN=2)
+    assert max(held) == 2
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_priorities_are_kept_within_a_host_across_its_origins(web, tmp_path, on_disk):
+    class Spider(Recorder):
+        def parse(self, response):
+            if len(seen := self.metas) < 2:
+                seen[response.url] = None
+                if len(seen) == 2:
+                    for rank in (3, 1, 4, 2, 6, 5):
+                        yield Request(f"{sites[rank % 2].url}/{rank}", priority=rank)
+
+    sites = [web.site(delay(0.3))]
+    sites.append(web.site(delay(0.3), host=sites[0].host))
+    crawl([site.url for site in sites], Spider, JOBDIR=str(tmp_path / "job") if on_disk else None)
+    hits = sorted(sites[0].pages + sites[1].pages, key=lambda hit: hit.at)
+    assert [hit.path for hit in hits[2:]] == ["/6", "/5", "/4", "/3", "/2", "/1"]
+
+
+def test_no_host_starves(web):
+    class Endless(UntilDone):
+        def parse(self, response):
+            yield from super().parse(response)
+            if response.url.startswith(greedy.url):
+                yield Request(response.url + "x", priority=100)
+
+    greedy, healthy = web.site(), web.site()
+    arguments = {"healthy": healthy, "wanted": 10}
+    result = crawl(greedy.urls(20) + healthy.urls(10), Endless, arguments, CONCURRENT_REQUESTS=1)
+    assert result.reason == "done"
+
+
+def test_the_queue_sleeps_rather_than_polls(web):
+    class Counting(Scheduler):
+        def next_request(self):
+            calls.append(None)
+            return super().next_request()
+
+    calls = []
+    crawl(web.site(delay(1)).urls(3), SCHEDULER=Counting)
+    assert len(calls) < 50

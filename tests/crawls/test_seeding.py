@@ -1,0 +1,223 @@
+"""SitemapSeedMixin."""
+
+import gzip
+from datetime import UTC, datetime
+from itertools import islice
+
+import pytest
+import scrapy
+from scrapy import Request
+from scrapy.exceptions import CloseSpider
+from scrapy.linkextractors import LinkExtractor
+from scrapy.spiders import CrawlSpider, Rule
+
+from scrapy_robots_ext import SitemapSeedMixin
+
+from ..support.content import closed_hours, index, page, robots, urlset
+from ..support.crawling import Recorder, crawl
+from ..support.server import Reply, in_turn, redirect
+
+MAP = robots("Sitemap: /map.xml")
+
+
+class Seeded(SitemapSeedMixin, Recorder):
+    pass
+
+
+def seed(site, spider=Seeded, settings=(), **arguments):
+    """Return the paths of the pages that came from sitemaps."""
+    result = crawl([f"{site.url}/"], spider, arguments, **dict(settings))
+    metas = result.spider.metas.items()
+    return sorted(url.removeprefix(site.url) for url, meta in metas if "sitemap_entry" in meta)
+
+
+def test_indexes_are_followed_once_each_and_a_broken_sitemap_stops_no_other(web, log, queue):
+    routes = {
+        "/map.xml": index("/gone.xml", "/reset.xml", "/junk.xml", "/inner.xml", "/map.xml"),
+        "/gone.xml": Reply(status=404),
+        "/reset.xml": Reply(fault="reset"),
+        "/junk.xml": b"\x00\x01",
+        "/inner.xml": index("/map.xml", "/a.xml", "/b.gz"),
+        "/a.xml": Reply(gzip.compress(urlset("/a").encode()), headers={"X-Robots-Tag": "nofollow"}),
+        "/b.gz": "/b\n/a\n",
+    }
+    site = web.site(MAP, routes)
+    assert seed(site, settings=queue) == ["/a", "/b"]
+    assert [site.paths.count(path) for path in ("/map.xml", "/a")] == [1, 1]
+    assert (log.count("gone.xml"), log.count("reset.xml"), log.count("listed again")) == (1, 1, 1)
+
+
+def test_index_depth_is_limited(web, log):
+    site = web.site(MAP)
+    site.default = lambda hit: index(hit.path + "x") if "map" in hit.path else page()
+    seed(site)
+    assert len(site.pages) == 1 + 11
+    assert log.count("more than 10 indexes deep") == 1
+
+
+def test_without_sitemap_lines_the_usual_path_is_tried(web):
+    assert seed(web.site(routes={"/sitemap.xml": urlset("/a")})) == ["/a"]
+
+
+def test_html_gives_its_links_only_when_it_is_declared(web, log):
+    assert seed(web.site(robots("Sitemap: /map.htm"), {"/map.htm": page("/a")})) == ["/a"]
+    assert seed(web.site(routes={"/sitemap.xml": page("/a")})) == []
+    assert log.count("No sitemap seeds") == 1
+
+
+def test_a_site_without_seeds_is_explained(web, log):
+    seed(web.site(routes={"/sitemap.xml": Reply(status=404)}))
+    assert log.count("robots.txt names no sitemap") == log.count("HTTP 404") == 1
+
+
+def test_a_sitemap_on_a_cdn_is_read_and_foreign_entries_are_counted(web, log):
+    cdn, foreign, allowed, moved = (web.site() for _ in range(4))
+    site = web.site(redirect(f"{moved.url}/rules"))
+    moved.routes["/rules"] = robots(f"Sitemap: {cdn.url}/index.xml")
+    cdn.routes["/index.xml"] = index("/map.xml", f"{foreign.url}/map.xml")
+    entries = [f"{each.url}/a" for each in (site, foreign, allowed, moved, cdn)]
+    cdn.routes["/map.xml"] = urlset(*entries, "file:///etc/passwd", "http://[bad")
+    result = crawl([site.url], Seeded, {"allowed_domains": [site.host, allowed.host]})
+    assert ["/a" in each.paths for each in (site, allowed, moved, cdn)] == [True, True, True, False]
+    assert foreign.hits == []
+    assert result.stats["robots/sitemap/skipped/foreign"] >= 3
+    assert log.count(f"{foreign.url}/map.xml") == 1
+
+
+def test_sitemaps_and_seeds_leave_by_the_start_requests_proxy(web):
+    proxy = web.site(MAP, {"/map.xml": urlset("http://www.shop.test/a")})
+    crawl([Request("http://shop.test/", meta={"proxy": proxy.url})], Seeded)
+    assert proxy.paths == ["/", "/a", "/map.xml"]
+
+
+def test_a_crawl_spider_applies_its_rules_to_seeds(web):
+    class Spider(SitemapSeedMixin, CrawlSpider):
+        name = "rules"
+        rules = [Rule(LinkExtractor(), "parse_item")]
+
+        def parse_item(self, response):
+            yield {"url": response.url}
+
+    site = web.site(MAP, {"/map.xml": urlset("/", "/a"), "/a": page("/b")})
+    result = crawl(spider=Spider, arguments={"start_urls": [f"{site.url}/"]})
+    assert result.items == [{"url": f"{site.url}/b"}]
+    assert site.paths == ["/", "/a", "/b", "/map.xml"]
+
+
+def test_sitemap_spiders_attributes_are_honoured(web):
+    class Spider(Seeded):
+        sitemap_rules = [("/shop/", "parse_shop")]
+        sitemap_follow = ["shop"]
+        sitemap_alternate_links = True
+
+        def parse_shop(self, response):
+            self.metas[response.url] = response.meta
+
+    alternate = '<link rel="alternate" hreflang="de" href="/de/shop/a"/>'
+    routes = {
+        "/map.xml": index("/shop.xml", "/blog.xml"),
+        "/shop.xml": urlset(("/shop/a", alternate), "/about"),
+    }
+    site = web.site(MAP, routes)
+    assert seed(site, Spider) == ["/de/shop/a", "/shop/a"]
+    assert "/blog.xml" not in site.paths
+
+
+def test_sitemap_urls_need_no_start_request(web):
+    direct = web.site(MAP, {"/own.xml": urlset("/a")})
+    through_robots = web.site(MAP, {"/map.xml": urlset("/b")})
+    urls = f"{direct.url}/own.xml,{through_robots.url}/robots.txt"
+    crawl(spider=Seeded, arguments={"sitemap_urls": urls})
+    assert (direct.paths, through_robots.paths) == (["/a", "/own.xml"], ["/b", "/map.xml"])
+
+
+def test_a_filter_written_for_sitemap_spider_works_unchanged(web):
+    class Spider(Seeded):
+        def sitemap_filter(self, entries):
+            for entry in islice(sorted(entries, key=lambda each: each["lastmod"], reverse=True), 2):
+                entry["loc"] += "?new"
+                yield entry
+
+    entries = [(f"/p{n}", f"<lastmod>{1000 + n}-01-01</lastmod>") for n in range(1000)]
+    assert seed(web.site(MAP, {"/map.xml": urlset(*entries)}), Spider) == ["/p998?new", "/p999?new"]
+
+
+@pytest.mark.parametrize("since", ["2h", "2026-01-01", datetime(2026, 1, 1)])
+def test_sitemap_since_skips_old_entries_and_old_sitemaps_only_on_request(web, since):
+    old, today = "<lastmod>2020-01-01</lastmod>", f"<lastmod>{datetime.now(UTC).date()}</lastmod>"
+    routes = {
+        "/map.xml": index(("/pages.xml", old)),
+        "/pages.xml": urlset(("/old", old), ("/new", today), "/undated"),
+    }
+    assert seed(web.site(MAP, routes), sitemap_since=since) == ["/new", "/undated"]
+    assert seed(web.site(MAP, routes), sitemap_since=since, sitemap_trust_index_dates="1") == []
+
+
+def test_a_bad_sitemap_since_stops_the_crawl():
+    with pytest.raises(Exception, match="sitemap_since must be a date"):
+        crawl(spider=Seeded, arguments={"sitemap_since": "01/02/2026"})
+
+
+class Stopping(Seeded):
+    def parse(self, response):
+        self.metas[response.url] = response.meta
+        if len(self.metas) == self.stop_after:
+            raise CloseSpider
+
+
+def big_site(web, children, each):
+    maps = {f"/{c}.xml": urlset(*(f"/{c}/{n}" for n in range(each))) for c in range(children)}
+    return web.site(MAP, {"/map.xml": index(*maps), **maps}, latency=0.01)
+
+
+def test_seeding_is_lazy_and_starves_no_site(web):
+    big, small = big_site(web, 3, 5000), big_site(web, 1, 5)
+    result = crawl([big.url, small.url], Stopping, {"stop_after": 80})
+    assert len(small.pages) == 8
+    assert "/1.xml" not in big.paths
+    assert result.stats["robots/sitemap/seeds"] < 500
+
+
+def test_a_sitemap_over_five_megabytes_does_not_stall_the_crawl(web):
+    site = web.site(MAP, {"/map.xml": urlset(*((f"/p{n}", " " * 40_000) for n in range(200)))})
+    assert len(seed(site)) == 200
+
+
+def test_a_job_stopped_in_the_middle_of_a_sitemap_loses_no_page(web, tmp_path):
+    site, job = big_site(web, 3, 150), str(tmp_path / "job")
+    crawl([site.url], Stopping, {"stop_after": 160}, JOBDIR=job)
+    assert len(site.pages) < 400
+    assert crawl(spider=Seeded, JOBDIR=job).reason == "finished"
+    pages = [path for path in site.paths if not path.endswith(".xml")]
+    assert len(pages) == len(set(pages)) == 1 + 450
+    assert site.paths.count("/0.xml") == 1
+
+
+def test_a_sitemap_behind_closed_hours_is_read_on_the_next_run(web, tmp_path):
+    cdn, job = web.site(robots(closed_hours())), str(tmp_path / "job")
+    site = web.site(robots(f"Sitemap: {cdn.url}/map.xml"))
+    cdn.routes["/map.xml"] = urlset(f"{site.url}/a")
+    assert crawl([site.url], Seeded, JOBDIR=job).reason == "robots_deferred"
+    cdn.routes["/robots.txt"] = robots()
+    assert crawl([site.url], Seeded, JOBDIR=job).reason == "finished"
+    assert site.paths == ["/", "/a"]
+
+
+def test_seeding_survives_a_short_outage(web):
+    assert seed(web.site(in_turn(Reply(status=503), MAP), {"/map.xml": urlset("/a")})) == ["/a"]
+
+
+def test_the_mixin_still_seeds_when_obeying_is_off(web, log):
+    site = web.site(MAP + "Disallow: /\nCrawl-delay: 200", {"/map.xml": urlset("/a")})
+    assert seed(site, settings={"ROBOTSTXT_OBEY": False}) == ["/a"]
+    assert log.count("ROBOTSTXT_OBEY") == len(log.warnings) == 1
+
+
+def test_without_the_add_on_the_mixin_says_so(web, log):
+    assert seed(web.site(MAP), settings={"ADDONS": {}}) == []
+    assert log.count("scrapy_robots_ext.Addon") == 1
+
+
+def test_the_mixin_must_come_first():
+    with pytest.raises(TypeError, match="before its spider class"):
+        type("Backwards", (scrapy.Spider, SitemapSeedMixin), {})

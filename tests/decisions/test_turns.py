@@ -1,0 +1,160 @@
+"""Turns within one job and among several, on a fake clock."""
+
+import pytest
+
+from scrapy_robots_ext.decisions.board import LEASE, Board
+from scrapy_robots_ext.decisions.config import Config
+from scrapy_robots_ext.decisions.holds import Cause
+from scrapy_robots_ext.decisions.leases import RECOVERY, Leases
+from scrapy_robots_ext.decisions.pacer import Pacer
+from scrapy_robots_ext.decisions.stores import StoreError
+from scrapy_robots_ext.decisions.stores.memory import MemoryStore
+from scrapy_robots_ext.formats.dates import read_retry_after
+from scrapy_robots_ext.formats.pace import Pace, Window
+
+HOST = "a.test"
+
+
+class FlakyStore(MemoryStore):
+    is_down = False
+
+    def read(self, key):
+        if self.is_down:
+            raise StoreError("down")
+        return super().read(key)
+
+
+def run_at_once(work, then):
+    try:
+        result = work()
+    except StoreError as error:
+        result = error
+    then(result)
+
+
+class Job:
+    def __init__(self, store, fake):
+        self.leases = Leases(Board(store), fake.clock, run_at_once, lambda host: None, 60)
+        self.pacer = Pacer(Config(), fake.clock, self.leases)
+        self.pacer.learn(HOST, ("origin", "token"), Pace(10))
+
+    def hold(self):
+        hold = self.pacer.closure(HOST) or self.pacer.own_hold(HOST)
+        # The first call only asks the store.
+        return hold or (self.pacer.shared_hold(HOST) and self.pacer.shared_hold(HOST))
+
+    def start(self):
+        self.turn = None if self.hold() else self.pacer.take_turn(HOST)
+        return self.turn is not None
+
+    def end(self, was_sent=True):
+        self.pacer.give_back(self.turn, was_sent=was_sent)
+
+
+@pytest.fixture
+def store(fake):
+    return FlakyStore(fake.clock.wall)
+
+
+@pytest.fixture
+def jobs(store, fake):
+    return [Job(store, fake) for _ in range(3)]
+
+
+def test_the_gap_runs_from_the_end_of_the_download(jobs, fake):
+    job = jobs[0]
+    assert job.start()
+    fake.now += 4
+    assert job.hold().cause is Cause.DELAY
+    job.end()
+    assert job.hold().wake_at == fake.now + 10
+    fake.now += 10
+    assert job.start()
+
+
+def test_an_unused_turn_costs_no_gap(jobs):
+    jobs[0].start()
+    jobs[0].end(was_sent=False)
+    assert jobs[1].start()
+
+
+def test_jobs_get_turns_in_the_order_in_which_they_asked(jobs, fake):
+    served = []
+    for _ in range(150):
+        for number, job in enumerate(jobs):
+            if job.start():
+                served.append((number, fake.now))
+                job.end()
+        fake.now += 0.5
+    assert [number for number, _ in served] == [0, 1, 2, 0, 1, 2, 0, 1]
+    assert [at for _, at in served] == list(range(1000, 1080, 10))
+
+
+def test_a_killed_jobs_turn_lapses_but_a_slow_download_keeps_its_own(jobs, fake):
+    jobs[0].start()
+    for _ in range(100):
+        fake.now += 1
+        jobs[0].leases.tick()
+        assert not jobs[1].start()
+    killed_at = fake.now
+    while not jobs[1].start():
+        fake.now += 0.5
+    assert killed_at + 10 < fake.now <= killed_at + LEASE + 10
+
+
+def test_a_turn_that_is_granted_but_never_used_is_given_back(jobs, fake):
+    assert jobs[0].hold() is None
+    fake.now += 6
+    jobs[0].leases.tick()
+    assert jobs[1].start()
+
+
+def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
+    jobs[0].start()
+    store.is_down = True
+    jobs[0].leases.tick()
+    assert (jobs[1].hold().cause, jobs[1].hold().overdue) == (Cause.STORE, False)
+    fake.now += 60
+    assert jobs[1].hold().overdue
+    store.close()
+    store.is_down = False
+    jobs[1].leases.tick()
+    assert not jobs[1].start()
+    for _ in range(round(RECOVERY) + 20):
+        jobs[0].leases.tick()
+        fake.now += 1
+        assert not jobs[1].start()
+    jobs[0].end()
+    fake.now += 10
+    assert jobs[1].start()
+
+
+def test_a_pause_reaches_the_other_jobs_at_their_next_tick(jobs, fake):
+    jobs[0].pacer.pause(HOST, 3700)
+    jobs[1].leases.tick()
+    assert (jobs[1].hold().cause, jobs[1].hold().overdue) == (Cause.RETRY_AFTER, True)
+    fake.now = jobs[1].hold().wake_at
+    assert not jobs[1].hold().overdue
+    fake.now = jobs[1].hold().wake_at
+    assert jobs[1].start()
+
+
+def test_a_pause_that_ends_after_hours_lasts_until_they_open_again(jobs, fake):
+    hours = Pace(visit_times=(Window(0, 600),))
+    assert jobs[0].pacer.closure(HOST, hours) is None
+    jobs[0].pacer.pause(HOST, 700)
+    assert jobs[0].pacer.closure(HOST, hours).next_chance == fake.now + 86400
+
+
+@pytest.mark.parametrize(
+    ("value", "date", "seconds"),
+    [
+        ("120", "", 120),
+        ("Thu, 01 Jan 1970 00:01:00 GMT", "", 60),
+        ("Thu, 01 Jan 1970 01:01:00 GMT", "Thu, 01 Jan 1970 01:00:00 GMT", 60),
+        ("soon", "", None),
+        ("-5", "", None),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date_on_the_servers_clock(value, date, seconds):
+    assert read_retry_after(value, date, 0) == seconds

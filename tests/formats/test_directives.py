@@ -1,0 +1,97 @@
+"""Reading a page's meta tags and headers."""
+
+import pytest
+from scrapy.http import HtmlResponse, Response
+
+from scrapy_robots_ext.components.spidermw import read_response
+
+from ..support.content import page
+
+TAG = '<meta name="robots" content="nofollow">'
+
+
+def read(head="", headers=None, encoding="utf-8"):
+    body = page(head=head).encode(encoding)
+    return read_response(HtmlResponse("https://a.test/", body=body, headers=headers), "MyBot")
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("NoIndex,NOFOLLOW", "noindex nofollow"),
+        ("noindex nofollow", "noindex nofollow"),
+        ("none", "noindex nofollow"),
+        ("MyBot: noindex, nofollow", "noindex nofollow"),
+        ("Other: noindex, nofollow", ""),
+        ("noarchive, Other: none, mybot: noindex", "noarchive noindex"),
+        ("max-image-preview: none", "max-image-preview"),
+        ("MyBot: max-snippet:0, nofollow", "max-snippet nofollow"),
+        ("max-snippet:, nofollow", "nofollow"),
+        (
+            "unavailable_after: Fri, 25 Jun 2100 15:00:00 GMT, nofollow",
+            "unavailable_after nofollow",
+        ),
+        ("unavailable_after: 2100-06-25T15:00:00Z, nofollow", "unavailable_after nofollow"),
+    ],
+)
+def test_x_robots_tag_on_any_content_type(value, expected):
+    response = Response("https://a.test/a.pdf", headers={"x-robots-tag": value})
+    assert list(read_response(response, "MyBot").directives) == expected.split()
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        TAG,
+        "<META CONTENT='NOFOLLOW' NAME='ROBOTS'/>",
+        "<meta\ncontent=nofollow name = mybot>",
+        '<meta data-note="a > b" content="nofollow" name=" robots ">',
+        f"<style>{'a{}' * 200_000}</style>{TAG}",
+        f"</head><body>{TAG}",
+    ],
+    ids=range(6),
+)
+def test_a_tag_counts_however_it_is_written(head):
+    assert read(head).directives == read(head, encoding="utf-16").directives == {"nofollow": True}
+
+
+@pytest.mark.parametrize(
+    "head",
+    [f"<!-- {TAG} -->", f"<script>write('{TAG}')</script>", TAG.replace("robots", "mybot-news")],
+)
+def test_tags_in_comments_in_scripts_or_for_others_do_not_count(head):
+    assert read(head).directives == {}
+
+
+def test_tags_and_headers_add_up_and_the_stricter_wins():
+    headers = {"X-Robots-Tag": ["index, max-snippet: 20", "max-image-preview: standard"]}
+    head = '<meta name="robots" content="noindex, follow, max-snippet:-1, max-image-preview:large">'
+    expected = {"noindex": True, "follow": True, "max-snippet": "20"}
+    assert read(head, headers).directives == expected | {"max-image-preview": "standard"}
+
+
+@pytest.mark.parametrize(
+    ("head", "headers", "search_input_train"),
+    [
+        ("", {}, [None, None, None]),
+        ("", {"Content-Usage": "train-ai=n, search=y"}, [True, None, False]),
+        ("", {"tdm-reservation": "1"}, [None, False, False]),
+        ("", {"tdm-reservation": "yes"}, [None, None, None]),
+        ('<meta name="tdm-reservation" content="0">', {"tdm-reservation": "1"}, [None, True, True]),
+        (
+            '<meta name="robots" content="noai">',
+            {"Content-Usage": "train-ai=y"},
+            [None, None, False],
+        ),
+    ],
+)
+def test_ai_use_signals_become_one_answer_for_each_use(head, headers, search_input_train):
+    assert list(read(head, headers).usage.values()) == search_input_train
+
+
+def test_a_page_without_tags_is_never_parsed():
+    class Unparsable(HtmlResponse):
+        selector = None
+
+    body = page("/robots", head='<meta name="description" content="robots">').encode()
+    assert read_response(Unparsable("https://a.test/", body=body), "MyBot").directives == {}
