@@ -1,5 +1,6 @@
 """All that touches Scrapy's private parts, and all that differs between its versions."""
 
+import os
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -9,12 +10,13 @@ from math import inf
 from typing import Any, Protocol
 
 import scrapy
+from queuelib import LifoDiskQueue
 from scrapy import Request, exceptions, signals
 from scrapy.core.scheduler import Scheduler
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.http import Response
-from scrapy.pqueues import _path_safe
+from scrapy.pqueues import ScrapyPriorityQueue, _path_safe
 from twisted.internet.error import DNSLookupError
 
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
@@ -47,6 +49,23 @@ def past_dupefilter(request: Request) -> Request:
     if _CAN_SKIP_DUPEFILTER:
         return request.replace(meta=request.meta | {"skip_dupefilter_once": True})
     return request.replace(dont_filter=True)
+
+
+def peek(queue: ScrapyPriorityQueue) -> Request:
+    """Return the next request of a queue that is not empty, and leave it there."""
+    try:
+        request = queue.peek()
+    except (AttributeError, NotImplementedError):
+        # Custom queues need not have the method.
+        if request := queue.pop():
+            queue.push(request)
+    assert request
+    # queuelib's LifoDiskQueue.peek leaves its file short of the end, and the next push
+    # would write over the last request.
+    for level in (*queue.queues.values(), *queue._start_queues.values()):
+        if isinstance(level, LifoDiskQueue):
+            level.f.seek(0, os.SEEK_END)
+    return request
 
 
 class Listener(Protocol):

@@ -12,7 +12,7 @@ from scrapy.pqueues import ScrapyPriorityQueue
 
 from .crawl.lanes import Lane, LaneKey, Readiness
 from .crawl.state import CrawlState
-from .internals import queue_folder
+from .internals import peek, queue_folder
 
 # Part of the JOBDIR format: marks the lanes that this queue wrote.
 _LANE_PREFIX = "robots1-"
@@ -110,7 +110,7 @@ class ReadyQueue:
         # ScrapyPriorityQueue saves a list, and keeps its files in the folder itself.
         for name, priorities in saved.items() if isinstance(saved, dict) else [(None, saved)]:
             queue = self._open(name, priorities)
-            head = queue.peek() if name and name.startswith(_LANE_PREFIX) and queue else None
+            head = peek(queue) if name and name.startswith(_LANE_PREFIX) and queue else None
             if name and head and not self._hosts.lane(key := self._key(head)):
                 self._add(Lane(key, name, queue), len(queue))
                 continue

@@ -41,7 +41,8 @@ def may_have_tags(html: bytes, token: str) -> bool:
 @lru_cache(maxsize=32)
 def _tag_pattern(token: str) -> re.Pattern[bytes]:
     names = "|".join(re.escape(name) for name in ("robots", _TDM, token) if name)
-    other_attributes = r"""(?:[^<>"'n]++|"[^"]*+"|'[^']*+'|[n"'])*?"""
+    # Each character can match in one way only, and the count is bounded: no backtracking.
+    other_attributes = r"""(?:[^<>=n]++|n|=\s*+(?:"[^"]*+"|'[^']*+')?+){0,200}?"""
     pattern = rf"""<meta[\s/]{other_attributes}name\s*+=\s*+["']?\s*+(?:{names})[\s"'/>]"""
     return re.compile(pattern.encode(), re.IGNORECASE)
 

@@ -114,6 +114,33 @@ def test_closing_never_waits_for_a_turn_or_a_fetch(web, job, queue):
     assert paced.paths == hung.paths == ["/p0", "/p1", "/p2"]
 
 
+class QueueWithoutPeek(list):
+    push = list.append
+
+    @classmethod
+    def from_crawler(cls, crawler, key):
+        return cls()
+
+    def close(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    "downstream",
+    [
+        {"SCHEDULER_DISK_QUEUE": "scrapy.squeues.PickleLifoDiskQueue"},
+        {"SCHEDULER_DISK_QUEUE": "scrapy.squeues.PickleFifoDiskQueue"},
+        {"JOBDIR": None, "SCHEDULER_MEMORY_QUEUE": QueueWithoutPeek},
+    ],
+    ids=["lifo", "fifo", "custom"],
+)
+def test_looking_at_a_waiting_hosts_next_request_does_not_harm_its_queue(web, job, downstream):
+    routes = {"/": page("/a", "/b"), "/a": page("/c"), "/b": page("/d")}
+    site = web.site(delay(0.05), routes)
+    crawl([f"{site.url}/"], **job | downstream)
+    assert site.paths == ["/", "/a", "/b", "/c", "/d"]
+
+
 PLAIN_QUEUE = {"SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
 
 

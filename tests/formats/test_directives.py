@@ -95,3 +95,8 @@ def test_a_page_without_tags_is_never_parsed():
 
     body = page("/robots", head='<meta name="description" content="robots">').encode()
     assert read_response(Unparsable("https://a.test/", body=body), "MyBot").directives == {}
+
+
+def test_quotes_do_not_make_the_search_run_away():
+    head = '<meta name="a" content="b">' * 2000 + '<meta " a="' * 2000
+    assert read(head).directives == {}

@@ -94,6 +94,7 @@ def crawl_together(*jobs):
         asyncio.run(_run_without_reactor(starts))
     else:
         _run_with_reactor(starts)
+    assert all("finish_reason" in result.stats for result in results), "the crawl hung"
     return results
 
 

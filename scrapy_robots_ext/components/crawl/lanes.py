@@ -10,6 +10,7 @@ from scrapy.pqueues import ScrapyPriorityQueue
 
 from ...decisions.holds import TURN_IN_USE, Cause, Hold
 from ...decisions.policy import Refusal, Target, refusal_for
+from ..internals import peek
 from ..loop import Alarm
 from .heap import KeyedHeap
 
@@ -28,11 +29,6 @@ class Lane:
     name: str
     queue: ScrapyPriorityQueue
     size: int = 0
-
-    def head(self) -> Request:
-        request = self.queue.peek()
-        assert request
-        return request
 
 
 @dataclass(slots=True)
@@ -195,7 +191,7 @@ class Readiness:
         if needs_fetch:
             if not state.fetcher.has_room():
                 return _NO_ROOM_TO_FETCH
-            state.fetcher.start(target, lane.head())
+            state.fetcher.start(target, peek(lane.queue))
             hold, _ = state.policy.file_hold(target)
         if hold is None:
             hold = state.policy.turn_hold(target, ask_store=False)
@@ -215,7 +211,7 @@ class Readiness:
         return hold
 
     def _is_never_sent(self, target: Target, lane: Lane) -> bool:
-        state, request = self._state, lane.head()
+        state, request = self._state, peek(lane.queue)
         refusal = state.policy.judge(target, request.url).refusal
         if refusal and state.policy.is_enforced(refusal):
             return True

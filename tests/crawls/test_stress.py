@@ -1,0 +1,35 @@
+"""A small version of the stress benchmark."""
+
+from scrapy.exceptions import CloseSpider
+
+from scrapy_robots_ext import SitemapSeedMixin
+
+from ..support import stress
+from ..support.crawling import Recorder, crawl
+
+
+class Spider(SitemapSeedMixin, Recorder):
+    stop_after = None
+
+    def parse(self, response):
+        yield from super().parse(response)
+        self.note(response.request)
+
+    def failed(self, failure):
+        self.note(failure.request)
+
+    def note(self, request):
+        self.ended.append(request.meta.get("redirect_urls", [request.url])[0])
+        if len(self.ended) == self.stop_after:
+            raise CloseSpider("stopped")
+
+
+def test_nothing_is_forbidden_early_or_lost_in_a_crawl_that_is_stopped_and_resumed(web, tmp_path):
+    cases, ended = stress.build(web, 45), []
+    urls, job = [f"{case.site.url}/" for case in cases], str(tmp_path / "job")
+    first = crawl(urls, Spider, {"ended": ended, "stop_after": 80}, JOBDIR=job)
+    for case in cases:
+        case.mend()
+    second = crawl(urls, Spider, {"ended": ended}, JOBDIR=job)
+    assert (first.reason, second.reason) == ("stopped", "finished")
+    assert stress.faults(cases, ended) == {"forbidden": 0, "early": 0, "lost": 0, "repeated": 0}
