@@ -47,14 +47,17 @@ def reading():
         Sitemap,
         lambda body: sitemap_from_str(body.decode()).all_pages(),
     ]
-    header("Read", "Ours", "Scrapy", "ultimate-sitemap-parser", "Against Scrapy", "Target")
+    readers.append(lambda body: (entry.details() for entry in readers[0](body)))
+    peers = "Scrapy", "ultimate-sitemap-parser"
+    header("Read", "Ours", *peers, "Against Scrapy", "Target", "Ours, using every field")
     for count in (100, 50_000):
         for title, more in (("plain", PLAIN), ("with images and alternates", RICH)):
             body = sitemap("https://site.test", count, more)
             works = (partial(count_all, read, body, count) for read in readers)
-            us, peer, usp = best_times(*works, repeat=3 if count > 100 else 50)
+            us, peer, usp, whole = best_times(*works, repeat=3 if count > 100 else 50)
             ratio = f"{peer / us:.1f}x", target("2x", peer / us >= 2)
-            row(f"{count:,} entries, {title}", ms(us), ms(peer), ms(usp), *ratio)
+            every_field = f"{ms(whole)} ({peer / whole:.1f}x)"
+            row(f"{count:,} entries, {title}", ms(us), ms(peer), ms(usp), *ratio, every_field)
 
 
 def seeding():
@@ -65,7 +68,7 @@ def seeding():
     ]:
         with Web() as web:
             site = web.site()
-            names = [f"/{child}.xml" for child in range(children)]
+            names = [f"/{child}.xml{'.gz' * packed}" for child in range(children)]
             site.routes["/robots.txt"] = robots(f"Sitemap: {site.url}/index.xml")
             site.routes["/index.xml"] = index(*(site.url + name for name in names))
             template = sitemap(f"{site.url}/CHILD", 50_000, PLAIN)

@@ -31,7 +31,7 @@ FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 60.0
 # However short the TTL, those who waited for a copy get to use it.
 _MIN_LIFE = 0.25
-_BYTES_FOR_EACH_ENTRY = 2048
+_BYTES_FOR_EACH_ENTRY = 8192
 
 
 @dataclass(slots=True)
@@ -118,4 +118,4 @@ class Origins:
 
     def _keep(self, origin: Origin, copy: Copy) -> None:
         self[origin].copy = copy
-        self._states.weigh(origin.url, len(copy.robots.text) // _BYTES_FOR_EACH_ENTRY)
+        self._states.weigh(origin.url, copy.robots.records.size // _BYTES_FOR_EACH_ENTRY)

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from .pace import NO_PACE, read_pace
 from .records import (
     ALLOW,
-    CONTENT_SIGNAL,
-    CONTENT_USAGE,
     CRAWL_DELAY,
     DISALLOW,
     MAX_SIZE,
@@ -17,15 +15,16 @@ from .records import (
     USER_AGENT,
     VISIT_TIME,
     Record,
-    read_records,
+    Records,
+    as_text,
+    read_lines,
 )
-from .robotstxt import RobotsTxt
 from .urls import origin_of
-from .usage import read_preferences, split_path
+from .usage import USAGE_FIELDS, read_preferences, split_path
 
 _PACE_FORMS = {CRAWL_DELAY: "10 or 0.5", REQUEST_RATE: "1/10s", VISIT_TIME: "0400-0845"}
 _PLAIN_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
-_HTML = re.compile(r"^[ \t]*<(?:!doctype|html|head|body)", re.IGNORECASE | re.MULTILINE)
+_HTML = re.compile(r"\s*<(?:!doctype|html|head|body)", re.IGNORECASE)
 _FULL_WIDTH = re.compile("[\uff01-\uff0f\uff1a-\uff20]")
 _FIELD_NAME = re.compile(r"\s*([A-Za-z][\w -]*?)\s*(?:[:\uff1a]|\s\S+\s*$)")
 # Yandex reads these. They do no harm.
@@ -38,20 +37,19 @@ class Finding(NamedTuple):
     message: str
 
 
-def lint(robots: RobotsTxt) -> list[Finding]:
-    lines = robots.text.split("\n")
-    records = read_records(robots.text)
+def lint(body: bytes | str) -> list[Finding]:
+    raw_lines = read_lines(body)
+    lines, records = [as_text(line) for line in raw_lines], list(Records(raw_lines))
     findings = [*_groups(records), *(each for record in records for each in _value(record))]
-    html = _HTML.search(robots.text)
+    html = next((number for number, line in enumerate(lines, 1) if _HTML.match(line)), None)
     if html:
-        line = robots.text.count("\n", 0, html.start()) + 1
-        findings.append(Finding(line, "html", "this is HTML: serve robots.txt as plain text"))
+        findings.append(Finding(html, "html", "this is HTML: serve robots.txt as plain text"))
     fields = {number: field for number, field, _ in records}
     for number, line_text in enumerate(lines, 1):
         content = line_text.partition("#")[0].strip()
         if content and (number in fields or not html):
             findings += _spelling(number, content, fields.get(number))
-    if robots.truncated:
+    if len(body) > MAX_SIZE:
         message = f"the file is larger than {MAX_SIZE >> 20} MiB: the rest is not read"
         findings.append(Finding(len(lines), "too-large", message))
     return sorted(findings)
@@ -85,7 +83,7 @@ def _value(record: Record) -> Iterator[Finding]:
             yield Finding(number, "unreadable-pace", message)
     elif field is SITEMAP and origin_of(value) is None:
         yield Finding(number, "relative-sitemap", "a Sitemap line needs a whole http(s) URL")
-    elif field in (CONTENT_SIGNAL, CONTENT_USAGE) and not read_preferences(split_path(value)[1]):
+    elif field in USAGE_FIELDS and not read_preferences(split_path(value)[1]):
         yield Finding(number, "unreadable-usage", f"this {field} states no known preference")
 
 

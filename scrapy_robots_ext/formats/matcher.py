@@ -1,25 +1,26 @@
 """Finds the longest pattern that matches a path (RFC 9309 2.2.2 and 2.2.3)."""
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
 
-from .urls import END, encode, is_literal
+from .records import ALLOW, Record
+from .urls import END, encode, is_encoded
 
-# A rank packs a pattern's length, whether it wins ties, and its position (earlier is
-# higher) into one integer, so that the best match is simply the largest.
-WINS_TIES = 1 << 23
-_LAST_POSITION = WINS_TIES - 1
-_LENGTH_SHIFT = 24
+# A rank packs a pattern's length, whether it is an Allow, and its line (earlier is higher)
+# into one integer, so that the best match is simply the largest.
+IS_ALLOW = 1 << 23
+_LAST_LINE = IS_ALLOW - 1
+_FIRST_ALLOW = IS_ALLOW + _LAST_LINE
+_PER_CHARACTER = 2 * IS_ALLOW
 
-# The rank, the longest literal part, and all the parts that follow the head.
-_Wildcard = tuple[int, str, tuple[str, ...]]
+# The rank, the longest literal part, and all that follows the first star.
+_Wildcard = tuple[int, str, str]
 # The wildcard patterns of one head, the head's length, and those of the next shorter head.
 _Chain = tuple[list[_Wildcard], int, "_Chain | None"]
 
 
-def position_of(rank: int) -> int:
-    """Return the index, among those given to the matcher, of the pattern with this rank."""
-    return _LAST_POSITION - (rank & _LAST_POSITION)
+def line_of(rank: int) -> int:
+    return _LAST_LINE - (rank & _LAST_LINE)
 
 
 class Matcher:
@@ -32,25 +33,25 @@ class Matcher:
 
     __slots__ = ("_chains", "_heads", "_prefixes", "_ranks")
 
-    def __init__(self, patterns: Iterable[str], wins_ties: Iterable[bool]) -> None:
-        literal, wildcards = _index(patterns, wins_ties)
+    def __init__(self, rules: list[Record]) -> None:
+        literal, wildcards = _index(rules)
         self._heads = heads = sorted(literal)
-        self._prefixes = prefixes = [0] * len(heads)
-        self._ranks = ranks = [0] * len(heads)
+        prefixes, ranks = [0] * len(heads), [0] * len(heads)
         chains: list[_Chain | None] = [None] * len(heads)
-        self._chains = chains
         prefix = 0
         for node, head in enumerate(heads):
-            while not head.startswith(heads[prefix]):
+            while prefix and not head.startswith(heads[prefix]):
                 prefix = prefixes[prefix]
             prefixes[node] = prefix
-            rank, inherited = literal[head], ranks[prefix]
-            ranks[node] = rank if rank > inherited else inherited
+            rank = literal[head]
+            ranks[node] = rank if rank > ranks[prefix] else ranks[prefix]
             if head in wildcards:
-                chains[node] = (sorted(wildcards[head], reverse=True), len(head), chains[prefix])
+                wildcards[head].sort(reverse=True)
+                chains[node] = (wildcards[head], len(head), chains[prefix])
             else:
                 chains[node] = chains[prefix]
             prefix = node
+        self._prefixes, self._ranks, self._chains = array("I", prefixes), array("Q", ranks), chains
 
     def best(self, path: str) -> int:
         """Return the rank of the best pattern for a path from `path_of`, or 0 for none."""
@@ -62,12 +63,12 @@ class Matcher:
         chain = self._chains[node]
         while chain:
             wildcards, start, chain = chain
-            for rank, required, parts in wildcards:
+            for rank, required, rest in wildcards:
                 if required in path:
                     if rank < best:
                         break
                     at = start
-                    for part in parts:
+                    for part in rest.split("*"):
                         at = path.find(part, at)
                         if at < 0:
                             break
@@ -78,31 +79,24 @@ class Matcher:
         return best
 
 
-def _index(
-    patterns: Iterable[str], wins_ties: Iterable[bool]
-) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
+def _index(rules: list[Record]) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
     literal = {"": 0}
     wildcards: dict[str, list[_Wildcard]] = {}
-    order = _LAST_POSITION + 1
-    for head, wins in zip(patterns, wins_ties, strict=True):
-        order -= 1
-        rank = order | WINS_TIES if wins else order
-        if is_literal(head):
-            rank |= len(head) << _LENGTH_SHIFT
-        elif head.startswith(("/", "*")):
-            pattern = encode(head)
-            rank |= len(pattern) << _LENGTH_SHIFT
-            if pattern[-1] == "$":
-                pattern = pattern[:-1] + END
-            head, _, rest = pattern.replace("$", "%24").partition("*")
-            if parts := tuple(filter(None, rest.split("*"))):
-                wildcards.setdefault(head, []).append((rank, max(parts, key=len), parts))
-                rank = 0
-            # Every path starts with a slash, and the empty head must stay free to end chains.
-            elif not head:
-                head = "/"
-        else:
+    needs_encoding = not is_encoded("".join([rule[2] for rule in rules]))
+    for line, field, head in rules:
+        if not head or (head[0] != "/" and head[0] != "*"):
             continue
+        if needs_encoding and not is_encoded(head):
+            head = encode(head)
+        rank = len(head) * _PER_CHARACTER + (_FIRST_ALLOW if field is ALLOW else _LAST_LINE) - line
+        if "$" in head:
+            head = head[:-1].replace("$", "%24") + (END if head[-1] == "$" else head[-1])
+        if "*" in head:
+            head, _, rest = head.partition("*")
+            if rest := rest.strip("*"):
+                required = max(rest.split("*"), key=len) if "*" in rest else rest
+                wildcards.setdefault(head, []).append((rank, required, rest))
+                rank = 0
         if head not in literal or literal[head] < rank:
             literal[head] = rank
     return literal, wildcards

@@ -1,6 +1,10 @@
 """Turns the bytes of a robots.txt into records, forgiving how people type them."""
 
 import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import accumulate
 
 from w3lib.encoding import read_bom
 
@@ -30,8 +34,16 @@ _SPELLINGS = {
     CONTENT_SIGNAL: "content[-_ ]?signals?",
     CONTENT_USAGE: "content[-_ ]?usage",
 }
+_HASH = ord("#")
+_LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _FIELDS = list(_SPELLINGS)
-_USUAL = {name: field for field in _FIELDS for name in (field, field.lower(), field.title())}
+_USUAL = {
+    name.encode(): code
+    for code, field in enumerate(_FIELDS)
+    for name in (field, field.lower(), field.title())
+}
+# The bytes that a record can start with. 0xC2 to 0xE3 cover the spaces outside ASCII.
+_INITIALS = frozenset([*(name[0] for name in _USUAL), *range(0xC2, 0xE4)])
 _loose_field = re.compile(
     r"\s*+(?:" + "|".join(f"({spelling})" for spelling in _SPELLINGS.values()) + ")"
     # Without a colon, a line is a record only when it is two words.
@@ -40,32 +52,65 @@ _loose_field = re.compile(
 ).match
 
 
-def read_text(body: bytes | str) -> tuple[str, bool]:
-    """Return the text with LF line ends, and whether it was cut at MAX_SIZE."""
-    truncated = len(body) > MAX_SIZE
-    body = body[:MAX_SIZE]
-    if isinstance(body, bytes):
-        encoding = read_bom(body)[0] or "utf-8"
-        body = body.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
-    text = body.lstrip("\ufeff")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return (text[: text.rfind("\n") + 1] if truncated else text), truncated
+def read_lines(body: bytes | str) -> list[bytes]:
+    """Return the whole lines within MAX_SIZE, in UTF-8 or in bytes that were never valid."""
+    start = body[:MAX_SIZE]
+    if isinstance(start, str):
+        start = _LONE_SURROGATE.sub("?", start).encode("utf-8", "surrogateescape")
+    encoding, mark = read_bom(start)
+    if encoding and mark:
+        start = start[len(mark) :]
+        if encoding != "utf-8":
+            start = start.decode(encoding, "replace").encode()
+    lines = start.splitlines()
+    return lines[:-1] if len(body) > MAX_SIZE and start[-1:] not in b"\r\n" else lines
 
 
-def read_records(text: str) -> list[Record]:
-    """Return the records whose field we know. Every other line is skipped."""
-    records = []
-    for number, line in enumerate(text.split("\n"), 1):
-        name, colon, value = line.partition(":")
-        if colon and name in _USUAL:
-            field = _USUAL[name]
-        elif line and line[0] != "#" and (loose := _loose_field(line)):
-            assert loose.lastindex
-            field, value = _FIELDS[loose.lastindex - 1], line[loose.end() :]
-        else:
-            continue
-        if "#" in value:
-            value = value.partition("#")[0]
-        records.append((number, field, value.strip()))
-    return records
+def as_text(line: bytes) -> str:
+    return line.decode("utf-8", "surrogateescape")
+
+
+class Records:
+    """The lines whose field we know. They are packed, as a crawl holds them for every origin."""
+
+    __slots__ = ("_ends", "_fields", "_numbers", "_values")
+
+    def __init__(self, lines: list[bytes]) -> None:
+        numbers, fields, values = [], [], []
+        for number, line in enumerate(map(bytes.lstrip, lines), 1):
+            if not line or line[0] not in _INITIALS:
+                continue
+            name, colon, value = line.partition(b":")
+            field = _USUAL.get(name)
+            if field is not None and colon:
+                fields.append(field)
+            elif loose := _loose_field(as_text(line)):
+                assert loose.lastindex
+                fields.append(loose.lastindex - 1)
+                value = loose.string[loose.end() :].encode("utf-8", "surrogateescape")
+            else:
+                continue
+            numbers.append(number)
+            values.append(value.partition(b"#")[0] if _HASH in value else value)
+        self._numbers = array("I", numbers)
+        self._fields = bytes(fields)
+        self._values = b"\n".join(values)
+        self._ends: array[int] | None = None
+
+    def __iter__(self) -> Iterator[Record]:
+        fields = [_FIELDS[code] for code in self._fields]
+        values = map(str.strip, as_text(self._values).split("\n"))
+        return zip(self._numbers, fields, values, strict=False)
+
+    def at_line(self, number: int) -> Record:
+        if self._ends is None:
+            sizes = (len(value) + 1 for value in self._values.split(b"\n"))
+            self._ends = array("I", accumulate(sizes, initial=0))
+        at = bisect_left(self._numbers, number)
+        value = self._values[self._ends[at] : self._ends[at + 1]]
+        return number, _FIELDS[self._fields[at]], as_text(value).strip()
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that these records take once rules are built from them."""
+        return 2 * len(self._values) + 100 * len(self._fields)

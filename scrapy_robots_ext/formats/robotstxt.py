@@ -1,28 +1,25 @@
 """A robots.txt file, and the rules that it gives one agent (RFC 9309)."""
 
-from array import array
 from typing import NamedTuple
 
 from .agents import names, names_everyone, product_token
-from .matcher import WINS_TIES, Matcher, position_of
+from .matcher import IS_ALLOW, Matcher, line_of
 from .pace import NO_PACE, RequestRate, Window, read_pace
 from .records import (
     ALLOW,
-    CONTENT_SIGNAL,
-    CONTENT_USAGE,
     DISALLOW,
+    MAX_SIZE,
     SITEMAP,
     USER_AGENT,
     Record,
-    read_records,
-    read_text,
+    Records,
+    read_lines,
 )
 from .text import printable
 from .urls import END, path_of, without_dot_segments
-from .usage import Usage, UsageRules, combine
+from .usage import USAGE_FIELDS, Usage, UsageRules, combine
 
 _ROBOTS_PATH = "/robots.txt" + END
-_USAGE_FIELDS = (CONTENT_SIGNAL, CONTENT_USAGE)
 _AGENTS_KEPT = 32
 
 
@@ -50,15 +47,13 @@ def is_robots_txt(url: str) -> bool:
 class AgentRules:
     """What a robots.txt asks of one agent. Get it from `RobotsTxt.for_agent`."""
 
-    __slots__ = ("_lines", "_matcher", "_patterns", "_usage", "pace")
+    __slots__ = ("_matcher", "_records", "_usage", "pace")
 
-    def __init__(self, rules: list[Record], others: list[Record]) -> None:
-        lines, fields, patterns = zip(*rules, strict=True) if rules else ((), (), ())
-        self._lines = array("I", lines)
-        self._patterns: tuple[str, ...] = patterns
-        self._matcher = Matcher(patterns, [field is ALLOW for field in fields])
-        self.pace = read_pace(others) if others else NO_PACE
-        usage = [record for record in others if record[1] in _USAGE_FIELDS]
+    def __init__(self, records: Records, group: "Group") -> None:
+        self._records = records
+        self._matcher = Matcher(group.rules)
+        self.pace = read_pace(group.others) if group.others else NO_PACE
+        usage = group.others and [each for each in group.others if each[1] in USAGE_FIELDS]
         self._usage = UsageRules(usage) if usage else None
 
     @property
@@ -76,15 +71,14 @@ class AgentRules:
     def allows(self, url: str) -> bool:
         """Tell whether a URL, or a bare path, may be fetched."""
         rank = self._deciding_rank(url)
-        return not rank or rank & WINS_TIES != 0
+        return not rank or rank & IS_ALLOW != 0
 
     def explain(self, url: str) -> Verdict:
         rank = self._deciding_rank(url)
         if not rank:
             return NO_RULE
-        allowed, at = rank & WINS_TIES != 0, position_of(rank)
-        rule = f"{ALLOW if allowed else DISALLOW}: {self._patterns[at]}"
-        return Verdict(allowed, rule, self._lines[at])
+        line, field, pattern = self._records.at_line(line_of(rank))
+        return Verdict(field is ALLOW, f"{field}: {pattern}", line)
 
     def usage(self, url: str = "/") -> Usage:
         """Return True, False or None (nothing said) for each use of the URL's content."""
@@ -104,7 +98,7 @@ class AgentRules:
         if path == _ROBOTS_PATH:
             return 0
         rank = self._matcher.best(path)
-        if "/." in path and (not rank or rank & WINS_TIES):
+        if "/." in path and (not rank or rank & IS_ALLOW):
             # `/open/../private` reaches `/private`, so both spellings must be allowed.
             return self._matcher.best(without_dot_segments(path))
         return rank
@@ -113,23 +107,21 @@ class AgentRules:
 class RobotsTxt:
     """A robots.txt file. No content makes it raise.
 
-    Only the text is kept. Rules are built for the agents that are asked for.
+    Only its records are kept. Rules are built for the agents that are asked for.
     """
 
-    __slots__ = ("_agents", "_sitemaps", "text", "truncated")
+    __slots__ = ("_agents", "records", "truncated")
 
     def __init__(self, body: bytes | str) -> None:
-        self.text, self.truncated = read_text(body)
+        self.records = Records(read_lines(body))
+        self.truncated = len(body) > MAX_SIZE
         self._agents: dict[str, AgentRules] = {}
-        self._sitemaps: list[str] | None = None
 
     @property
     def sitemaps(self) -> list[str]:
         """The values of the Sitemap lines, in file order, without repeats."""
-        if self._sitemaps is None:
-            values = (value for _, field, value in read_records(self.text) if field is SITEMAP)
-            self._sitemaps = list(dict.fromkeys(filter(None, values)))
-        return self._sitemaps
+        values = (value for _, field, value in self.records if field is SITEMAP and value)
+        return list(dict.fromkeys(values))
 
     def for_agent(self, agent: str) -> AgentRules:
         """Return the rules for a product token or a whole User-Agent string."""
@@ -138,8 +130,8 @@ class RobotsTxt:
         if rules is None:
             if len(self._agents) >= _AGENTS_KEPT:
                 self._agents.clear()
-            group = merged_group(self.text, token)
-            rules = self._agents[token] = AgentRules(group.rules, group.others)
+            group = merged_group(self.records, token)
+            rules = self._agents[token] = AgentRules(self.records, group)
         return rules
 
 
@@ -149,7 +141,7 @@ class Group(NamedTuple):
     others: list[Record]
 
 
-def merged_group(text: str, token: str) -> Group:
+def merged_group(records: Records, token: str) -> Group:
     """Merge the groups that name the token or, without one, the `*` groups (2.2.1)."""
     token = token.lower()
     ours, everyone = Group([], [], []), Group([], [], [])
@@ -157,7 +149,7 @@ def merged_group(text: str, token: str) -> Group:
     # Once a group names us the `*` groups no longer count, so a record has one home.
     current: Group | None = None
     any_group = in_rules = False
-    for record in read_records(text):
+    for record in records:
         field = record[1]
         if field is DISALLOW or field is ALLOW:
             in_rules = True
@@ -167,15 +159,15 @@ def merged_group(text: str, token: str) -> Group:
             if in_rules:
                 current, in_rules = None, False
             any_group = True
-            if names(record[2], token):
+            if token in record[2].lower() and names(record[2], token):
                 current = ours
                 ours.agents.append(record)
-            elif not ours.agents and names_everyone(record[2]):
+            elif "*" in record[2] and not ours.agents and names_everyone(record[2]):
                 current = everyone
                 everyone.agents.append(record)
         elif current and field is not SITEMAP:
             current.others.append(record)
-        elif not any_group and field in _USAGE_FIELDS:
+        elif not any_group and field in USAGE_FIELDS:
             ungrouped.append(record)
     group = ours if ours.agents else everyone
     group.others.extend(ungrouped)

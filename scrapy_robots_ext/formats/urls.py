@@ -13,10 +13,11 @@ END = "\n"
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 # Reserved characters differ from their escapes, but for `[`, `]` and `'`: Scrapy and browsers
 # escape those on the way out, and a rule that is typed with them must still match.
-_LITERAL = r"A-Za-z0-9\-._~:/?@!&()+,;="
+_RESERVED = ":/?@!&()+,;="
+_LITERAL = rf"A-Za-z0-9\-._~{_RESERVED}"
+_PATTERN_BYTES = f"{''.join(_UNRESERVED)}{_RESERVED}*$".encode()
 _AUTHORITY = r"[A-Za-z][A-Za-z0-9+.\-]*+://[^/?#]*+"
 
-is_literal = re.compile(f"/[{_LITERAL}]*+").fullmatch
 _encoded_url = re.compile(f"(?:{_AUTHORITY})?+(/[{_LITERAL}]*+)").fullmatch
 _AROUND_PATH = re.compile(f"^{_AUTHORITY}|#.*", re.DOTALL)
 _TO_ENCODE = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{_LITERAL}%*$]")
@@ -78,6 +79,11 @@ def path_of(url: str) -> str:
         return found[1] + END
     path = encode(_AROUND_PATH.sub("", url)).replace("*", "%2A").replace("$", "%24")
     return path + END if path.startswith("/") else f"/{path}{END}"
+
+
+def is_encoded(text: str) -> bool:
+    """Tell, far faster than `encode`, that it would change nothing."""
+    return text.isascii() and not text.encode().translate(None, _PATTERN_BYTES)
 
 
 def encode(text: str) -> str:

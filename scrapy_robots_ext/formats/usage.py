@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .matcher import Matcher, position_of
+from .matcher import Matcher, line_of
 from .records import CONTENT_SIGNAL, CONTENT_USAGE, Record
 
+USAGE_FIELDS = (CONTENT_SIGNAL, CONTENT_USAGE)
 USES = ("search", "ai-input", "ai-train")
 
 # For each use: True for yes, False for no, None when nothing is said.
@@ -56,23 +57,25 @@ class UsageRules:
 
     def __init__(self, records: Iterable[Record]) -> None:
         # The longest path wins within each field; the two fields speak independently.
-        fields: dict[str, dict[str, list[Statement]]] = {CONTENT_SIGNAL: {}, CONTENT_USAGE: {}}
+        fields: dict[str, dict[str, list[Statement]]] = {}
         for record in records:
             path, preferences = split_path(record[2])
-            statements = fields[record[1]].setdefault(path, [])
+            statements = fields.setdefault(record[1], {}).setdefault(path, [])
             usage = read_preferences(preferences)
             if all(usage != known.usage for known in statements):
                 statements.append(Statement(record, usage))
-        self._fields = [
-            (Matcher(paths, [False] * len(paths)), list(paths.values()))
-            for paths in fields.values()
-            if paths
+        self._matchers = [
+            Matcher([(found[0].record[0], field, path) for path, found in paths.items()])
+            for field, paths in fields.items()
         ]
+        self._by_line = {
+            found[0].record[0]: found for paths in fields.values() for found in paths.values()
+        }
 
     def statements(self, path: str) -> Iterator[Statement]:
-        for matcher, statements in self._fields:
+        for matcher in self._matchers:
             if rank := matcher.best(path):
-                yield from statements[position_of(rank)]
+                yield from self._by_line[line_of(rank)]
 
 
 def split_path(value: str) -> tuple[str, str]:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from scrapy_robots_ext import RobotsTxt
 from scrapy_robots_ext.formats.lint import lint
 
 from ..support.content import robots
@@ -32,4 +31,4 @@ from ..support.content import robots
     ],
 )
 def test_each_finding_names_its_line(body, expected):
-    assert [(each.line, each.code) for each in lint(RobotsTxt(body))] == expected
+    assert [(each.line, each.code) for each in lint(body)] == expected

@@ -68,13 +68,13 @@ def test_no_bytes_make_the_robots_txt_parser_raise():
         "Sitemap: http://a/s",
     ).encode()
     for _ in range(3000):
-        file = RobotsTxt(rng.choice([b"", b"", b"\xff\xfe", b"\0\0\xfe\xff"]) + mangled(rng, clean))
-        group = file.for_agent("MyBot")
+        body = rng.choice([b"", b"", b"\xff\xfe", b"\0\0\xfe\xff"]) + mangled(rng, clean)
+        group = RobotsTxt(body).for_agent("MyBot")
         url = mangled(rng, b"http://a/a%2fb?c").decode(errors="surrogateescape") + "\ud800"
         assert group.allows(url) == group.explain(url).allowed
         assert min(group.pace.gap(0), group.pace.opens_in(0)) >= 0
         assert len(group.usage(url)) == 3
-        assert all(finding.line > 0 for finding in lint(file))
+        assert all(finding.line > 0 for finding in lint(body))
 
 
 def test_no_bytes_make_the_sitemap_reader_raise():

@@ -35,4 +35,4 @@ def test_every_corpus_file_parses_and_lints(corpus):
     for body in corpus.values():
         file = RobotsTxt(body)
         assert file.for_agent("MyBot").allows("/robots.txt")
-        assert all(1 <= each.line <= file.text.count("\n") + 1 for each in lint(file))
+        assert all(1 <= each.line <= len(body.splitlines()) for each in lint(body))

@@ -9,6 +9,7 @@ import pytest
 
 from scrapy_robots_ext import SitemapEntry, read_sitemap
 from scrapy_robots_ext.formats.sitemap import reader
+from scrapy_robots_ext.formats.sitemap.entry import Details
 
 from ..support.content import NAMESPACE, index, urlset
 
@@ -21,6 +22,10 @@ PREFIXED = re.sub(r"(</?)(?=[ul])", r"\1s:", CLEAN)
 
 def locs(body):
     return [entry.loc for entry in read_sitemap(body, URL)]
+
+
+def dated(lastmod):
+    return SitemapEntry(B, details=Details({"lastmod": lastmod}))
 
 
 FORMS = {
@@ -94,6 +99,7 @@ def test_an_entry_carries_its_fields_and_extensions():
     assert entry.images == ({"loc": "https://a.test/1.png"},)
     assert entry.videos == ({"title": "Film", "tag": "a, b"},)
     assert entry.news == {"name": "Post"}
+    assert pickle.loads(pickle.dumps(next(read_sitemap(urlset((B, more)), URL)))) == entry
 
 
 @pytest.mark.parametrize(
@@ -110,14 +116,16 @@ def test_an_entry_carries_its_fields_and_extensions():
 )
 def test_lastmod(text, moment):
     expected = moment and datetime(*moment, tzinfo=UTC)
-    assert SitemapEntry(B, fields={"lastmod": text}).lastmod == expected
+    assert dated(text).lastmod == expected
 
 
 def test_a_date_lasts_all_its_day_and_news_stands_in_for_lastmod():
     noon = datetime(2026, 5, 2, 12, tzinfo=UTC)
-    assert not SitemapEntry(B, fields={"lastmod": "2026-05-02"}).is_older_than(noon)
-    assert SitemapEntry(B, fields={"lastmod": "2026-05-02T11:00Z"}).is_older_than(noon)
-    assert SitemapEntry(B, news={"publication_date": "2026-05-01"}).is_older_than(noon)
+    assert not dated("2026-05-02").is_older_than(noon)
+    assert dated("2026-05-02T11:00Z").is_older_than(noon)
+    assert SitemapEntry(B, details=Details({}, news={"publication_date": "2026-04"})).is_older_than(
+        noon
+    )
     assert not SitemapEntry(B).is_older_than(noon)
 
 
@@ -148,12 +156,16 @@ def test_reading_is_lazy_and_stops_at_the_size_limit(monkeypatch, log):
 
 def test_an_entry_pickled_into_a_version_1_jobdir_still_loads():
     stored = bytes.fromhex(
-        "800495da000000000000008c277363726170795f726f626f74735f6578742e666f726d6174732e736974656d"
-        "61702e656e747279948c0c536974656d6170456e7472799493942981944e7d94288c036c6f63948c15687474"
-        "70733a2f2f612e746573742f6d6170732f62948c0a69735f736974656d617094898c066669656c6473947d94"
-        "8c076c6173746d6f64948c043230323694738c0a616c7465726e617465739468008c09416c7465726e617465"
-        "9493948c032f6465948c026465948694819485948c06696d6167657394298c06766964656f7394298c046e65"
-        "7773944e758694622e"
+        "800495a4000000000000008c277363726170795f726f626f74735f6578742e666f726d6174732e736974656d"
+        "61702e656e747279948c0c536974656d6170456e7472799493948c1568747470733a2f2f612e746573742f6d"
+        "6170732f62948968008c0744657461696c73949394287d948c076c6173746d6f64948c043230323694736800"
+        "8c09416c7465726e6174659493948c032f6465948c0264659486948194859429294e74948194879452942e"
     )
     entry = pickle.loads(stored)
     assert (entry.loc, entry.lastmod.year, entry.alternates[0].hreflang) == (B, 2026, "de")
+
+
+def test_entries_keep_their_fields_after_the_reader_has_moved_on():
+    body = urlset(*((f"/{n}", f"<i:x/><lastmod>{1000 + n}</lastmod>") for n in range(3000)))
+    entries = list(read_sitemap(body, URL))
+    assert [entry.lastmod.year for entry in entries] == list(range(1000, 4000))

@@ -22,7 +22,7 @@ async def check(state: CrawlState, arguments: list[str], opts: argparse.Namespac
     urls = arguments if arguments and arguments != ["-"] else _read_input()
     if not urls:
         raise CommandError("check needs URLs, as arguments or on standard input")
-    local = read_file(opts.file) if opts.file else None
+    local = read_file(opts.file)[0] if opts.file else None
     results: dict[str, dict[str, Any]] = {}
     by_origin: dict[Origin, list[str]] = {}
     for url in urls:

@@ -5,16 +5,17 @@ from typing import Any
 
 from ...decisions.outcomes import Copy
 from ...formats.lint import lint
-from ...formats.records import CONTENT_SIGNAL, CONTENT_USAGE, Record
+from ...formats.records import Record
 from ...formats.robotstxt import merged_group
+from ...formats.usage import USAGE_FIELDS
 from ..crawl.state import CrawlState
 from .output import FOUND, OK, say, say_json, say_table
 from .source import is_file, load, read_file, site_origin
 
 
 async def lint_site(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    copy, fetch = await _get(state, arguments[0])
-    findings = lint(copy.robots)
+    _, body, fetch = await _get(state, arguments[0])
+    findings = lint(body)
     for finding in findings:
         if opts.json:
             say_json(finding._asdict())
@@ -26,9 +27,9 @@ async def lint_site(state: CrawlState, arguments: list[str], opts: argparse.Name
 
 
 async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    copy, fetch = await _get(state, arguments[0])
+    copy, _, fetch = await _get(state, arguments[0])
     token = state.identity.default_token
-    group, rules = merged_group(copy.robots.text, token), copy.robots.for_agent(token)
+    group, rules = merged_group(copy.robots.records, token), copy.robots.for_agent(token)
     gap = rules.pace.gap(state.clock.wall())
     facts: dict[str, Any] = {
         "fetch": fetch,
@@ -45,7 +46,7 @@ async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace
         "gap": gap,
         "pages_per_hour": round(3600 / gap, 2) if gap else None,
         "usage": rules.usage(),
-        "usage_lines": _lines([r for r in group.others if r[1] in (CONTENT_SIGNAL, CONTENT_USAGE)]),
+        "usage_lines": _lines([r for r in group.others if r[1] in USAGE_FIELDS]),
         "sitemaps": copy.robots.sitemaps,
     }
     if opts.json:
@@ -55,15 +56,20 @@ async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace
     return OK
 
 
-async def _get(state: CrawlState, site: str) -> tuple[Copy, str]:
+async def _get(state: CrawlState, site: str) -> tuple[Copy, bytes, str]:
+    """Return the site's copy, its body, and how it was got."""
     if is_file(site):
-        return read_file(site), f"the local file {site}"
+        return *read_file(site), f"the local file {site}"
     origin = site_origin(site)
+    bodies: list[bytes] = []
+    state.fetcher.on_body = bodies.append
     await load(state, origin)
     known = state.origins[origin]
     assert known.copy
     fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"
-    return known.copy, f"{fetch}, a stale copy ({known.failure.detail})" if known.failure else fetch
+    if known.failure:
+        fetch += f", a stale copy ({known.failure.detail})"
+    return known.copy, bodies[-1], fetch
 
 
 def _lines(records: list[Record]) -> list[dict[str, Any]]:

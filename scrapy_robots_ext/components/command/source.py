@@ -34,9 +34,10 @@ def site_origin(argument: str) -> Origin:
     return origin
 
 
-def read_file(path: str) -> Copy:
+def read_file(path: str) -> tuple[Copy, bytes]:
     with Path(path).open("rb") as file:
-        return Copy.of(Source.OVERRIDE, 200, path, file.read(MAX_SIZE + 1))
+        body = file.read(MAX_SIZE + 1)
+    return Copy.of(Source.OVERRIDE, 200, path, body), body
 
 
 async def load(state: CrawlState, origin: Origin, local: Copy | None = None) -> Target:

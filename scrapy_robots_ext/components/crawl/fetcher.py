@@ -38,6 +38,8 @@ class Fetcher:
         self._state = state
         self.http = RobotsHttp(state.crawler, state.engine, state.config.timeout)
         self._at_once = max(_AT_ONCE, state.crawler.settings.getint("CONCURRENT_REQUESTS"))
+        # A copy keeps only its records, and `scrapy robots lint` needs every line.
+        self.on_body: Callable[[bytes], None] | None = None
         self._counted_until: dict[Origin, float] = {}
 
     def has_room(self) -> bool:
@@ -107,7 +109,9 @@ class Fetcher:
 
         state = self._state
         copy = await state.parser_thread.result(parse) if len(answer.body) > _LARGE else parse()
-        state.reporter.fetched(target.origin, copy, via)
+        state.reporter.fetched(target.origin, copy, answer.body, via)
+        if self.on_body:
+            self.on_body(answer.body)
         if ROBOTS_PARSED:
             await state.crawler.signals.send_catch_log_async(
                 ROBOTS_PARSED,

@@ -12,7 +12,7 @@ from ...decisions.holds import Cause, Hold
 from ...decisions.outcomes import Copy, Failure, Source
 from ...decisions.policy import Reason, Refusal, refusal_for
 from ...formats.audit import BYPASS
-from ...formats.records import MAX_SIZE
+from ...formats.records import MAX_SIZE, as_text, read_lines
 from ...formats.text import printable, without_credentials
 from ...formats.urls import Origin, origin_of
 from .. import signals
@@ -87,7 +87,7 @@ class Reporter:
         if self._audit:
             self._audit.close()
 
-    def fetched(self, origin: Origin, copy: Copy, via: str) -> None:
+    def fetched(self, origin: Origin, copy: Copy, body: bytes, via: str) -> None:
         site = printable(origin.url)
         if copy.robots.truncated:
             size = MAX_SIZE >> 20
@@ -100,6 +100,7 @@ class Reporter:
             )
         if self._audit:
             is_new = copy.sha256 is not None and self.is_new(copy.sha256)
+            text = as_text(b"\n".join([*read_lines(body), b""])) if is_new else ""
             self._audit.write(
                 "robots",
                 origin=origin.url,
@@ -108,7 +109,7 @@ class Reporter:
                 status=copy.status,
                 outcome=copy.source,
                 sha256=copy.sha256,
-                **({"text": without_credentials(copy.robots.text)} if is_new else {}),
+                **({"text": without_credentials(text)} if is_new else {}),
             )
 
     def fetch_failed(self, origin: Origin, failure: Failure, *, is_first: bool) -> None:

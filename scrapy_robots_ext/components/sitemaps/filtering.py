@@ -25,6 +25,8 @@ def listed_urls(batches: Iterator[list[SitemapEntry]], options: Options) -> Iter
     # parsed first, as parsing inside that call would hold the event loop.
     entries: list[SitemapEntry] = []
     for batch in batches:
+        for entry in batch:
+            entry.details()
         entries += batch
         yield []
     kept = _apply(options.filter, entries, options.alternate_links)

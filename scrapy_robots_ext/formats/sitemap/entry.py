@@ -1,6 +1,6 @@
 """One page or child sitemap, as a sitemap lists it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,21 +12,67 @@ class Alternate(NamedTuple):
     hreflang: str | None
 
 
-@dataclass(slots=True)
-class SitemapEntry:
-    """Values stay raw strings until they are asked for, since most never are.
-
-    Requests in a JOBDIR hold pickled entries: this module's path and these fields are a
-    stored format.
-    """
-
-    loc: str
-    is_sitemap: bool = False
-    fields: dict[str, str] = field(default_factory=dict)
+class Details(NamedTuple):
+    fields: dict[str, str]
     alternates: tuple[Alternate, ...] = ()
     images: tuple[dict[str, str], ...] = ()
     videos: tuple[dict[str, str], ...] = ()
     news: dict[str, str] | None = None
+
+
+class SitemapEntry:
+    """All but the URL is read when it is first asked for, since most of it never is.
+
+    Requests in a JOBDIR hold pickled entries, so this module's path and the arguments of its
+    classes are a stored format.
+    """
+
+    __slots__ = ("_details", "is_sitemap", "loc")
+
+    def __init__(
+        self,
+        loc: str,
+        is_sitemap: bool = False,
+        details: Details | Callable[[], Details] | None = None,
+    ) -> None:
+        self.loc = loc
+        self.is_sitemap = is_sitemap
+        self._details = details
+
+    def __reduce__(self) -> tuple[type["SitemapEntry"], tuple[str, bool, Details]]:
+        return SitemapEntry, (self.loc, self.is_sitemap, self.details())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SitemapEntry) and self.__reduce__() == other.__reduce__()
+
+    def __repr__(self) -> str:
+        return f"<SitemapEntry {self.loc!r}>"
+
+    def details(self) -> Details:
+        if not isinstance(self._details, Details):
+            self._details = self._details() if self._details else Details({})
+        return self._details
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The raw text of each child element, by name."""
+        return self.details().fields
+
+    @property
+    def alternates(self) -> tuple[Alternate, ...]:
+        return self.details().alternates
+
+    @property
+    def images(self) -> tuple[dict[str, str], ...]:
+        return self.details().images
+
+    @property
+    def videos(self) -> tuple[dict[str, str], ...]:
+        return self.details().videos
+
+    @property
+    def news(self) -> dict[str, str] | None:
+        return self.details().news
 
     @property
     def lastmod(self) -> datetime | None:

@@ -24,7 +24,6 @@ _COMMENT_OR_ROOT = re.compile(
     rf"<!--.*?(?:-->|\Z)|<((?:[\w.-]+:)?(?:{'|'.join(ROOTS)}))[\s>/]", re.DOTALL
 )
 _HTML = re.compile(r"<(?:!doctype html|html|body|a\s)", re.IGNORECASE)
-_ABSOLUTE = ("https://", "http://")
 
 
 def read_sitemap(body: bytes | str, url: str) -> Iterator[SitemapEntry]:
@@ -48,7 +47,7 @@ def read_batches(body: bytes | str, url: str, *, html: bool = True) -> Iterator[
             break
         yield []
     if root := next((found for found in _COMMENT_OR_ROOT.finditer(head) if found[1]), None):
-        batches = read_xml(chain([head[root.start() :]], pieces), root[1], warn)
+        batches = read_xml(chain([head[root.start() :]], pieces), root[1], url, warn)
     elif not _HTML.search(head):
         batches = read_lines(chain([head], pieces), lambda: source.is_whole, warn)
     elif html:
@@ -57,25 +56,13 @@ def read_batches(body: bytes | str, url: str, *, html: bool = True) -> Iterator[
         return
     unreadable = 0
     for batch in batches:
-        entries = [entry for entry in batch if _make_absolute(entry, url)]
+        for entry in batch:
+            entry.loc = resolve(url, entry.loc) or ""
+        entries = [entry for entry in batch if entry.loc and "\ufffd" not in entry.loc]
         unreadable += len(batch) - len(entries)
         yield entries
     if unreadable:
         warn(f"has {unreadable} URLs that are malformed or not in the file's encoding")
-
-
-def _make_absolute(entry: SitemapEntry, base: str) -> bool:
-    if not entry.loc.startswith(_ABSOLUTE):
-        entry.loc = resolve(base, entry.loc) or ""
-    for alternate in entry.alternates:
-        if not alternate.href.startswith(_ABSOLUTE):
-            entry.alternates = tuple(
-                each._replace(href=href)
-                for each in entry.alternates
-                if (href := resolve(base, each.href))
-            )
-            break
-    return entry.loc != "" and "\ufffd" not in entry.loc
 
 
 class _Source:

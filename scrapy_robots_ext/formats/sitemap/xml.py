@@ -1,15 +1,16 @@
 """URL sets, indexes, RSS and Atom, read with a pull parser in flat memory."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from lxml import etree
 
-from .entry import Alternate, SitemapEntry
+from ..urls import resolve
+from .entry import Alternate, Details, SitemapEntry
 from .repair import repaired
 
 _Element = Any
-_PROTOCOL_FIELDS = ("loc", "lastmod", "changefreq", "priority")
 
 
 class _LocalNames(dict[str, str]):
@@ -26,7 +27,7 @@ _NAMES = _LocalNames()
 
 
 def read_xml(
-    pieces: Iterable[str], root: str, warn: Callable[[str], None]
+    pieces: Iterable[str], root: str, base: str, warn: Callable[[str], None]
 ) -> Iterator[list[SitemapEntry]]:
     """Yield the entries of each piece. The text starts at the root element."""
     tags, read_entry = _FORMS[_NAMES[root]]
@@ -39,6 +40,7 @@ def read_xml(
         no_network=True,
         remove_comments=True,
         remove_pis=True,
+        remove_blank_text=True,
         collect_ids=False,
     )
     complete = False
@@ -54,7 +56,7 @@ def read_xml(
                 complete = complete or element.getparent() is None
                 continue
             last = element
-            if (entry := read_entry(element, name)).loc:
+            if (entry := read_entry(element, name, base)).loc:
                 entries.append(entry)
             else:
                 without_url += 1
@@ -67,41 +69,35 @@ def read_xml(
         warn("is cut short or broken: only the whole entries before that point are used")
 
 
-def _protocol_entry(element: _Element, kind: str) -> SitemapEntry:
+def _protocol_entry(element: _Element, kind: str, base: str) -> SitemapEntry:
+    holder = element[0] if len(element) else element
+    if _NAMES[holder.tag] != "loc":
+        holder = next((child for child in element if _NAMES[child.tag] == "loc"), element)
+    loc = holder.text
+    details = partial(_protocol_details, element, base)
+    return SitemapEntry(loc.strip() if loc else "", kind == "sitemap", details)
+
+
+def _protocol_details(element: _Element, base: str) -> Details:
     fields: dict[str, str] = {}
-    extensions: list[_Element] = []
+    alternates, images, videos = [], [], []
+    news = None
     for child in element:
         name = _NAMES[child.tag]
-        if name in _PROTOCOL_FIELDS:
-            if name not in fields:
-                text = child.text
-                fields[name] = text.strip() if text else ""
-        else:
-            extensions.append(child)
-    loc = fields.get("loc") or (element.text or "").strip()
-    entry = SitemapEntry(loc, kind == "sitemap", fields)
-    if extensions:
-        _add_extensions(entry, extensions)
-    return entry
-
-
-def _add_extensions(entry: SitemapEntry, elements: list[_Element]) -> None:
-    alternates, images, videos = [], [], []
-    for element in elements:
-        name = _NAMES[element.tag]
         if name == "link":
-            href = element.get("href")
-            if href and element.get("rel") == "alternate":
-                alternates.append(Alternate(href.strip(), element.get("hreflang")))
+            href = child.get("href")
+            if href and child.get("rel") == "alternate" and (url := resolve(base, href.strip())):
+                alternates.append(Alternate(url, child.get("hreflang")))
             continue
         if name == "image":
-            images.append(_leaves(element))
+            images.append(_leaves(child))
         elif name == "video":
-            videos.append(_leaves(element))
+            videos.append(_leaves(child))
         elif name == "news":
-            entry.news = _leaves(element)
-        entry.fields[name] = _text(element)
-    entry.alternates, entry.images, entry.videos = tuple(alternates), tuple(images), tuple(videos)
+            news = _leaves(child)
+        text = child.text
+        fields[name] = text.strip() if text else ""
+    return Details(fields, tuple(alternates), tuple(images), tuple(videos), news)
 
 
 def _text(element: _Element) -> str:
@@ -119,7 +115,7 @@ def _leaves(element: _Element) -> dict[str, str]:
     return leaves
 
 
-def _feed_entry(element: _Element, kind: str) -> SitemapEntry:
+def _feed_entry(element: _Element, kind: str, base: str) -> SitemapEntry:
     texts: dict[str, str] = {}
     for child in element:
         name, text = _NAMES[child.tag], _text(child)
@@ -130,10 +126,10 @@ def _feed_entry(element: _Element, kind: str) -> SitemapEntry:
     guid = texts.get("guid", "")
     loc = texts.get("link") or (guid if guid.startswith(("http://", "https://")) else "")
     dates = [texts[name] for name in ("updated", "pubDate", "published", "date") if name in texts]
-    return SitemapEntry(loc, fields={"lastmod": dates[0]} if dates else {})
+    return SitemapEntry(loc, details=Details({"lastmod": dates[0]} if dates else {}))
 
 
-_FORMS: dict[str, tuple[tuple[str, ...], Callable[[_Element, str], SitemapEntry]]] = {
+_FORMS: dict[str, tuple[tuple[str, ...], Callable[[_Element, str, str], SitemapEntry]]] = {
     "urlset": (("url", "sitemap"), _protocol_entry),
     "sitemapindex": (("url", "sitemap"), _protocol_entry),
     "rss": (("item",), _feed_entry),
