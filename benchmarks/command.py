@@ -45,7 +45,7 @@ def run(options):
     with Web() as web, tempfile.TemporaryDirectory() as folder:
         site = web.site()
         body = site.routes["/robots.txt"] = robots(*rules, f"Sitemap: {site.url}/map.xml")
-        for count in (1, 100_000):
+        for count in (10, 100_000):
             urls = "\n".join(urls_for(body.encode(), count, random.Random(1)))
             urls = urls.replace("https://site.test", site.url)
             timed(f"`check`, {count:,} URLs (Protego)", ["check"], [PROTEGO, site.url], urls, count)

@@ -5,7 +5,7 @@ import gzip
 from tests.support.content import robots
 from tests.support.server import Reply, Web
 
-from .measure import OURS, STOCK, crawl, header, row, target
+from .measure import OURS, STOCK, Crawl, crawl, header, row, target
 
 
 def oversized():
@@ -25,14 +25,19 @@ def oversized():
 
 def broad(count=100_000):
     rules = robots(*(f"Disallow: /private/{number}/" for number in range(11)))
-    header(f"{count:,} origins", "A quarter", "Half", "Three quarters", "All", "Time")
-    for name, settings in (("Ours", OURS), ("Stock Scrapy", STOCK)):
-        with Web() as web:
-            result = crawl(settings, spider="broad", count=count, proxy=web.site(rules).url)
+    with Web() as web:
+        # Side by side, as only their memory is compared.
+        crawls = {
+            name: Crawl(settings, spider="broad", count=count, proxy=web.site(rules).url)
+            for name, settings in (("Ours", OURS), ("Stock Scrapy", STOCK))
+        }
+        results = {name: each.result() for name, each in crawls.items()}
+    header(f"Memory in a crawl of {count:,} origins, after", "25%", "50%", "75%", "All")
+    for name, result in results.items():
         times, memory = result["times"], result["memory"]
         seconds = (int(times[count * part // 4 - 1]) for part in (1, 2, 3, 4))
         sizes = (f"{memory[min(second, len(memory) - 1)]:,.0f} MB" for second in seconds)
-        row(name, *sizes, f"{result['took']:.0f} s")
+        row(name, *sizes)
 
 
 def run(options):

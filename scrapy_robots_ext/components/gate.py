@@ -26,10 +26,12 @@ class RobotsGate:
         ticket = state.tickets.get(request)
         if ticket is None:
             return state.fetcher.http.at_gate(request) if is_own_fetch(request) else None
+        if ticket.target is None:
+            return None
         if state.engine.has_own_delay(request):
             state.tickets.release(ticket)
             await state.engine.wait_own_delay(request)
-        if ticket.target and not ticket.turn:
+        if not ticket.turn:
             attempt = partial(self._try_turn, request, ticket)
             await state.room.wait(request, ticket.target, "turn", attempt)
         # A middleware may have renamed the slot since the queue chose the request.

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import count
 from math import inf
 from typing import Any, Protocol
 
@@ -23,6 +24,8 @@ ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 NAME_ERRORS = (DNSLookupError, getattr(exceptions, "CannotResolveHostError", DNSLookupError))
 _CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
+
+_START_BACKLOG, _START_BATCH = 4, 64
 
 FETCH_KEY = "_robots_fetch"
 # The meta keys that say by which way a request leaves.
@@ -93,7 +96,7 @@ class Engine:
     """One crawler's engine and downloader.
 
     Scrapy has no signal for a request that a middleware replaces, for the moment at which a
-    download starts, or for the start of closing. So four methods are wrapped, on this
+    download starts, or for the start of closing. So methods are wrapped, on this
     crawler's own objects: no class is patched.
     """
 
@@ -154,6 +157,20 @@ class Engine:
         handlers.download_request_async = partial(
             self.around_download, handlers.download_request_async
         )
+
+    def read_start_in_batches(self) -> None:
+        """Let the engine take several start requests in one turn of the loop, once many wait.
+
+        It does so by itself only while the downloader is full, which our queue avoids.
+        """
+        nextcall, calls = self._slot.nextcall, count(1)
+        wait = nextcall.wait
+
+        async def wait_now_and_then() -> None:
+            if next(calls) % _START_BATCH == 0 or self.scheduled_count() < _START_BACKLOG:
+                await wait()
+
+        nextcall.wait = wait_now_and_then
 
     def wake(self) -> None:
         """Make the engine ask the scheduler now: by itself it does so only every 5 s."""

@@ -38,6 +38,8 @@ class ReadyQueue:
         self._folder = key
         self._state = CrawlState.of(crawler)
         self._state.attach()
+        if not self._state.queues:
+            self._state.engine.read_start_in_batches()
         self._hosts = Readiness(self._state, is_persistent=bool(key))
         self._state.queues.append(self._hosts)
         self._lanes: dict[str, Lane] = {}
@@ -112,7 +114,7 @@ class ReadyQueue:
             queue = self._open(name, priorities)
             head = peek(queue) if name and name.startswith(_LANE_PREFIX) and queue else None
             if name and head and not self._hosts.lane(key := self._key(head)):
-                self._add(Lane(key, name, queue), len(queue))
+                self._add(Lane(key, name, queue, is_resumed=True), len(queue))
                 continue
             # Another queue wrote it, and may have mixed origins.
             while request := queue.pop():

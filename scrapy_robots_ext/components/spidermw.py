@@ -30,19 +30,20 @@ _SETTINGS = {
 }
 
 
-def read_response(response: Response, token: str) -> PageSignals:
-    headers = [
-        (name.decode(), value.decode(errors="replace"))
-        for name in response.headers
-        if name.lower() in _HEADERS
-        for value in response.headers.getlist(name)
-    ]
+def read_response(response: Response, token: str) -> PageSignals | None:
+    """Return what the page says, or None when it has no header or tag for robots."""
+    headers = []
+    if not _HEADERS.isdisjoint(map(bytes.lower, response.headers)):
+        headers = [
+            (name.decode(errors="replace"), value.decode(errors="replace"))
+            for name in response.headers
+            for value in response.headers.getlist(name)
+        ]
     tags = []
     if isinstance(response, HtmlResponse) and may_have_tags(response.body, token):
-        tags = [
-            (tag.get("name", ""), tag.get("content", "")) for tag in _elements(response, "meta")
-        ]
-    return read_page(headers, tags, token)
+        metas = _elements(response, "meta")
+        tags = [(tag.get("name", ""), tag.get("content", "")) for tag in metas]
+    return read_page(headers, tags, token) if headers or tags else None
 
 
 def _elements(response: HtmlResponse, *names: str) -> list[Any]:
@@ -65,10 +66,13 @@ class DirectivesMiddleware:
             return
         meta, purpose = request.meta, self._state.config.purpose
         page = read_response(response, self._state.identity.token(request))
-        meta["robots_directives"] = page.directives
-        meta["robots_usage"] = combine((meta.get("robots_usage", {}), page.usage))
+        meta["robots_directives"] = page.directives if page else {}
+        if page or "robots_usage" not in meta:
+            meta["robots_usage"] = combine(
+                (meta.get("robots_usage", {}), page.usage if page else {})
+            )
         if purpose:
-            meta[_RESERVED_KEY] = page.usage[purpose] is False
+            meta[_RESERVED_KEY] = page is not None and page.usage[purpose] is False
 
     async def process_spider_output(
         self, response: Response | None, result: AsyncIterator[Any]

@@ -46,7 +46,7 @@ class RobotsThrottle:
         try:
             return self._heard(request, await send(request))
         finally:
-            state.tickets.end_turn(ticket)
+            state.tickets.release(ticket)
 
     def _heard(self, request: Request, response: Response) -> Response:
         if response.status in (429, 503) and (origin := origin_of(request.url)):

@@ -53,6 +53,11 @@ class Pacer:
         elif (host := self._hosts.get(name)) and host.paces:
             host.paces.pop(source, None)
 
+    def is_free(self, name: str) -> bool:
+        """Tell whether the host is known to set no pace and no pause."""
+        host = self._hosts.get(name)
+        return not (host and host.paces) and name not in self._leases.pauses
+
     def gap(self, name: str) -> float:
         host = self._hosts.get(name)
         if host is None or not host.paces:
@@ -99,7 +104,8 @@ class Pacer:
         return self._leases.hold(name, gap) if gap else None
 
     def take_turn(self, name: str) -> Turn:
-        host, gap = self._hosts[name], self.gap(name)
+        host = self._hosts[name]
+        gap = self.gap(name) if host.paces else 0.0
         host.turns_out += 1
         return Turn(name, host, gap, gap > 0 and self._leases.use(name))
 

@@ -112,6 +112,16 @@ class Policy:
         """In report-only mode, only what Scrapy itself refused before is still refused."""
         return self._config.enforces or (self._config.obey and refusal.reason is Reason.RULE)
 
+    def is_unhindered(self, target: Target) -> bool:
+        """Tell, in one cheap step, that neither `file_hold` nor `turn_hold` would hold."""
+        state = self._origins[target.origin]
+        return (
+            state.copy is not None
+            and self._origins.is_fresh(state)
+            and state.copy.robots.for_agent(target.token).pace is NO_PACE
+            and self._pacer.is_free(target.origin.host)
+        )
+
     def turn_hold(self, target: Target, *, ask_store: bool = True) -> Hold | None:
         """Return why it is not the host's turn."""
         hold = self.asked_hold(target)
@@ -129,7 +139,7 @@ class Policy:
 
     def is_still_lawful(self, target: Target, turn: Turn) -> bool:
         """Tell whether a turn holds after a wait in Scrapy's download slot."""
-        if not self._config.enforces:
+        if not self._config.enforces or self._pacer.is_free(turn.name):
             return True
         closure = _unless_waived(target, self._pacer.closure(turn.name, self._pace(target)))
         return closure is None and self._pacer.gap(turn.name) <= turn.gap

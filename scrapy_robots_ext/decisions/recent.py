@@ -22,6 +22,8 @@ class Recent(Generic[T]):
         self._new = new
         self._in_use = in_use
         self._values: OrderedDict[str, T] = OrderedDict()
+        # Looks without counting as a use.
+        self.get: Callable[[str], T | None] = self._values.get
         self._used_at: dict[str, float] = {}
         self._extra_weights: dict[str, int] = {}
         self._extra_weight = 0
@@ -38,9 +40,6 @@ class Recent(Generic[T]):
             self._values.move_to_end(key)
         self._used_at[key] = self._now()
         return value
-
-    def get(self, key: str) -> T | None:
-        return self._values.get(key)
 
     def items(self) -> ItemsView[str, T]:
         return self._values.items()

@@ -17,7 +17,7 @@ from .records import (
 )
 from .text import printable
 from .urls import END, path_of, without_dot_segments
-from .usage import USAGE_FIELDS, Usage, UsageRules, combine
+from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules, combine
 
 _ROBOTS_PATH = "/robots.txt" + END
 _AGENTS_KEPT = 32
@@ -47,11 +47,12 @@ def is_robots_txt(url: str) -> bool:
 class AgentRules:
     """What a robots.txt asks of one agent. Get it from `RobotsTxt.for_agent`."""
 
-    __slots__ = ("_matcher", "_records", "_usage", "pace")
+    __slots__ = ("_matcher", "_records", "_usage", "_verdicts", "pace")
 
     def __init__(self, records: Records, group: "Group") -> None:
         self._records = records
         self._matcher = Matcher(group.rules)
+        self._verdicts: dict[int, Verdict] = {}
         self.pace = read_pace(group.others) if group.others else NO_PACE
         usage = group.others and [each for each in group.others if each[1] in USAGE_FIELDS]
         self._usage = UsageRules(usage) if usage else None
@@ -77,13 +78,16 @@ class AgentRules:
         rank = self._deciding_rank(url)
         if not rank:
             return NO_RULE
-        line, field, pattern = self._records.at_line(line_of(rank))
-        return Verdict(field is ALLOW, f"{field}: {pattern}", line)
+        if rank not in self._verdicts:
+            line, field, pattern = self._records.at_line(line_of(rank))
+            self._verdicts[rank] = Verdict(field is ALLOW, f"{field}: {pattern}", line)
+        return self._verdicts[rank]
 
     def usage(self, url: str = "/") -> Usage:
         """Return True, False or None (nothing said) for each use of the URL's content."""
-        statements = self._usage.statements(path_of(url)) if self._usage else ()
-        return combine([statement.usage for statement in statements])
+        if not self._usage:
+            return NOTHING_SAID.copy()
+        return combine(statement.usage for statement in self._usage.statements(path_of(url)))
 
     def explain_use(self, url: str, use: str) -> Verdict:
         """Return the line that reserves this use of the URL, or a verdict that allows it."""
@@ -125,8 +129,8 @@ class RobotsTxt:
 
     def for_agent(self, agent: str) -> AgentRules:
         """Return the rules for a product token or a whole User-Agent string."""
-        token = product_token(agent)
-        rules = self._agents.get(token)
+        # A crawl asks by token, which needs no parsing.
+        rules = self._agents.get(agent) or self._agents.get(token := product_token(agent))
         if rules is None:
             if len(self._agents) >= _AGENTS_KEPT:
                 self._agents.clear()

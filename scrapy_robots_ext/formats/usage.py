@@ -11,6 +11,7 @@ USES = ("search", "ai-input", "ai-train")
 
 # For each use: True for yes, False for no, None when nothing is said.
 Usage = dict[str, bool | None]
+NOTHING_SAID: Usage = dict.fromkeys(USES)
 
 # The labels that speak of each use, the most specific first. `ai-use`, `train-genai`,
 # `bots` and `all` come from aipref drafts that sites have already published under.
@@ -44,7 +45,7 @@ def read_preferences(text: str) -> Usage:
 
 def combine(usages: Iterable[Usage]) -> Usage:
     """Give one answer for each use. Any no outweighs a yes."""
-    combined: Usage = dict.fromkeys(USES)
+    combined = NOTHING_SAID.copy()
     for usage in usages:
         for use, answer in usage.items():
             if answer is not None and combined[use] is not False:

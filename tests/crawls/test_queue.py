@@ -56,6 +56,13 @@ def test_downloads_that_wait_in_the_gate_take_none_of_the_concurrency(web):
     assert {type(error) for error in result.errors} == {CrawlClosing}
 
 
+def test_requests_handed_out_in_advance_keep_to_the_slots_concurrency(web):
+    site = web.site(latency=0.01)
+    crawl(site.urls(30), CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    assert len(site.pages) == 30
+    assert min(site.gaps) >= 0
+
+
 def test_a_slow_host_holds_no_more_of_the_downloader_than_its_slot_allows(web):
     class Spider(Recorder):
         def parse(self, response):

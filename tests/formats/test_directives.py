@@ -4,6 +4,7 @@ import pytest
 from scrapy.http import HtmlResponse, Response
 
 from scrapy_robots_ext.components.spidermw import read_response
+from scrapy_robots_ext.formats.directives import read_page
 
 from ..support.content import page
 
@@ -12,7 +13,8 @@ TAG = '<meta name="robots" content="nofollow">'
 
 def read(head="", headers=None, encoding="utf-8"):
     body = page(head=head).encode(encoding)
-    return read_response(HtmlResponse("https://a.test/", body=body, headers=headers), "MyBot")
+    response = HtmlResponse("https://a.test/", body=body, headers=headers)
+    return read_response(response, "MyBot") or read_page([], [], "MyBot")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_a_page_without_tags_is_never_parsed():
         selector = None
 
     body = page("/robots", head='<meta name="description" content="robots">').encode()
-    assert read_response(Unparsable("https://a.test/", body=body), "MyBot").directives == {}
+    assert read_response(Unparsable("https://a.test/", body=body), "MyBot") is None
 
 
 def test_quotes_do_not_make_the_search_run_away():

@@ -28,6 +28,7 @@ class Lane:
     key: LaneKey
     name: str
     queue: ScrapyPriorityQueue
+    is_resumed: bool = False
     size: int = 0
 
 
@@ -103,7 +104,7 @@ class Readiness:
             self._sleepers.discard(name)
             self._to_fetch.discard(name)
             self.overdue.pop(name, None)
-            busy = self._state.tickets.load(next(iter(host.lanes))[1])
+            busy = self._state.tickets.slots.load(next(iter(host.lanes))[1])
             self._candidates.set(name, (busy, host.place))
 
     def refresh(self, name: str) -> None:
@@ -126,6 +127,8 @@ class Readiness:
 
     def choose(self) -> Choice | None:
         """Return the lane whose request should go next. Asking again gives the same one."""
+        if not self.hosts:
+            return None
         now, fetcher = self._state.clock.now(), self._state.fetcher
         while (sleeper := self._sleepers.first()) and sleeper[0] <= now:
             self.wake(sleeper[1])
@@ -145,9 +148,10 @@ class Readiness:
 
     def hand_out(self, request: Request, choice: Choice) -> Request:
         target, slot = choice.lane.key
-        request, ticket = self._state.tickets.hand_out(request)
+        own = self._state.identity.target(request) if choice.lane.is_resumed else target
+        request, ticket = self._state.tickets.hand_out(request, own)
         # Settings that changed since a JOBDIR was written can put a request in the wrong lane.
-        if ticket.target == target:
+        if own == target:
             ticket.is_vetted, ticket.refusal = True, choice.refusal
             if choice.needs_turn and target:
                 self._state.tickets.take_turn(ticket)
@@ -187,27 +191,34 @@ class Readiness:
         target, slot = lane.key
         if target is None:
             return Choice(lane, False)
+        is_unhindered = state.policy.is_unhindered(target)
+        if not is_unhindered and (hold := self._file_hold(target, lane)):
+            return self._held(name, hold)
+        hold = None if is_unhindered else state.policy.turn_hold(target, ask_store=False)
+        is_paced = not is_unhindered and state.config.enforces and state.pacer.gap(name) > 0
+        slot_wait = 0.0 if hold else state.tickets.slots.wait(slot)
+        if (hold or is_paced or 0 < slot_wait < inf) and self._is_never_sent(target, lane):
+            return Choice(lane, False)
+        if slot_wait:
+            self._by_slot.setdefault(slot, set()).add(name)
+            return Hold(Cause.DELAY, state.clock.now() + slot_wait)
+        if is_paced and not hold:
+            # Requests in the gate go first, as something is waiting for each of them.
+            hold = TURN_IN_USE if name in state.room else state.policy.turn_hold(target)
+        return self._held(name, hold) if hold else Choice(lane)
+
+    def _file_hold(self, target: Target, lane: Lane) -> Hold | None:
+        state = self._state
         hold, needs_fetch = state.policy.file_hold(target)
-        if needs_fetch:
-            if not state.fetcher.has_room():
-                return _NO_ROOM_TO_FETCH
-            state.fetcher.start(target, peek(lane.queue))
-            hold, _ = state.policy.file_hold(target)
-        if hold is None:
-            hold = state.policy.turn_hold(target, ask_store=False)
-            is_paced = state.config.enforces and state.pacer.gap(name) > 0
-            slot_wait = 0.0 if hold else state.tickets.slot_wait(slot)
-            if (hold or is_paced or 0 < slot_wait < inf) and self._is_never_sent(target, lane):
-                return Choice(lane, False)
-            if slot_wait:
-                self._by_slot.setdefault(slot, set()).add(name)
-                return Hold(Cause.DELAY, state.clock.now() + slot_wait)
-            if is_paced and not hold:
-                # Requests in the gate go first, as something is waiting for each of them.
-                hold = TURN_IN_USE if name in state.room else state.policy.turn_hold(target)
-        if hold is None:
-            return Choice(lane)
-        state.reporter.waiting(name, hold)
+        if not needs_fetch:
+            return hold
+        if not state.fetcher.has_room():
+            return _NO_ROOM_TO_FETCH
+        return state.file_hold(peek(lane.queue), target)
+
+    def _held(self, name: str, hold: Hold) -> Hold:
+        if hold.cause is not Cause.FETCHING:
+            self._state.reporter.waiting(name, hold)
         return hold
 
     def _is_never_sent(self, target: Target, lane: Lane) -> bool:

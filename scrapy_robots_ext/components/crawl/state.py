@@ -18,7 +18,7 @@ from ...decisions.origins import Origins
 from ...decisions.pacer import Pacer
 from ...decisions.policy import Policy, Target
 from ...decisions.stores import MEMORY
-from ...formats.usage import USES
+from ...formats.usage import NOTHING_SAID
 from ..internals import Engine
 from ..loop import Alarm, Worker
 from .ending import Ending
@@ -128,7 +128,7 @@ class CrawlState:
         assert ticket.target
         ruling = ticket.ruling = self.policy.judge(ticket.target, request.url)
         request.meta["robots_basis"] = ruling.basis
-        usage = ruling.rules.usage(request.url) if ruling.rules else dict.fromkeys(USES)
+        usage = ruling.rules.usage(request.url) if ruling.rules else NOTHING_SAID.copy()
         request.meta["robots_usage"] = usage
         if ruling.refusal:
             if self.policy.is_enforced(ruling.refusal):

@@ -1,8 +1,6 @@
 """What each request in the downloader holds, so that all of it is given back."""
 
-from collections import Counter
 from dataclasses import dataclass
-from math import inf
 from typing import TYPE_CHECKING
 
 from scrapy import Request
@@ -11,6 +9,7 @@ from ...decisions.holds import Hold
 from ...decisions.pacer import Turn
 from ...decisions.policy import Refusal, Ruling, Target
 from .identity import TOKEN_KEY
+from .slots import Slots
 
 if TYPE_CHECKING:
     from .state import CrawlState
@@ -29,7 +28,7 @@ class Ticket:
     # In report-only mode, the wait that obeying would have meant.
     skipped_hold: Hold | None = None
     slot: str | None = None
-    is_sent: bool = False
+    sent_at: float | None = None
 
 
 class Tickets:
@@ -38,16 +37,15 @@ class Tickets:
         self._tickets: dict[Request, Ticket] = {}
         self.get = self._tickets.get
         self._handed_out: list[Request] = []
-        # Scrapy's slots learn of a request only some turns of the loop after it is handed out.
-        self._loads: Counter[str] = Counter()
-        self._unsent: Counter[str] = Counter()
+        self.slots = Slots(state.engine, self._slot_changed)
 
-    def hand_out(self, request: Request) -> tuple[Request, Ticket]:
+    def hand_out(self, request: Request, target: Target | None) -> tuple[Request, Ticket]:
         if request in self._tickets:
             # The same object was scheduled twice, and both would share one ticket.
             request = request.copy()
         self._handed_out.append(request)
-        return request, self._issue(request)
+        ticket = self._tickets[request] = Ticket(target)
+        return request, ticket
 
     def dequeued(self, request: Request | None) -> None:
         while self._handed_out:
@@ -56,7 +54,9 @@ class Tickets:
                 self.left(handed_out)
 
     def entered(self, request: Request, is_scheduled: bool) -> None:
-        ticket = self._tickets.get(request) or self._issue(request)
+        ticket = self._tickets.get(request)
+        if ticket is None:
+            ticket = self._tickets[request] = Ticket(self._state.identity.target(request))
         ticket.is_scheduled = is_scheduled
         if ticket.target:
             request.meta[TOKEN_KEY] = ticket.target.token
@@ -68,12 +68,18 @@ class Tickets:
             self.release(ticket)
 
     def release(self, ticket: Ticket) -> None:
-        self.end_turn(ticket)
-        self._leave_slot(ticket)
-        if ticket.target:
-            # The host has become less busy.
-            for queue in self._state.queues:
-                queue.refresh(ticket.target.origin.host)
+        """Give back the turn and the place in a slot, if the ticket still holds them."""
+        state = self._state
+        turn, ticket.turn = ticket.turn, None
+        if turn:
+            state.pacer.give_back(turn, was_sent=ticket.sent_at is not None)
+            self._leave_slot(ticket)
+            if turn.gap or turn.host.paces:
+                state.changed(turn.name)
+            else:
+                # The host has become less busy.
+                for queue in state.queues:
+                    queue.refresh(turn.name)
 
     def take_turn(self, ticket: Ticket) -> None:
         assert ticket.target
@@ -81,56 +87,24 @@ class Tickets:
             ticket.skipped_hold = self._state.policy.asked_hold(ticket.target)
         ticket.turn = self._state.pacer.take_turn(ticket.target.origin.host)
 
-    def end_turn(self, ticket: Ticket) -> None:
-        turn, ticket.turn = ticket.turn, None
-        if turn:
-            self._state.pacer.give_back(turn, was_sent=ticket.is_sent)
-            if turn.gap or turn.host.paces:
-                self._state.changed(turn.name)
-
     def enter_slot(self, ticket: Ticket, slot: str) -> None:
         if ticket.slot != slot:
             self._leave_slot(ticket)
             ticket.slot = slot
-            self._loads[slot] += 1
-            self._unsent[slot] += 1
+            self.slots.add(slot)
 
     def mark_sent(self, ticket: Ticket) -> None:
-        ticket.is_sent = True
-        if ticket.slot is not None:
-            _decrement(self._unsent, ticket.slot)
-            if self._state.engine.slot_limits(ticket.slot)[1]:
-                self._slot_changed(ticket.slot)
-
-    def load(self, slot: str) -> int:
-        return self._loads.get(slot, 0)
-
-    def slot_wait(self, slot: str) -> float:
-        """Return the seconds until the slot can start a request: infinite if an event decides."""
-        concurrency, delay = self._state.engine.slot_limits(slot)
-        if self.load(slot) >= concurrency or (delay and slot in self._unsent):
-            return inf
-        return self._state.engine.slot_wait(slot) if delay else 0.0
-
-    def _issue(self, request: Request) -> Ticket:
-        ticket = self._tickets[request] = Ticket(self._state.identity.target(request))
-        return ticket
+        assert ticket.slot is not None
+        ticket.sent_at = self._state.clock.now()
+        self.slots.start(ticket.slot)
 
     def _leave_slot(self, ticket: Ticket) -> None:
         slot, ticket.slot = ticket.slot, None
         if slot is not None:
-            _decrement(self._loads, slot)
-            if not ticket.is_sent:
-                _decrement(self._unsent, slot)
-            self._slot_changed(slot)
+            took = None if ticket.sent_at is None else self._state.clock.now() - ticket.sent_at
+            self.slots.remove(slot, took)
 
     def _slot_changed(self, slot: str) -> None:
         for queue in self._state.queues:
             if queue.wake_slot(slot):
                 self._state.engine.wake()
-
-
-def _decrement(counts: Counter[str], key: str) -> None:
-    counts[key] -= 1
-    if not counts[key]:
-        counts.pop(key)
