@@ -8,6 +8,7 @@ from scrapy import Request
 from ..support.content import delay, robots
 from ..support.crawling import REACTOR, Recorder, crawl
 from ..support.server import Reply, gaps_of, in_turn, redirect
+from ..test_docs import run_examples
 
 RULES = "".join(f"User-agent: {name}\nDisallow: /{name}\n" for name in ("A", "B", "MyBot", "*"))
 PATHS = ["/A", "/B", "/MyBot"]
@@ -86,28 +87,33 @@ def test_dont_obey_robotstxt_keeps_a_known_pace(web, queue):
     assert min(site.gaps) >= 0.2
 
 
-class RobotsAwareBans:
-    def response_is_ban(self, request, response):
-        return response.status != 200 and not request.meta.get("is_robotstxt_request")
-
-    def exception_is_ban(self, request, exception):
-        return False
-
-
-def test_rotating_proxies_carry_the_fetch_and_keep_one_pace(web):
-    if REACTOR == "none":
-        pytest.skip("scrapy-rotating-proxies needs a reactor")
-    proxies = [web.site(delay(0.2) + "Disallow: /p0") for _ in range(3)]
-    site = web.site()
-    crawl(
-        site.urls(6),
+def crawl_through(proxies, urls):
+    return crawl(
+        urls,
         ROTATING_PROXY_LIST=[proxy.url for proxy in proxies],
-        ROTATING_PROXY_BAN_POLICY=RobotsAwareBans,
+        ROTATING_PROXY_BAN_POLICY=run_examples("switching.md")["RobotsAwareBans"],
         DOWNLOADER_MIDDLEWARES={
             "rotating_proxies.middlewares.RotatingProxyMiddleware": 610,
             "rotating_proxies.middlewares.BanDetectionMiddleware": 620,
         },
     )
+
+
+needs_reactor = pytest.mark.skipif(REACTOR == "none", reason="the plugin needs a reactor")
+
+
+@needs_reactor
+def test_rotating_proxies_carry_the_fetch_and_keep_one_pace(web):
+    proxies = [web.site(delay(0.2) + "Disallow: /p0") for _ in range(3)]
+    site = web.site()
+    crawl_through(proxies, site.urls(6))
     pages = [hit for proxy in proxies for hit in proxy.pages]
     assert (site.hits, len(pages)) == ([], 5)
     assert min(gaps_of(pages)) >= 0.2
+
+
+@needs_reactor
+@pytest.mark.parametrize("answer", [Reply(status=404), ""], ids=["404", "empty"])
+def test_the_documented_ban_policy_keeps_a_missing_file_from_killing_a_proxy(web, answer):
+    result = crawl_through([web.site(answer)], web.site().urls(2))
+    assert (len(result.items), result.stats.get("proxies/dead", 0)) == (2, 0)

@@ -1,0 +1,89 @@
+"""The manual's examples run, and its reference matches the code."""
+
+import re
+import shlex
+import subprocess
+from dataclasses import fields
+
+import pytest
+
+import scrapy_robots_ext
+from scrapy_robots_ext.decisions.config import Config
+
+from .support.content import robots, urlset
+from .support.crawling import crawl
+from .support.programs import ROOT, SCRAPY
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+SETTINGS = {each.metadata["name"]: each.default for each in fields(Config)}
+
+
+def text_of(name):
+    return PAGES[name].read_text(encoding="utf-8")
+
+
+def blocks(name, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", text_of(name), re.DOTALL | re.MULTILINE)
+
+
+def run_examples(name):
+    names = {}
+    for block in blocks(name):
+        exec(block, names)
+    return names
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name)])
+def test_the_examples_run_and_their_settings_are_valid(name):
+    names = run_examples(name)
+    assert {each for each in names if each.startswith("ROBOTS_")} <= SETTINGS.keys()
+    Config.read(names.get)
+
+
+@pytest.mark.parametrize(
+    ("name", "spider"), [("README.md", "ShopSpider"), ("sitemaps.md", "NewsSpider")]
+)
+def test_the_example_spiders_crawl(web, name, spider):
+    site = web.site(routes={"/sitemap.xml": urlset("/story/1")})
+    result = crawl(spider=run_examples(name)[spider], arguments={"start_urls": [site.url]})
+    assert f"{site.url}/story/1" in [item["url"] for item in result.items]
+
+
+def test_the_components_listed_by_hand_work(web):
+    settings = {
+        name: value for name, value in run_examples("reference.md").items() if name.isupper()
+    }
+    site = web.site(robots("Disallow: /p0"))
+    crawl(site.urls(2), ADDONS={}, **settings)
+    assert site.paths == ["/p1"]
+
+
+def test_the_command_prints_what_its_page_shows():
+    command, expected = blocks("command.md", "console")[0].split("\n", 1)
+    words = [*SCRAPY, *shlex.split(command)[2:]]
+    assert subprocess.run(words, cwd=ROOT, capture_output=True, text=True).stdout == expected
+
+
+def test_the_reference_lists_exactly_the_settings_with_their_defaults():
+    listed = dict(
+        re.findall(r"^\| `(ROBOTS\w+)` \| ([^|]+) \|", text_of("reference.md"), re.MULTILINE)
+    )
+    assert listed.keys() == SETTINGS.keys()
+    for name, default in SETTINGS.items():
+        if isinstance(default, bool | float):
+            assert listed[name].split()[0] == str(default).removesuffix(".0")
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(map(text_of, PAGES))
+    assert [name for name in scrapy_robots_ext.__all__ if name not in manual] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for name, path in PAGES.items():
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text_of(name)):
+            target = path.parent / file if file else path
+            assert target.exists(), (name, file)
+            titles = re.findall(r"^#+ (.*)", text_of(target.name), re.MULTILINE) if anchor else []
+            slugs = [title.lower().replace("`", "").replace(" ", "-") for title in titles]
+            assert not anchor or anchor in slugs, (name, anchor)
