@@ -1,8 +1,10 @@
 """Runs one crawl, described by JSON on standard input, and prints what it measured.
 
-Keys: `settings`; `urls`; `spider`, a name in SPIDERS; and the spider's own attributes.
+Keys: `settings`; `urls`; `proxy`; `seconds`, a time limit; `spider`, a name in SPIDERS;
+and the spider's own attributes.
 """
 
+import asyncio
 import json
 import os
 import re
@@ -66,12 +68,20 @@ class Broad(Pages):
     async def start(self):
         for number in range(self.count):
             while number - len(self.meter.times) > 500:
-                await self.crawler.signals.wait_for(signals.item_scraped)
-            yield scrapy.Request(f"http://h{number}.test/", meta={"proxy": self.proxy})
+                await asyncio.sleep(0.01)
+            yield scrapy.Request(f"http://h{number}.test/")
 
     def parse(self, response):
         self.meter.page(None)
-        yield {}
+
+
+class LoopbackOnly:
+    """Ends the process rather than let a request, or its name look-up, leave this machine."""
+
+    def process_request(self, request):
+        if not request.meta.get("proxy", request.url).startswith("http://127."):
+            print(f"{request.url} would leave loopback", file=sys.stderr)
+            os._exit(1)
 
 
 SPIDERS = {"pages": Pages, "seeded": Seeded, "sitemaps": StockSitemaps, "broad": Broad}
@@ -137,8 +147,12 @@ class Meter:
 
 def main():
     arguments = json.load(sys.stdin)
+    if proxy := arguments.pop("proxy", None):
+        # Not in `meta`, which stock Scrapy ignores when it fetches robots.txt.
+        os.environ["http_proxy"] = proxy
     quiet = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
-    process = AsyncCrawlerProcess(quiet | arguments.pop("settings"))
+    guard = {"DOWNLOADER_MIDDLEWARES": {LoopbackOnly: 999}} if proxy else {}
+    process = AsyncCrawlerProcess(quiet | guard | arguments.pop("settings"))
     crawler = process.create_crawler(SPIDERS[arguments.pop("spider", "pages")])
     meter = Meter(arguments.pop("seconds", None))
     crawler.signals.connect(meter.opened, signals.spider_opened)

@@ -1,23 +1,14 @@
 """The downloader middleware that refuses what robots.txt forbids."""
 
-from typing import Self
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 
-from .crawl.state import CrawlState
+from .base import Component
 from .exceptions import Requeue
 from .internals import is_own_fetch, past_dupefilter
 
 
-class RobotsMiddleware:
-    def __init__(self, crawler: Crawler) -> None:
-        self._state = CrawlState.of(crawler)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
+class RobotsMiddleware(Component):
     async def process_request(self, request: Request) -> None:
         state = self._state
         ticket = state.tickets.get(request)

@@ -1,26 +1,17 @@
 """The downloader middleware that holds any request until its host's turn."""
 
 from functools import partial
-from typing import Self
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ..decisions.holds import Hold
-from .crawl.state import CrawlState
+from .base import Component
 from .crawl.tickets import Ticket
 from .internals import is_own_fetch
 
 
-class RobotsGate:
-    def __init__(self, crawler: Crawler) -> None:
-        self._state = CrawlState.of(crawler)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
+class RobotsGate(Component):
     async def process_request(self, request: Request) -> Response | None:
         state = self._state
         ticket = state.tickets.get(request)

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import AsyncIterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 from w3lib.url import canonicalize_url, safe_url_string
 
@@ -14,6 +13,7 @@ from ..formats.directives import HEADERS, PageSignals, may_have_tags, read_page
 from ..formats.text import printable
 from ..formats.urls import origin_of, resolve
 from ..formats.usage import combine
+from .base import Component
 from .crawl.identity import TOKEN_KEY
 from .crawl.state import CrawlState
 from .internals import header
@@ -52,14 +52,7 @@ def _elements(response: HtmlResponse, *names: str) -> list[Any]:
     return list(root.iter(*names)) if hasattr(root, "iter") else []
 
 
-class DirectivesMiddleware:
-    def __init__(self, crawler: Crawler) -> None:
-        self._state = CrawlState.of(crawler)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
+class DirectivesMiddleware(Component):
     def process_spider_input(self, response: Response) -> None:
         request = response.request
         if request is None:

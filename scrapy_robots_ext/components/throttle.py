@@ -1,6 +1,5 @@
 """The extension that hears each download start and end, beside AutoThrottle."""
 
-from typing import Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -8,12 +7,12 @@ from scrapy.http import Response
 
 from ..formats.dates import read_retry_after
 from ..formats.urls import origin_of
-from .crawl.state import CrawlState
+from .base import Component
 from .exceptions import Requeue
 from .internals import Send, header, is_own_fetch
 
 
-class RobotsThrottle:
+class RobotsThrottle(Component):
     """Starts the site's gap when a download ends, failed or not.
 
     AutoThrottle keeps its own delay in the download slot, and a request needs both its turn
@@ -21,12 +20,8 @@ class RobotsThrottle:
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        self._state = CrawlState.of(crawler)
+        super().__init__(crawler)
         self._state.engine.around_download = self._download
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
 
     async def _download(self, send: Send, request: Request) -> Response:
         state = self._state

@@ -154,6 +154,11 @@ def test_reading_is_lazy_and_stops_at_the_size_limit(monkeypatch, log):
     assert log.count("larger than 1 MiB") == 1
 
 
+def test_an_endless_entry_is_refused_before_it_fills_the_memory(log):
+    assert locs(gzip.compress(urlset(B, (B, "<a/>" * 1_000_000), B).encode())) == [B]
+    assert log.count("entry larger than 2 MiB") == 1
+
+
 def test_an_entry_pickled_into_a_version_1_jobdir_still_loads():
     stored = bytes.fromhex(
         "800495a4000000000000008c277363726170795f726f626f74735f6578742e666f726d6174732e736974656d"

@@ -70,6 +70,11 @@ def test_check_exits_2_when_it_cannot_tell(web, scrapy):
     assert ["HTTP 503" in done.stdout, "not an http(s) URL" in done.stdout] == [True, True]
 
 
+def test_a_bad_setting_is_one_line_and_exit_2(scrapy):
+    done = scrapy("robots", "show", "robots.txt", "-s", "ROBOTS_TIMEOUT=soon")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
 def test_show_prints_all_that_applies_and_no_control_character(web, scrapy):
     lines = "Crawl-delay: 10", "Visit-time: 0100-0200", "Content-Signal: ai-train=no", "Sitemap: /s"
     done = scrapy("robots", "show", web.site(robots("Disallow: /\x1b[2J", *lines)).url)

@@ -12,8 +12,9 @@ from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.settings import default_settings
 
-from ...decisions.config import SettingError
+from ...decisions.config import Config, SettingError
 from ..addon import Addon
+from ..crawl.sharing import open_configured_store
 from ..crawl.state import CrawlState
 from .check import check
 from .output import ERROR, OK, CommandError, complain
@@ -84,10 +85,17 @@ class RobotsCommand(ScrapyCommand):
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         self.exitcode = ERROR
-        if args[0] == "report":
-            with self._ending_cleanly():
+        with self._ending_cleanly():
+            if args[0] == "report":
                 self.exitcode = report(args[1], opts)
-            return
+                return
+            # Tried first, because a crawler that fails to start prints a traceback.
+            assert self.settings is not None
+            if (config := Config.read(self.settings.get)).store:
+                open_configured_store(config).close()
+            self._crawl(args, opts)
+
+    def _crawl(self, args: list[str], opts: argparse.Namespace) -> None:
         command = self
 
         class JobSpider(Spider):

@@ -8,6 +8,7 @@ from typing import Any
 from scrapy import Request, Spider
 from scrapy.utils.asyncio import call_later
 
+from ...decisions.config import SettingError
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
@@ -40,6 +41,8 @@ class Seeder:
         progress = self._spider_state.setdefault(
             _STATE_KEY, {"version": _STATE_VERSION, "sites": {}, "done": set()}
         )
+        if progress["version"] != _STATE_VERSION:
+            raise SettingError("The JOBDIR's sitemap progress was written by a later release")
         self._unfinished: dict[str, Route] = progress["sites"]
         self._done: set[tuple[str, str]] = progress["done"]
         self._seen: set[tuple[str, str]] = set()

@@ -11,6 +11,8 @@ from .entry import Alternate, Details, SitemapEntry
 from .repair import repaired
 
 _Element = Any
+# The tree can only be pruned between entries, and takes many times the size of its text.
+MAX_ENTRY = 2 * 1024 * 1024
 
 
 class _LocalNames(dict[str, str]):
@@ -44,7 +46,7 @@ def read_xml(
         collect_ids=False,
     )
     complete = False
-    without_url = 0
+    without_url = unended = 0
     # The parser is never closed, as that would also end an entry that was cut short.
     for text in repaired(pieces):
         parser.feed(text.encode())
@@ -60,9 +62,16 @@ def read_xml(
                 entries.append(entry)
             else:
                 without_url += 1
-        if last is not None and (parent := last.getparent()) is not None:
+        unended = unended + len(text) if last is None else 0
+        while last is not None and (parent := last.getparent()) is not None:
             del parent[: parent.index(last)]
+            last = parent
         yield entries
+        if complete:
+            break
+        if unended > MAX_ENTRY:
+            warn(f"has an entry larger than {MAX_ENTRY >> 20} MiB: the rest is not read")
+            return
     if without_url:
         warn(f"has {without_url} entries without a URL")
     if not complete:
