@@ -24,7 +24,7 @@ def mixed_hosts(count, settings):
         times = crawl(settings, urls=urls, follow=True, seconds=SECONDS)["times"]
     # Peers count from start to start, so they are judged that way, with 10 ms of tolerance.
     early = sum(
-        after.at - before.at < asked - 0.01 if settings is not OURS else gap < asked
+        after.at - before.at < asked - 0.01 if "ADDONS" not in settings else gap < asked
         for site, asked in zip(sites, delays, strict=True)
         if asked
         for before, after, gap in zip(site.pages, site.pages[1:], site.gaps, strict=False)
@@ -42,6 +42,7 @@ def headline(chart):
             "Slot-delay recipe": RECIPE,
             "Slot-delay recipe, `CONCURRENT_REQUESTS = 100`": RECIPE | WIDE,
             "Ours": OURS,
+            "Ours, `CONCURRENT_REQUESTS = 100`": OURS | WIDE,
         }.items():
             times, early, ideal = mixed_hosts(count, settings)
             curves[name], aim = times, ""
@@ -56,7 +57,7 @@ def headline(chart):
 def draw(curves, ideal, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 4), layout="constrained")
+    figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
     for name, times in curves.items():
         label = name.replace("`", "") + (" (ignores the delays)" if name == "Stock Scrapy" else "")
@@ -65,7 +66,7 @@ def draw(curves, ideal, path):
     axes.axhline(ideal, color="grey", linestyle=":", label="Most that the delays allow in 20 s")
     axes.set(xlabel="Seconds", ylabel="Pages", xlim=(0, SECONDS), ylim=0)
     axes.set_title("300 hosts, a tenth of them with a Crawl-delay")
-    axes.legend(loc="center right", frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=100)
 
 

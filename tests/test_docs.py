@@ -45,7 +45,11 @@ def test_the_examples_run_and_their_settings_are_valid(name):
 )
 def test_the_example_spiders_crawl(web, name, spider):
     site = web.site(routes={"/sitemap.xml": urlset("/story/1")})
-    result = crawl(spider=run_examples(name)[spider], arguments={"start_urls": [site.url]})
+    # That check reads a callback's source file, which an example does not have.
+    no_source = {"WARN_ON_GENERATOR_RETURN_VALUE": False}
+    result = crawl(
+        spider=run_examples(name)[spider], arguments={"start_urls": [site.url]}, **no_source
+    )
     assert f"{site.url}/story/1" in [item["url"] for item in result.items]
 
 

@@ -1,6 +1,5 @@
 """The downloader middleware that refuses what robots.txt forbids."""
 
-
 from scrapy import Request
 
 from .base import Component

@@ -1,6 +1,5 @@
 """The extension that hears each download start and end, beside AutoThrottle."""
 
-
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response

@@ -47,6 +47,14 @@ def test_indexes_are_followed_once_each_and_a_broken_sitemap_stops_no_other(web,
     assert (log.count("gone.xml"), log.count("reset.xml"), log.count("listed again")) == (1, 1, 1)
 
 
+def test_a_download_that_breaks_off_is_tried_again_and_never_gives_half_a_url(web, log):
+    lines = "/first\n/second-page\n"
+    once = web.site(MAP, {"/map.xml": in_turn(Reply(lines, fault="cut"), lines)})
+    assert seed(once) == ["/first", "/second-page"]
+    assert seed(web.site(MAP, {"/map.xml": Reply(lines, fault="cut")})) == ["/first"]
+    assert log.count("broke off") == 1
+
+
 def test_index_depth_is_limited(web, log):
     site = web.site(MAP)
     site.default = lambda hit: index(hit.path + "x") if "map" in hit.path else page()

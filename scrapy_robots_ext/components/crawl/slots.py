@@ -6,7 +6,7 @@ from math import inf
 from ..internals import Engine
 
 # A request needs some milliseconds to get from the queue to its slot. That matters only to
-# a slot whose downloads take less than this, so only such a slot gets a few in advance.
+# a slot whose downloads take less than this, so only such a slot gets a second set in advance.
 _QUICK = 0.1
 _QUICK_SLOTS_KEPT = 1000
 
@@ -28,7 +28,7 @@ class Slots:
         """Return the seconds until the slot can take a request: infinite if an event decides."""
         concurrency, delay = self._engine.slot_limits(slot)
         if not delay and slot in self._quick:
-            concurrency += (concurrency + 1) // 2
+            concurrency *= 2
         if self._loads.get(slot, 0) >= concurrency or (delay and slot in self._unsent):
             return inf
         return self._engine.slot_wait(slot) if delay else 0.0

@@ -6,18 +6,17 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from scrapy import Request
-from scrapy.http.request import NO_CALLBACK
 
 from ...decisions.policy import Target
 from ...formats.sitemap.entry import SitemapEntry
-from ...formats.sitemap.reader import MAX_SIZE, read_batches
+from ...formats.sitemap.reader import read_batches
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of, resolve
-from ..crawl.ending import SITEMAP_KEY
 from ..crawl.identity import Route
 from ..crawl.state import CrawlState
 from ..exceptions import RobotsRefusal
 from ..loop import sleep
+from .download import download
 from .filtering import Page, listed_urls
 from .options import Options
 
@@ -81,7 +80,7 @@ class Walk:
         while self._pending and not self._state.engine.is_closing:
             sitemap = self._pending.popleft()
             try:
-                body, url = await self._download(sitemap)
+                body, url = await download(self._state, sitemap.url, self._route)
                 async for batch in self._read(sitemap, body, url):
                     yield batch
                 del body
@@ -155,29 +154,6 @@ class Walk:
         else:
             self._seen.add(key)
             self._pending.append(sitemap)
-
-    async def _download(self, sitemap: _Pending) -> tuple[bytes, str]:
-        """Return bytes, never the response: while that lives, Scrapy counts its size."""
-        meta = {SITEMAP_KEY: True, "allow_offsite": True, "download_maxsize": MAX_SIZE}
-        request = Request(
-            sitemap.url,
-            NO_CALLBACK,
-            headers=self._route["headers"],
-            meta=self._route["meta"]
-            | meta
-            | {"download_warnsize": 0, "download_fail_on_dataloss": False},
-            dont_filter=True,
-        )
-        response = await self._state.engine.download(request)
-        if not 200 <= response.status < 300:
-            raise OSError(f"HTTP {response.status}")
-        self._state.crawler.stats.inc_value("robots/sitemap/read")
-        if "dataloss" in response.flags:
-            logger.warning("The sitemap %s broke off while it was sent.", printable(sitemap.url))
-            # Half a line of a text sitemap would pass for a URL.
-            if response.body.lstrip().startswith(b"http"):
-                return response.body[: response.body.rfind(b"\n") + 1], response.url
-        return response.body, response.url
 
     async def _read(self, sitemap: _Pending, body: bytes, url: str) -> AsyncIterator[list[Page]]:
         batches = read_batches(body, url, html=not sitemap.is_guess)
