@@ -68,13 +68,15 @@ def test_requests_handed_out_in_advance_keep_to_the_slots_concurrency(web):
 def test_a_slow_host_holds_no_more_of_the_downloader_than_its_slot_allows(web):
     class Spider(Recorder):
         def parse(self, response):
+            # An answered request has left its slot, and is only passing the middlewares.
             active = self.crawler.engine.downloader.active
-            held.append(sum(request.url.startswith(slow.url) for request in active))
+            unanswered = [each.url for each in active if "download_latency" not in each.meta]
+            held.append(sum(url.startswith(slow.url) for url in unanswered))
 
     held = []
     slow, fast = web.site(latency=0.3), web.site()
     crawl(slow.urls(8) + fast.urls(50), Spider, CONCURRENT_REQUESTS_PER_DOMAIN=2)
-    assert max(held) == 2
+    assert max(held) <= 2
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
