@@ -76,7 +76,7 @@ class Origins:
         if state.copy or state.failure.is_final:
             return None
         retry_at = inf if state.fetching else state.retry_at
-        detail = f"robots.txt is unreachable ({state.failure.detail})"
+        detail = str(state.failure)
         return until_repaired(Cause.UNREACHABLE, detail, retry_at, self._now(), state.deadline)
 
     def start_fetch(self, origin: Origin) -> None:

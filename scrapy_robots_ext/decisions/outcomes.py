@@ -39,6 +39,9 @@ class Failure(NamedTuple):
     # Waiting would not help, so requests fail at once.
     is_final: bool = False
 
+    def __str__(self) -> str:
+        return f"robots.txt is unreachable ({self.detail})"
+
 
 _EMPTY = RobotsTxt(b"")
 REDIRECTS = (301, 302, 303, 307, 308)

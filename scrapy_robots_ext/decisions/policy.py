@@ -97,7 +97,7 @@ class Policy:
             return Ruling("robots.txt" if is_robots_txt(url) else BYPASS, copy, rules)
         if copy is None or rules is None:
             assert state.failure
-            detail = f"robots.txt is unreachable ({state.failure.detail})"
+            detail = str(state.failure)
             return Ruling("unreachable", refusal=Refusal(Reason.UNREACHABLE, detail))
         verdict = rules.explain(url)
         if state.failure:

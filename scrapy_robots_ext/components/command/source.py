@@ -56,6 +56,6 @@ async def load(state: CrawlState, origin: Origin, local: Copy | None = None) -> 
         cause = ""
     known = state.origins[origin]
     if known.copy is None:
-        cause = f"robots.txt is unreachable ({known.failure.detail})" if known.failure else cause
+        cause = str(known.failure) if known.failure else cause
         raise CommandError(f"{origin.url}: {cause}")
     return target
