@@ -4,14 +4,46 @@ import os
 import tempfile
 from statistics import median
 
-from tests.support.content import page, robots
+from tests.support.content import page, robots, urlset
 from tests.support.server import Web
 
+from .directives import BLOCK, HEAD
 from .measure import OURS, STOCK, crawl, header, row, target
 
 RULES = robots(*(f"Disallow: /private{n}/" for n in range(9)), "Disallow: /*?sort=", "Allow: /")
 EVERYTHING = {"ROBOTS_PURPOSE": "ai-train", "ROBOTS_REL_NOFOLLOW": 1, "ROBOTS_DROP_NOINDEX": 1}
-PAGES, ROUNDS = 2000, 5
+PAGES, SHOP_PAGES, ROUNDS = 2000, 300, 9
+
+
+def start_urls(web, hosts, latency):
+    sites = [web.site(RULES, latency=latency) for _ in range(hosts)]
+    return {"urls": [url for site in sites for url in site.urls(PAGES // hosts)]}
+
+
+def links(web):
+    site = web.site(RULES, latency=0.01)
+    site.routes["/"] = page(*site.urls(PAGES - 1))
+    return {"urls": [f"{site.url}/"], "follow": True}
+
+
+def seeds(web):
+    site = web.site(RULES, latency=0.01)
+    site.routes["/robots.txt"] += f"Sitemap: {site.url}/map.xml\n"
+    site.routes["/map.xml"] = urlset(*site.urls(PAGES))
+    return {"sitemap_urls": [f"{site.url}/robots.txt"]}
+
+
+def shop(web):
+    """Pages as sites serve them: 30 KB, a robots tag, and 40 links, one of them marked."""
+    site = web.site(RULES, latency=0.01)
+    paths = [f"/shop/some-product-{number}/" for number in range(SHOP_PAGES)]
+    head = HEAD + '<meta name="robots" content="index, follow, max-image-preview:large">'
+    text = BLOCK.replace(' href="/p/1"', "") * 200
+    for number, path in enumerate(paths):
+        others = (paths[(number * 7 + step) % SHOP_PAGES] for step in range(39))
+        marked = f'<a rel="nofollow" href="{paths[0]}">Log in</a>'
+        site.routes[path] = page(marked, *others, text, head=head)
+    return {"urls": [site.url + paths[0]], "follow": True}
 
 
 def run(options):
@@ -28,23 +60,31 @@ def run(options):
             "Everything on": OURS | audit | EVERYTHING,
         }
         header("CPU for each page", "Stock Scrapy", *crawlers, "Our wall time", "Target")
-        for hosts, latency, follow in ((1, 0, 0), (1, 0.01, 0), (1, 0.01, 1), (400, 0.01, 0)):
-            sites = [web.site(RULES, latency=latency) for _ in range(hosts)]
-            urls = [url for site in sites for url in site.urls(PAGES // hosts)]
-            if follow:
-                sites[0].routes["/"], urls = page(*urls), [f"{sites[0].url}/"]
-            title = f"{hosts} x {PAGES // hosts:,} {'links' if follow else 'start URLs'}"
-            compare(f"{title}, {latency * 1000:g} ms", crawlers, urls=urls, follow=follow)
+        for title, pages, job in [
+            ("1 host, start URLs, 0 ms", PAGES, start_urls(web, 1, 0)),
+            ("1 host, start URLs", PAGES, start_urls(web, 1, 0.01)),
+            ("1 host, links", PAGES, links(web)),
+            ("1 host, a sitemap", PAGES, seeds(web)),
+            ("400 hosts, start URLs", PAGES, start_urls(web, 400, 0.01)),
+            ("1 host, 30 KB pages with 40 links", SHOP_PAGES, shop(web)),
+        ]:
+            compare(title, pages, crawlers.values(), job)
     os.sched_setaffinity(0, cores)
 
 
-def compare(title, crawlers, **job):
-    rounds = [[crawl(each, **job) for each in (STOCK, *crawlers.values())] for _ in range(ROUNDS)]
-    assert all(len(result["times"]) >= PAGES for results in rounds for result in results)
+def measure(settings, job):
+    if "sitemap_urls" in job:
+        return crawl(settings, spider="sitemaps" if settings is STOCK else "seeded", **job)
+    return crawl(settings, **job)
+
+
+def compare(title, pages, crawlers, job):
+    rounds = [[measure(each, job) for each in (STOCK, *crawlers)] for _ in range(ROUNDS)]
+    assert all(len(result["times"]) == pages for results in rounds for result in results)
     stock, *ours = (
         median(each["cpu"] for each in results) for results in zip(*rounds, strict=True)
     )
     wall = median(results[1]["took"] / results[0]["took"] for results in rounds)
     ratios = (f"{cpu / stock:.2f}" for cpu in ours)
     aim = target("1.05", max(ours) / stock <= 1.05)
-    row(title, f"{stock / PAGES * 1e6:,.0f} µs", *ratios, f"{wall:.2f}", aim)
+    row(title, f"{stock / pages * 1e6:,.0f} µs", *ratios, f"{wall:.2f}", aim)

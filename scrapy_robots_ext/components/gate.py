@@ -26,9 +26,10 @@ class RobotsGate(Component):
             attempt = partial(self._try_turn, request, ticket)
             await state.room.wait(request, ticket.target, "turn", attempt)
         # A middleware may have renamed the slot since the queue chose the request.
-        slot = state.engine.slot_key(request)
-        state.tickets.enter_slot(ticket, slot)
-        state.engine.settle_slot_delay(slot)
+        if ticket.slot is None or "download_slot" in request.meta:
+            state.tickets.enter_slot(ticket, state.engine.slot_key(request))
+        assert ticket.slot
+        state.engine.settle_slot_delay(ticket.slot.name)
         return None
 
     def _try_turn(self, request: Request, ticket: Ticket) -> Hold | None:

@@ -45,7 +45,9 @@ def has_environment_proxy(request: Request) -> bool:
 
 
 def header(message: Request | Response, name: str) -> str:
-    return (message.headers.get(name) or b"").decode(errors="replace")
+    # Read as a plain dict first: `Headers.get` takes five calls to allow for other spellings.
+    values = dict.get(message.headers, name.encode())
+    return ((values[-1] if values else message.headers.get(name)) or b"").decode(errors="replace")
 
 
 def past_dupefilter(request: Request) -> Request:
@@ -74,7 +76,7 @@ def peek(queue: ScrapyPriorityQueue) -> Request:
 class Listener(Protocol):
     def dequeued(self, request: Request | None) -> None: ...
     def entered(self, request: Request, is_scheduled: bool) -> None: ...
-    def left(self, request: Request) -> None: ...
+    def left(self, result: object, request: Request) -> object: ...
 
 
 class _PartlyCounted(set[Request]):
@@ -128,10 +130,6 @@ class Engine:
             listener.dequeued(request)
             return request
 
-        def left(result: object, request: Request) -> object:
-            listener.left(request)
-            return result
-
         def fetch_watched(request: Request, *spider: object) -> Any:
             if is_own_fetch(request):
                 self._put_in_background(request)
@@ -141,7 +139,7 @@ class Engine:
                 # One object, sent twice at once, must not share one turn.
                 request = request.copy()
             listener.entered(request, is_scheduled)
-            return fetch(request, *spider).addBoth(left, request)
+            return fetch(request, *spider).addBoth(listener.left, request)
 
         def close_watched() -> Any:
             self.is_closing = True

@@ -42,7 +42,7 @@ class ReadyQueue:
             self._state.engine.read_start_in_batches()
         self._hosts = Readiness(self._state, is_persistent=bool(key))
         self._state.queues.append(self._hosts)
-        self._lanes: dict[str, Lane] = {}
+        self._lanes: dict[LaneKey, Lane] = {}
         self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
         self._numbers = count()
         self._size = 0
@@ -60,7 +60,7 @@ class ReadyQueue:
 
     def push(self, request: Request) -> None:
         key = self._key(request)
-        lane = self._hosts.lane(key)
+        lane = self._lanes.get(key)
         if lane is None:
             name = f"{self._run}-{next(self._numbers)}"
             lane = Lane(key, name, self._open(name, ()))
@@ -88,19 +88,19 @@ class ReadyQueue:
         return choice.lane.queue.curprio if choice else None
 
     def state(self) -> dict[str, list[int]]:
-        return {name: lane.queue.state() for name, lane in self._lanes.items()}
+        return {lane.name: lane.queue.state() for lane in self._lanes.values()}
 
     def close(self) -> dict[str, list[int]]:
         self._hosts.close()
-        return {name: lane.queue.close() for name, lane in self._lanes.items()}
+        return {lane.name: lane.queue.close() for lane in self._lanes.values()}
 
     def _add(self, lane: Lane, change: int) -> None:
+        if not lane.size:
+            self._lanes[lane.key] = lane
         self._size += change
         self._hosts.resize(lane, change)
-        if lane.size:
-            self._lanes[lane.name] = lane
-        else:
-            del self._lanes[lane.name]
+        if not lane.size:
+            del self._lanes[lane.key]
             self._discard(lane.name, lane.queue)
         if getattr(lane.queue, "changed", False):
             self.changed, lane.queue.changed = True, False
@@ -113,7 +113,7 @@ class ReadyQueue:
         for name, priorities in saved.items() if isinstance(saved, dict) else [(None, saved)]:
             queue = self._open(name, priorities)
             head = peek(queue) if name and name.startswith(_LANE_PREFIX) and queue else None
-            if name and head and not self._hosts.lane(key := self._key(head)):
+            if name and head and (key := self._key(head)) not in self._lanes:
                 self._add(Lane(key, name, queue, is_resumed=True), len(queue))
                 continue
             # Another queue wrote it, and may have mixed origins.

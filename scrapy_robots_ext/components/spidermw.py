@@ -7,11 +7,11 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
-from w3lib.url import canonicalize_url, safe_url_string
 
 from ..formats.directives import HEADERS, PageSignals, may_have_tags, read_page
+from ..formats.links import Links
 from ..formats.text import printable
-from ..formats.urls import origin_of, resolve
+from ..formats.urls import origin_of
 from ..formats.usage import combine
 from .base import Component
 from .crawl.identity import TOKEN_KEY
@@ -110,33 +110,27 @@ class _Page:
         is_nofollow = config.nofollow and "nofollow" in response.meta.get("robots_directives", ())
         if not (is_nofollow or config.rel_nofollow) or not isinstance(response, HtmlResponse):
             return None
-        if _is_exempt(request, response) or not (is_nofollow or self._mentions_nofollow):
-            return None
-        is_marked = self._links.get(_canonical(request.url))
-        if is_marked is None:
-            return None
         if is_nofollow:
-            return "nofollow"
-        return "rel_nofollow" if is_marked else None
+            cause = "nofollow" if request.url in self._links else None
+        else:
+            is_marked = self._mentions_nofollow and self._links.is_marked(request.url)
+            cause = "rel_nofollow" if is_marked else None
+        return None if cause is None or _is_exempt(request, response) else cause
 
     @cached_property
     def _mentions_nofollow(self) -> bool:
         return "nofollow" in self._response.text.lower()
 
     @cached_property
-    def _links(self) -> dict[str, bool]:
-        """Map each linked URL to whether every link to it is marked nofollow."""
+    def _links(self) -> Links:
         response = self._response
         assert isinstance(response, HtmlResponse)
-        base = response.urljoin("")
-        links: dict[str, bool] = {}
-        for link in _elements(response, "a", "area", "link"):
-            href = link.get("href")
-            if href is not None and (url := resolve(base, href.strip())):
-                url = _canonical(url, response.encoding)
-                is_marked = "nofollow" in link.get("rel", "").lower().replace(",", " ").split()
-                links[url] = is_marked and links.get(url, True)
-        return links
+        links = (
+            (href, link.get("rel", ""))
+            for link in _elements(response, "a", "area", "link")
+            if (href := link.get("href")) is not None
+        )
+        return Links(links, response.urljoin(""), response.encoding)
 
     def _forget_copied_token(self, request: Request) -> None:
         """Keep `meta=response.meta` from fixing a new request's agent. A retry keeps its own."""
@@ -155,10 +149,3 @@ def _is_exempt(request: Request, response: Response) -> bool:
         or meta.get("dont_obey_nofollow")
         or meta.get("dont_obey_robotstxt")
     )
-
-
-def _canonical(url: str, encoding: str = "utf-8") -> str:
-    try:
-        return canonicalize_url(safe_url_string(url, encoding))
-    except ValueError:
-        return url

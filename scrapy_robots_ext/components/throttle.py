@@ -33,8 +33,9 @@ class RobotsThrottle(Component):
             return self._heard(request, await download)
         if not state.policy.is_still_lawful(ticket.target, ticket.turn):
             raise Requeue
-        state.reporter.sending(request, ticket, state.pacer.since_last_end(ticket.turn))
-        state.identity.check_sent(request, ticket.target.token)
+        user_agent = header(request, "User-Agent")
+        state.reporter.sending(request, ticket, user_agent)
+        state.identity.check_sent(request, ticket.target.token, user_agent)
         state.tickets.mark_sent(ticket)
         state.engine.allow_resending(not (ticket.turn.gap and state.config.enforces))
         try:

@@ -10,7 +10,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .outcomes import Source
+from .outcomes import Answer, Source
 from .stores import Row, Store
 
 # A job that stops renewing for this long is taken for dead.
@@ -45,10 +45,7 @@ class _Turn:
 
 
 class StoredFile(NamedTuple):
-    source: Source
-    status: int
-    url: str
-    body: bytes
+    answer: Answer
     age: float
 
 
@@ -120,8 +117,8 @@ class Board:
         value, now = self._store.read(_PAUSES)
         return {host: end - now for host, end in json.loads(value or "{}").items() if end > now}
 
-    def save_file(self, origin: str, source: Source, status: int, url: str, body: bytes) -> None:
-        content = [source, status, url, base64.b64encode(body).decode()]
+    def save_file(self, origin: str, answer: Answer) -> None:
+        content = [answer.source, answer.status, answer.url, base64.b64encode(answer.body).decode()]
         self._store.update(
             f"file {origin}", lambda _, now: (Row(json.dumps([*content, now]), _FILE_LIFE), None)
         )
@@ -131,7 +128,7 @@ class Board:
         if value is None:
             return None
         source, status, url, body, saved = json.loads(value)
-        return StoredFile(Source(source), status, url, base64.b64decode(body), now - saved)
+        return StoredFile(Answer(Source(source), status, url, base64.b64decode(body)), now - saved)
 
     def close(self) -> None:
         self._store.close()

@@ -24,6 +24,8 @@ class Hold(NamedTuple):
     overdue: bool = False
 
 
+# The site itself named the time at which these end.
+CLOSURES = (Cause.RETRY_AFTER, Cause.VISIT_TIME)
 FETCHING = Hold(Cause.FETCHING)
 TURN_IN_USE = Hold(Cause.DELAY)
 

@@ -24,7 +24,7 @@ from ..formats.urls import Origin
 from .clock import Clock
 from .config import Config
 from .holds import FETCHING, Cause, Hold, until_repaired
-from .outcomes import Copy, Failure, Source
+from .outcomes import Answer, Copy, Failure, Source
 from .recent import Recent
 
 FIRST_BACKOFF = 0.5
@@ -61,15 +61,16 @@ class Origins:
     def __getitem__(self, origin: Origin) -> OriginState:
         return self._states[origin.url]
 
-    def is_fresh(self, state: OriginState) -> bool:
-        return self._now() < state.expires_at
+    def fresh_copy(self, origin: Origin) -> Copy | None:
+        state = self._states[origin.url]
+        return state.copy if self._now() < state.expires_at else None
 
     def needs_fetch(self, state: OriginState) -> bool:
         return not state.fetching and self._now() >= max(state.expires_at, state.retry_at)
 
     def hold(self, state: OriginState) -> Hold | None:
         """Return why the origin's requests cannot be judged yet."""
-        if self.is_fresh(state):
+        if self._now() < state.expires_at:
             return None
         if state.failure is None or state.deadline is None:
             return FETCHING
@@ -87,10 +88,12 @@ class Origins:
         if state.failure and not state.copy and (is_abandoned or state.failure.is_final):
             state.deadline, state.backoff = None, 0.0
 
-    def has_good_copy(self, origin: Origin) -> bool:
-        """Tell whether a 401 or 403, perhaps one banned proxy's answer, must count as a failure."""
+    def screen(self, origin: Origin, answer: Answer, *, is_stored: bool) -> Answer | Failure:
+        """Count a 401 or 403 as a failure where it would replace a good copy, ours or a store's."""
         copy = self[origin].copy
-        return copy is not None and copy.source is not Source.FORBIDDEN
+        if not answer.is_good and (is_stored or (copy and copy.source is not Source.FORBIDDEN)):
+            return Failure(f"HTTP {answer.status}", answer.status)
+        return answer
 
     def succeed(self, origin: Origin, copy: Copy, age: float = 0.0) -> None:
         state = self[origin]
@@ -102,9 +105,9 @@ class Origins:
     def fail(
         self, origin: Origin, failure: Failure, not_before: float = -inf, old: Copy | None = None
     ) -> None:
-        """Record a failed fetch. `old` is a copy from a store or cache to fall back on."""
+        """Record a failed fetch. `old` is a copy from a store or cache for an origin with none."""
         state, now, wait = self[origin], self._now(), self._config.unreachable_wait
-        if old and not state.copy:
+        if old:
             self._keep(origin, old)
         if state.deadline is None:
             state.deadline = now + wait

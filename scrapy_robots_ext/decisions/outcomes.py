@@ -15,6 +15,18 @@ class Source(StrEnum):
     OVERRIDE = "override"
 
 
+class Answer(NamedTuple):
+    source: Source
+    status: int
+    url: str
+    body: bytes = b""
+
+    @property
+    def is_good(self) -> bool:
+        """False for a 401 or 403, which may be one banned proxy's answer."""
+        return self.source is not Source.FORBIDDEN
+
+
 @dataclass(frozen=True, slots=True)
 class Copy:
     """An origin's answer that requests can be judged by."""
@@ -27,7 +39,8 @@ class Copy:
     sha256: str | None
 
     @classmethod
-    def of(cls, source: Source, status: int, url: str, body: bytes = b"") -> Self:
+    def of(cls, answer: Answer) -> Self:
+        source, status, url, body = answer
         if source in (Source.NO_FILE, Source.FORBIDDEN):
             return cls(source, status, url, _EMPTY, None)
         return cls(source, status, url, RobotsTxt(body), hashlib.sha256(body).hexdigest())

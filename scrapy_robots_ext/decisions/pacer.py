@@ -110,7 +110,8 @@ class Pacer:
         return Turn(name, host, gap, gap > 0 and self._leases.use(name))
 
     def since_last_end(self, turn: Turn) -> float:
-        return self._clock.now() - turn.host.ended_at
+        """Return the gap before a turn: 0 beside another one, and infinite for the first."""
+        return 0.0 if turn.host.turns_out > 1 else self._clock.now() - turn.host.ended_at
 
     def give_back(self, turn: Turn, *, was_sent: bool) -> None:
         host = turn.host

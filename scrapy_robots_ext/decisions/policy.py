@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..formats.audit import BYPASS
-from ..formats.pace import NO_PACE, Pace
+from ..formats.pace import NO_PACE
 from ..formats.robotstxt import NO_RULE, AgentRules, Verdict, is_robots_txt
 from ..formats.urls import Origin
 from .clock import Clock
@@ -77,11 +77,9 @@ class Policy:
 
     def file_hold(self, target: Target) -> tuple[Hold | None, bool]:
         """Return why the target cannot be judged yet, and whether a fetch should start."""
-        if target.is_exempt:
+        if target.is_exempt or self._origins.fresh_copy(target.origin):
             return None, False
         state = self._origins[target.origin]
-        if self._origins.is_fresh(state):
-            return None, False
         hold, is_due = self._origins.hold(state), self._origins.needs_fetch(state)
         if not self._config.enforces:
             return (hold if hold and hold.cause is Cause.FETCHING else None), is_due
@@ -114,11 +112,10 @@ class Policy:
 
     def is_unhindered(self, target: Target) -> bool:
         """Tell, in one cheap step, that neither `file_hold` nor `turn_hold` would hold."""
-        state = self._origins[target.origin]
+        copy = self._origins.fresh_copy(target.origin)
         return (
-            state.copy is not None
-            and self._origins.is_fresh(state)
-            and state.copy.robots.for_agent(target.token).pace is NO_PACE
+            copy is not None
+            and copy.robots.for_agent(target.token).pace is NO_PACE
             and self._pacer.is_free(target.origin.host)
         )
 
@@ -133,22 +130,23 @@ class Policy:
 
     def asked_hold(self, target: Target) -> Hold | None:
         """Return the wait that the site asks of this job, enforced or not."""
-        host = target.origin.host
-        closure = self._pacer.closure(host, self._pace(target))
-        return _unless_waived(target, closure) or self._pacer.own_hold(host)
+        return self._apply_pace(target) or self._pacer.own_hold(target.origin.host)
 
     def is_still_lawful(self, target: Target, turn: Turn) -> bool:
         """Tell whether a turn holds after a wait in Scrapy's download slot."""
         if not self._config.enforces or self._pacer.is_free(turn.name):
             return True
-        closure = _unless_waived(target, self._pacer.closure(turn.name, self._pace(target)))
-        return closure is None and self._pacer.gap(turn.name) <= turn.gap
+        return self._apply_pace(target) is None and self._pacer.gap(turn.name) <= turn.gap
 
-    def _pace(self, target: Target) -> Pace:
-        copy = self._origins[target.origin].copy
+    def _apply_pace(self, target: Target) -> Hold | None:
+        """Bind the host to the target's pace, and return what closes it now.
+
+        Each question about a turn starts here, so that none is answered from an old file.
+        """
+        origin, copy = target.origin, self._origins[target.origin].copy
         pace = copy.robots.for_agent(target.token).pace if copy else NO_PACE
-        self._pacer.learn(target.origin.host, (target.origin.url, target.token), pace)
-        return pace
+        self._pacer.learn(origin.host, (origin.url, target.token), pace)
+        return _unless_waived(target, self._pacer.closure(origin.host, pace))
 
     def _refusal(self, copy: Copy, rules: AgentRules, verdict: Verdict, url: str) -> Refusal | None:
         config = self._config

@@ -1,8 +1,8 @@
-"""A map that forgets what has not been used for long, so that broad crawls stay small."""
+"""Collections that forget, so that broad crawls stay small."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, ItemsView
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .clock import Clock
 
@@ -62,3 +62,26 @@ class Recent(Generic[T]):
             else:
                 self.weigh(key, 0)
                 del self._values[key], self._used_at[key]
+
+
+class Seen:
+    """The latest keys, so that a thing is said once."""
+
+    def __init__(self) -> None:
+        self._keys: dict[object, None] = {}
+
+    def is_new(self, *key: object) -> bool:
+        if key in self._keys:
+            return False
+        if len(self._keys) >= CAPACITY:
+            self._keys = dict.fromkeys(list(self._keys)[CAPACITY // 2 :])
+        self._keys[key] = None
+        return True
+
+
+def tally(counts: Counter[Any], key: object, amount: Any) -> None:
+    """Add to a count. Over capacity, the smaller half of the counts is forgotten."""
+    counts[key] += amount
+    if len(counts) > CAPACITY:
+        for rare, _ in counts.most_common()[CAPACITY // 2 :]:
+            del counts[rare]

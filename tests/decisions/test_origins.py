@@ -6,11 +6,11 @@ from scrapy_robots_ext.decisions import recent
 from scrapy_robots_ext.decisions.config import Config
 from scrapy_robots_ext.decisions.holds import Cause
 from scrapy_robots_ext.decisions.origins import Origins
-from scrapy_robots_ext.decisions.outcomes import Copy, Failure, Source
+from scrapy_robots_ext.decisions.outcomes import Answer, Copy, Failure, Source
 from scrapy_robots_ext.formats.urls import origin_of
 
 SITE = origin_of("https://a.test")
-COPY = Copy.of(Source.FILE, 200, "https://a.test/robots.txt", b"")
+COPY = Copy.of(Answer(Source.FILE, 200, "https://a.test/robots.txt"))
 DOWN = Failure("HTTP 503")
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from scrapy_robots_ext.decisions.board import Board
-from scrapy_robots_ext.decisions.outcomes import Source
+from scrapy_robots_ext.decisions.outcomes import Answer, Source
 from scrapy_robots_ext.decisions.stores import MEMORY, Row, StoreError, open_store, show_address
 
 from ..support.programs import wait_until
@@ -54,8 +54,9 @@ def test_turns_pauses_and_files_are_shared(store):
     assert 50 < second.take("a.test", 100) <= 100
     first.pause("b.test", 100)
     assert 50 < second.pauses()["b.test"] <= 100
-    first.save_file("origin", Source.FILE, 200, "url", b"\xff\0")
-    assert second.load_file("origin")[:4] == (Source.FILE, 200, "url", b"\xff\0")
+    answer = Answer(Source.FILE, 200, "url", b"\xff\0")
+    first.save_file("origin", answer)
+    assert second.load_file("origin").answer == answer
 
 
 def test_updates_from_jobs_that_open_the_store_together_are_atomic(address):
@@ -77,7 +78,7 @@ def test_version_1_rows_are_read(store):
     put(store, "file origin", '["file", 200, "url", "Iw==", 0]')
     board = Board(store)
     assert (board.take("a.test", 1), list(board.pauses())) == (9, ["b.test"])
-    assert board.load_file("origin").body == b"#"
+    assert board.load_file("origin").answer.body == b"#"
 
 
 def test_a_newer_schema_is_refused(tmp_path, redis_server):

@@ -14,8 +14,8 @@ from scrapy.settings import default_settings
 
 from ...decisions.config import Config, SettingError
 from ..addon import Addon
-from ..crawl.sharing import open_configured_store
 from ..crawl.state import CrawlState
+from ..crawl.store import open_configured_store
 from .check import check
 from .output import ERROR, OK, CommandError, complain
 from .report import report

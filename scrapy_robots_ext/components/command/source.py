@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scrapy import Request
 
-from ...decisions.outcomes import Copy, Source
+from ...decisions.outcomes import Answer, Copy, Source
 from ...decisions.policy import Target
 from ...formats.records import MAX_SIZE
 from ...formats.urls import Origin, origin_of
@@ -37,7 +37,7 @@ def site_origin(argument: str) -> Origin:
 def read_file(path: str) -> tuple[Copy, bytes]:
     with Path(path).open("rb") as file:
         body = file.read(MAX_SIZE + 1)
-    return Copy.of(Source.OVERRIDE, 200, path, body), body
+    return Copy.of(Answer(Source.OVERRIDE, 200, path, body)), body
 
 
 async def load(state: CrawlState, origin: Origin, local: Copy | None = None) -> Target:

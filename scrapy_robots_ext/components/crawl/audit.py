@@ -5,41 +5,161 @@ import os
 import time
 import uuid
 from datetime import UTC, datetime
+from functools import lru_cache
+from importlib.metadata import version
+from io import FileIO
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
 
-from ...decisions.config import SettingError
+from ...decisions.config import Config, SettingError
+from ...decisions.holds import Cause, Hold
+from ...decisions.outcomes import Copy, Failure
+from ...decisions.policy import Reason, Refusal, Ruling
+from ...decisions.recent import Seen
 from ...formats.audit import VERSION
+from ...formats.records import as_text, read_lines
+from ...formats.robotstxt import Verdict
+from ...formats.text import without_credentials
+from ...formats.urls import Origin
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class AuditLog:
     """Each line is one unbuffered append, so neither a kill nor another job can split it."""
 
     def __init__(self, template: str, spider: Spider | None) -> None:
-        self._run = uuid.uuid4().hex[:12]
         try:
             path = Path(template % _Placeholders(spider) if "%(" in template else template)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("a+b", buffering=0)
-            if path.stat().st_size:
-                self._file.seek(-1, os.SEEK_END)
-                # A full disk or a power cut may have left half a line.
-                if self._file.read(1) != b"\n":
-                    self._file.write(b"\n")
+            self._file = _open(path)
         except (AttributeError, OSError, TypeError, ValueError) as error:
             raise SettingError(f"ROBOTS_AUDIT_LOG cannot be written: {error}") from None
+        self._head = _members(v=VERSION, run=uuid.uuid4().hex[:12])
+        self._hashes = Seen()
 
-    def write(self, event: str, **fields: Any) -> None:
-        if not self._file.closed:
-            record = {"v": VERSION, "run": self._run, "event": event, "time": time.time(), **fields}
-            self._file.write(f"{_encode(record)}\n".encode())
+    def start(self, spider: Spider | None, token: str, config: Config) -> None:
+        members = _members(
+            spider=getattr(spider, "name", None),
+            job=getattr(spider, "_job", None),
+            version=version("scrapy-robots-ext"),
+            token=token,
+            settings=config.as_settings(),
+        )
+        self._write("start", members)
 
-    def close(self) -> None:
+    def end(self, reason: str) -> None:
+        self._write("end", _members(reason=reason))
         self._file.close()
+
+    def fetched(self, origin: Origin, copy: Copy, body: bytes, via: str) -> None:
+        text = {}
+        if copy.sha256 and self._hashes.is_new(copy.sha256):
+            text["text"] = without_credentials(as_text(b"\n".join([*read_lines(body), b""])))
+        members = _members(
+            origin=origin.url,
+            via=via,
+            url=without_credentials(copy.url),
+            status=copy.status,
+            outcome=copy.source,
+            sha256=copy.sha256,
+            **text,
+        )
+        self._write("robots", members)
+
+    def fetch_failed(self, origin: Origin, failure: Failure) -> None:
+        members = _members(
+            origin=origin.url, outcome="unreachable", status=failure.status, error=failure.detail
+        )
+        self._write("robots", members)
+
+    def sent(
+        self,
+        url: str,
+        user_agent: str,
+        ruling: Ruling,
+        delay: float,
+        skipped: Hold | None,
+        gap: float,
+        wait: float,
+    ) -> None:
+        basis, copy, _, verdict, refusal = ruling
+        grounds = _grounds(
+            user_agent,
+            basis,
+            verdict,
+            copy and copy.sha256,
+            delay,
+            refusal and refusal.reason,
+            skipped and skipped.cause,
+        )
+        times = f'"gap":{_seconds(gap)},"wait":{_seconds(wait)}'
+        self._write("sent", f'"url":{_encode(without_credentials(url))},{grounds},{times}')
+
+    def refused(self, url: str, refusal: Refusal, *, is_enforced: bool) -> None:
+        members = _members(
+            url=without_credentials(url),
+            reason=refusal.reason,
+            rule=refusal.verdict.rule,
+            line=refusal.verdict.line,
+            detail=refusal.detail,
+            enforced=is_enforced,
+        )
+        self._write("refused", members)
+
+    def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:
+        members = _members(url=without_credentials(url), reason=reason, enforced=is_enforced)
+        self._write("dropped", members)
+
+    def _write(self, event: str, members: str) -> None:
+        if not self._file.closed:
+            line = f'{{{self._head},"event":"{event}","time":{time.time():.6f},{members}}}\n'
+            self._file.write(line.encode())
+
+
+def _members(**fields: Any) -> str:
+    """Return a JSON object without its braces."""
+    return _encode(fields)[1:-1]
+
+
+@lru_cache(maxsize=256)
+def _grounds(
+    user_agent: str,
+    basis: str,
+    verdict: Verdict,
+    sha256: str | None,
+    delay: float,
+    would_refuse: Reason | None,
+    would_wait: Cause | None,
+) -> str:
+    """Most requests repeat these, and encoding them would cost as much as the write."""
+    would = {"would_wait": would_wait, "would_refuse": would_refuse}
+    return _members(
+        user_agent=user_agent,
+        basis=basis,
+        rule=verdict.rule,
+        line=verdict.line,
+        sha256=sha256,
+        delay=delay,
+        **{name: value for name, value in would.items() if value},
+    )
+
+
+def _seconds(value: float) -> str:
+    return "0.0" if not value else "null" if value == inf else f"{value:.6f}"
+
+
+def _open(path: Path) -> FileIO:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("a+b", buffering=0)
+    if path.stat().st_size:
+        file.seek(-1, os.SEEK_END)
+        # A full disk or a power cut may have left half a line.
+        if file.read(1) != b"\n":
+            file.write(b"\n")
+    return file
 
 
 class _Placeholders(dict[str, Any]):

@@ -2,29 +2,28 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from scrapy import Request
 from scrapy.http import TextResponse
 
 from ...decisions.board import StoredFile
-from ...decisions.outcomes import Copy, Failure, Source
+from ...decisions.holds import Hold
+from ...decisions.outcomes import Answer, Copy, Failure, Source
 from ...decisions.policy import Target
 from ...formats.text import printable
 from ...formats.urls import Origin
 from ..internals import ROBOTS_PARSED
-from ..loop import sleep, spawn, wait_for
+from ..loop import spawn
 from ..parser import RobotsParser
-from .http import Answer, RobotsHttp
+from .http import RobotsHttp
 from .identity import Route, route_of
+from .shared_files import SharedFiles
 
 if TYPE_CHECKING:
     from .state import CrawlState
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 _AT_ONCE = 64
 # A fetch that is pending for longer stops counting, so hung servers block no others.
@@ -37,6 +36,7 @@ class Fetcher:
     def __init__(self, state: "CrawlState") -> None:
         self._state = state
         self.http = RobotsHttp(state.crawler, state.engine, state.config.timeout)
+        self._shared = SharedFiles(state)
         self._at_once = max(_AT_ONCE, state.crawler.settings.getint("CONCURRENT_REQUESTS"))
         # A copy keeps only its records, and `scrapy robots lint` needs every line.
         self.on_body: Callable[[bytes], None] | None = None
@@ -50,10 +50,14 @@ class Fetcher:
     def room_at(self) -> float:
         return next(iter(self._counted_until.values()), 0.0)
 
-    def start(self, target: Target, trigger: Request) -> None:
-        self._state.origins.start_fetch(target.origin)
-        self._counted_until[target.origin] = self._state.clock.now() + _COUNTS_FOR
-        spawn(self._run(target, trigger, route_of(trigger)))
+    def start(self, target: Target, trigger: Request) -> Hold | None:
+        """Start a fetch, and return what holds the target meanwhile."""
+        state = self._state
+        state.origins.start_fetch(target.origin)
+        if not state.engine.is_closing:
+            self._counted_until[target.origin] = state.clock.now() + _COUNTS_FOR
+            spawn(self._run(target, trigger, route_of(trigger)))
+        return state.policy.file_hold(target)[0]
 
     async def _run(self, target: Target, trigger: Request, route: Route) -> None:
         state, origin = self._state, target.origin
@@ -68,42 +72,47 @@ class Fetcher:
 
     async def _update(self, target: Target, trigger: Request, route: Route) -> None:
         state, origin = self._state, target.origin
-        url, cache = f"{origin.url}/robots.txt", state.engine.cache
-        stored, age = None, 0.0
-        outcome: Answer | Failure
-        if (text := state.config.overrides.get(origin.host)) is not None:
-            via, outcome = "override", Answer(Source.OVERRIDE, 200, url, text.encode())
-        elif cache and cache.is_offline:
-            via, outcome = "cache", await self.http.get(url, route, replay=True)
-        elif self._is_fresh(stored := await self._load_or_claim(url)):
-            assert stored
-            via, outcome, age = "store", Answer(*stored[:4]), stored.age
-        else:
-            via, outcome = "site", await self.http.get(url, route)
-            self._share(url, outcome)
+        url = f"{origin.url}/robots.txt"
+        via, outcome, stored = await self._get(origin, url, route)
         if state.engine.is_closing:
             return
-        has_good_copy = stored or state.origins.has_good_copy(origin)
-        if isinstance(outcome, Answer) and outcome.source is Source.FORBIDDEN and has_good_copy:
-            outcome = Failure(f"HTTP {outcome.status}", outcome.status)
         if isinstance(outcome, Answer):
-            state.origins.succeed(origin, await self._adopt(target, trigger, outcome, via), age)
+            outcome = state.origins.screen(origin, outcome, is_stored=stored is not None)
+        if isinstance(outcome, Answer):
+            copy = await self._adopt(target, trigger, outcome, via)
+            state.origins.succeed(origin, copy, stored.age if stored and via == "store" else 0.0)
             return
         old = None
         if not state.origins[origin].copy:
             if stored:
-                old = await self._adopt(target, trigger, Answer(*stored[:4]), "store")
-            elif cache and via == "site":
+                old = await self._adopt(target, trigger, stored.answer, "store")
+            elif state.engine.cache and via == "site":
                 cached = await self.http.get(url, route, replay=True)
-                if isinstance(cached, Answer) and cached.source is not Source.FORBIDDEN:
+                if isinstance(cached, Answer) and cached.is_good:
                     old = await self._adopt(target, trigger, cached, "cache")
         is_first = state.origins[origin].failure is None
         state.origins.fail(origin, outcome, state.pacer.paused_until(origin.host), old)
         state.reporter.fetch_failed(origin, outcome, is_first=is_first)
 
+    async def _get(
+        self, origin: Origin, url: str, route: Route
+    ) -> tuple[str, Answer | Failure, StoredFile | None]:
+        """Return where the outcome came from, the outcome, and the store's file of any age."""
+        state = self._state
+        if (text := state.config.overrides.get(origin.host)) is not None:
+            return "override", Answer(Source.OVERRIDE, 200, url, text.encode()), None
+        if state.engine.cache and state.engine.cache.is_offline:
+            return "cache", await self.http.get(url, route, replay=True), None
+        stored = await self._shared.load_or_claim(url)
+        if stored and self._shared.is_fresh(stored):
+            return "store", stored.answer, stored
+        outcome = await self.http.get(url, route)
+        self._shared.end_claim(url, outcome)
+        return "site", outcome, stored
+
     async def _adopt(self, target: Target, trigger: Request, answer: Answer, via: str) -> Copy:
         def parse() -> Copy:
-            copy = Copy.of(*answer)
+            copy = Copy.of(answer)
             copy.robots.for_agent(target.token)
             return copy
 
@@ -122,36 +131,3 @@ class Fetcher:
                 ),
             )
         return copy
-
-    def _is_fresh(self, stored: StoredFile | None) -> bool:
-        return stored is not None and stored.age < self._state.config.cache_ttl
-
-    async def _load_or_claim(self, url: str) -> StoredFile | None:
-        """Return the stored file once it is fresh, or once it is this job's turn to fetch it."""
-        state = self._state
-        if not state.shares_files:
-            return None
-        deadline = state.clock.now() + state.config.timeout
-        load = partial(state.board.load_file, url)
-        while not self._is_fresh(stored := await self._ask_store(load)):
-            wait = await self._ask_store(partial(state.board.take, url, 0.0))
-            if not wait or state.clock.now() > deadline:
-                # Another job may have finished between the two calls.
-                if self._is_fresh(stored := await self._ask_store(load)):
-                    self._share(url, None)
-                break
-            await sleep(max(wait, 0.05))
-        return stored
-
-    def _share(self, url: str, outcome: Answer | Failure | None) -> None:
-        state = self._state
-        if state.shares_files and not state.leases.is_down:
-            if isinstance(outcome, Answer) and outcome.source is not Source.FORBIDDEN:
-                state.leases.call(partial(state.board.save_file, url, *outcome))
-            state.leases.call(partial(state.board.give_back, url, None))
-
-    async def _ask_store(self, work: Callable[[], T]) -> T | None:
-        if self._state.leases.is_down or self._state.engine.is_closing:
-            return None
-        result: T | None = await wait_for(partial(self._state.leases.call, work))
-        return result

@@ -3,32 +3,28 @@
 import heapq
 from typing import Any
 
+_Entry = tuple[Any, str]
 
-class KeyedHeap:
-    """Moving or removing a key leaves its old entry behind, to be skipped or swept later."""
+
+class KeyedHeap(dict[str, _Entry]):
+    """Maps each key to its order and itself. Add with `set`, and remove as from any dict.
+
+    Moving or removing a key leaves its old entry in the heap, to be skipped or swept later.
+    """
 
     def __init__(self) -> None:
-        self._entries: list[tuple[Any, str]] = []
-        self._current: dict[str, tuple[Any, str]] = {}
-
-    def __contains__(self, key: str) -> bool:
-        return key in self._current
+        self._heap: list[_Entry] = []
 
     def set(self, key: str, order: Any) -> None:
         entry = order, key
-        if self._current.get(key) != entry:
-            self._current[key] = entry
-            heapq.heappush(self._entries, entry)
-            if len(self._entries) > 2 * len(self._current) + 64:
-                self._entries = sorted(self._current.values())
+        if self.get(key) != entry:
+            self[key] = entry
+            heapq.heappush(self._heap, entry)
+            if len(self._heap) > 2 * len(self) + 64:
+                self._heap = sorted(self.values())
 
-    def discard(self, key: str) -> None:
-        self._current.pop(key, None)
-
-    def first(self) -> tuple[Any, str] | None:
-        entries = self._entries
-        while entries:
-            if self._current.get(entries[0][1]) is entries[0]:
-                return entries[0]
-            heapq.heappop(entries)
-        return None
+    def first(self) -> _Entry:
+        heap = self._heap
+        while self.get(heap[0][1]) is not heap[0]:
+            heapq.heappop(heap)
+        return heap[0]

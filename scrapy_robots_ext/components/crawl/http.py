@@ -1,6 +1,6 @@
 """One attempt to download a robots.txt through the Scrapy engine."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -16,6 +16,7 @@ from ...decisions.outcomes import (
     CHALLENGE_HEADERS,
     MAX_REDIRECTS,
     REDIRECTS,
+    Answer,
     Failure,
     Source,
     source_of,
@@ -43,13 +44,6 @@ _META = {
     "download_warnsize": 0,
     "download_fail_on_dataloss": True,
 }
-
-
-class Answer(NamedTuple):
-    source: Source
-    status: int
-    url: str
-    body: bytes = b""
 
 
 class RobotsHttp:

@@ -77,11 +77,8 @@ class Identity:
         )
         return Target(origin, self.token(request), is_exempt)
 
-    def check_sent(self, request: Request, token: str) -> None:
-        if (
-            self._is_checking
-            and token.lower() not in (sent := header(request, "User-Agent")).lower()
-        ):
+    def check_sent(self, request: Request, token: str, sent: str) -> None:
+        if self._is_checking and token.lower() not in sent.lower():
             self._is_checking = False
             logger.warning(
                 "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "

@@ -30,6 +30,10 @@ class Lane:
     queue: ScrapyPriorityQueue
     is_resumed: bool = False
     size: int = 0
+    host: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.host = self.key[0].origin.host if self.key[0] else ""
 
 
 @dataclass(slots=True)
@@ -48,10 +52,6 @@ class Choice(NamedTuple):
     refusal: Refusal | None = None
 
 
-def _host_of(key: LaneKey) -> str:
-    return key[0].origin.host if key[0] else ""
-
-
 class Readiness:
     """Each host is a candidate, or waits: for a time, for an event, or for room to fetch.
 
@@ -67,7 +67,8 @@ class Readiness:
         self._candidates = KeyedHeap()
         self._to_fetch = KeyedHeap()
         self._sleepers = KeyedHeap()
-        self._by_slot: dict[str, set[str]] = {}
+        # To become candidates at the next choice, once however often they were woken.
+        self._woken: set[str] = set()
         self._places = count()
         self._alarm = Alarm(state.clock.now, state.engine.wake)
 
@@ -75,12 +76,8 @@ class Readiness:
     def all_overdue(self) -> bool:
         return len(self.overdue) == len(self.hosts)
 
-    def lane(self, key: LaneKey) -> Lane | None:
-        host = self.hosts.get(_host_of(key))
-        return host.lanes.get(key) if host else None
-
     def resize(self, lane: Lane, change: int) -> None:
-        name = _host_of(lane.key)
+        name = lane.host
         host = self.hosts.get(name)
         if host is None:
             host = self.hosts[name] = HostLanes(next(self._places))
@@ -95,29 +92,14 @@ class Readiness:
             host.lanes[lane.key] = lane
         if not host.size:
             del self.hosts[name]
-            self._candidates.discard(name)
+            self._candidates.pop(name, None)
         elif is_new or (change > 0 and self._state.engine.cache):
             self.wake(name)
 
     def wake(self, name: str) -> None:
-        if host := self.hosts.get(name):
-            self._sleepers.discard(name)
-            self._to_fetch.discard(name)
+        if name in self.hosts:
+            self._woken.add(name)
             self.overdue.pop(name, None)
-            busy = self._state.tickets.slots.load(next(iter(host.lanes))[1])
-            self._candidates.set(name, (busy, host.place))
-
-    def refresh(self, name: str) -> None:
-        """Reorder a candidate whose load has changed."""
-        if name in self._candidates:
-            self.wake(name)
-
-    def wake_slot(self, slot: str) -> bool:
-        """Wake the hosts that wait for a download slot, and tell whether there were any."""
-        names = self._by_slot.pop(slot, ())
-        for name in names:
-            self.wake(name)
-        return bool(names)
 
     def give_up(self) -> None:
         """Hand out the overdue requests, to be refused."""
@@ -129,20 +111,22 @@ class Readiness:
         """Return the lane whose request should go next. Asking again gives the same one."""
         if not self.hosts:
             return None
-        now, fetcher = self._state.clock.now(), self._state.fetcher
-        while (sleeper := self._sleepers.first()) and sleeper[0] <= now:
-            self.wake(sleeper[1])
+        fetcher, sleepers, to_fetch = self._state.fetcher, self._sleepers, self._to_fetch
+        while sleepers and (sleeper := sleepers.first())[0] <= self._state.clock.now():
+            self._enlist(sleeper[1])
+        while self._woken:
+            self._enlist(self._woken.pop())
         while True:
-            first, unfetched = self._candidates.first(), self._to_fetch.first()
-            if unfetched and (not first or unfetched < first) and fetcher.has_room():
-                self.wake(unfetched[1])
+            first = self._candidates.first() if self._candidates else None
+            if to_fetch and (not first or to_fetch.first() < first) and fetcher.has_room():
+                self._enlist(to_fetch.first()[1])
             elif first is None:
                 break
             elif choice := self._examine(first[1], first[0]):
                 return choice
-        if sleeper := self._sleepers.first():
-            self._alarm.set(sleeper[0])
-        if unfetched:
+        if sleepers:
+            self._alarm.set(sleepers.first()[0])
+        if to_fetch:
             self._alarm.set(fetcher.room_at())
         return None
 
@@ -156,11 +140,19 @@ class Readiness:
             if choice.needs_turn and target:
                 self._state.tickets.take_turn(ticket)
                 self._state.tickets.enter_slot(ticket, slot)
-        self.wake(_host_of(choice.lane.key))
+        self.wake(choice.lane.host)
         return request
 
     def close(self) -> None:
         self._alarm.cancel()
+
+    def _enlist(self, name: str) -> None:
+        self._sleepers.pop(name, None)
+        self._to_fetch.pop(name, None)
+        self.overdue.pop(name, None)
+        if host := self.hosts.get(name):
+            busy = self._state.tickets.slots.load(next(iter(host.lanes))[1])
+            self._candidates.set(name, (busy, host.place))
 
     def _examine(self, name: str, order: tuple[int, int]) -> Choice | None:
         """Return the host's best ready lane, or put the host to wait."""
@@ -177,7 +169,7 @@ class Readiness:
                 return Choice(lane, False, refusal_for(outcome))
             holds.append(outcome)
         host.is_given_up = False
-        self._candidates.discard(name)
+        self._candidates.pop(name, None)
         if (wake_at := min(hold.wake_at for hold in holds)) < inf:
             self._sleepers.set(name, wake_at)
         if _NO_ROOM_TO_FETCH in holds:
@@ -196,11 +188,10 @@ class Readiness:
             return self._held(name, hold)
         hold = None if is_unhindered else state.policy.turn_hold(target, ask_store=False)
         is_paced = not is_unhindered and state.config.enforces and state.pacer.gap(name) > 0
-        slot_wait = 0.0 if hold else state.tickets.slots.wait(slot)
+        slot_wait = 0.0 if hold else state.tickets.slots.wait(slot, name)
         if (hold or is_paced or 0 < slot_wait < inf) and self._is_never_sent(target, lane):
             return Choice(lane, False)
         if slot_wait:
-            self._by_slot.setdefault(slot, set()).add(name)
             return Hold(Cause.DELAY, state.clock.now() + slot_wait)
         if is_paced and not hold:
             # Requests in the gate go first, as something is waiting for each of them.
@@ -214,11 +205,11 @@ class Readiness:
             return hold
         if not state.fetcher.has_room():
             return _NO_ROOM_TO_FETCH
-        return state.file_hold(peek(lane.queue), target)
+        return state.fetcher.start(target, peek(lane.queue))
 
     def _held(self, name: str, hold: Hold) -> Hold:
         if hold.cause is not Cause.FETCHING:
-            self._state.reporter.waiting(name, hold)
+            self._state.reporter.waits.begin(name, hold)
         return hold
 
     def _is_never_sent(self, target: Target, lane: Lane) -> bool:

@@ -34,7 +34,7 @@ class Progress:
         if refusals := reporter.refusals.most_common(_TOP):
             parts = (f"{count} by {cause} on {host}" for (host, cause), count in refusals)
             logger.info("Most refusals%s: %s", note, printable("; ".join(parts)))
-        if waits := reporter.seconds_waited.most_common(_TOP):
+        if waits := reporter.waits.seconds.most_common(_TOP):
             parts = (f"{seconds:.1f} s for {host}" for host, seconds in waits)
             logger.info("Longest waits%s: %s", note, printable("; ".join(parts)))
 

@@ -118,5 +118,5 @@ class WaitingRoom:
             return error
         if hold is None:
             return None
-        self._state.reporter.waiting(name, hold)
+        self._state.reporter.waits.begin(name, hold)
         return refusal_for(hold) if hold.overdue else hold

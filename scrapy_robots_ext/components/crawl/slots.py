@@ -1,6 +1,7 @@
 """Whether a download slot can start a request now."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from math import inf
 
 from ..internals import Engine
@@ -11,51 +12,73 @@ _QUICK = 0.1
 _QUICK_SLOTS_KEPT = 1000
 
 
+@dataclass(slots=True)
+class Slot:
+    name: str
+    load: int = 0
+    unsent: int = 0
+    waiting_hosts: set[str] = field(default_factory=set)
+
+
 class Slots:
     """Keeps its own count, as Scrapy's slots learn of a request only when it arrives."""
 
-    def __init__(self, engine: Engine, changed: Callable[[str], None]) -> None:
+    def __init__(self, engine: Engine, wake: Callable[[str], None]) -> None:
         self._engine = engine
-        self._changed = changed
-        self._loads: dict[str, int] = {}
-        self._unsent: dict[str, int] = {}
+        self._wake = wake
+        self._in_use: dict[str, Slot] = {}
         self._quick: set[str] = set()
 
-    def load(self, slot: str) -> int:
-        return self._loads.get(slot, 0)
+    def load(self, name: str) -> int:
+        slot = self._in_use.get(name)
+        return slot.load if slot else 0
 
-    def wait(self, slot: str) -> float:
-        """Return the seconds until the slot can take a request: infinite if an event decides."""
-        concurrency, delay = self._engine.slot_limits(slot)
-        if not delay and slot in self._quick:
+    def wait(self, name: str, host: str) -> float:
+        """Return the seconds until the slot can take a request: infinite if an event decides.
+
+        A host that has to wait is woken when the slot changes.
+        """
+        concurrency, delay = self._engine.slot_limits(name)
+        if not delay and name in self._quick:
             concurrency *= 2
-        if self._loads.get(slot, 0) >= concurrency or (delay and slot in self._unsent):
-            return inf
-        return self._engine.slot_wait(slot) if delay else 0.0
+        slot = self._in_use.get(name)
+        if slot and (slot.load >= concurrency or (delay and slot.unsent)):
+            wait = inf
+        else:
+            wait = self._engine.slot_wait(name) if delay else 0.0
+        if slot and wait:
+            slot.waiting_hosts.add(host)
+        return wait
 
-    def add(self, slot: str) -> None:
-        self._loads[slot] = self._loads.get(slot, 0) + 1
-        self._unsent[slot] = self._unsent.get(slot, 0) + 1
+    def enter(self, name: str) -> Slot:
+        slot = self._in_use.get(name)
+        if slot is None:
+            slot = self._in_use[name] = Slot(name)
+        slot.load += 1
+        slot.unsent += 1
+        return slot
 
-    def start(self, slot: str) -> None:
-        _decrement(self._unsent, slot)
-        if self._engine.slot_limits(slot)[1]:
-            self._changed(slot)
+    def start(self, slot: Slot) -> None:
+        slot.unsent -= 1
+        if slot.waiting_hosts and self._engine.slot_limits(slot.name)[1]:
+            self._wake_hosts(slot)
 
-    def remove(self, slot: str, took: float | None) -> None:
+    def leave(self, slot: Slot, took: float | None) -> None:
         """`took` is the seconds that the download lasted, or None when it never started."""
-        _decrement(self._loads, slot)
+        slot.load -= 1
+        if not slot.load:
+            del self._in_use[slot.name]
         if took is None:
-            _decrement(self._unsent, slot)
+            slot.unsent -= 1
         elif took >= _QUICK:
-            self._quick.discard(slot)
-        elif slot not in self._quick:
+            self._quick.discard(slot.name)
+        elif slot.name not in self._quick:
             if len(self._quick) >= _QUICK_SLOTS_KEPT:
                 self._quick.clear()
-            self._quick.add(slot)
-        self._changed(slot)
+            self._quick.add(slot.name)
+        if slot.waiting_hosts:
+            self._wake_hosts(slot)
 
-
-def _decrement(counts: dict[str, int], key: str) -> None:
-    if (count := counts.pop(key)) > 1:
-        counts[key] = count - 1
+    def _wake_hosts(self, slot: Slot) -> None:
+        while slot.waiting_hosts:
+            self._wake(slot.waiting_hosts.pop())

@@ -1,53 +1,43 @@
 """Builds and wires, once for each crawler, all that its components share."""
 
-import dataclasses
 from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
-from scrapy.utils.misc import load_object
 
 from ...decisions.board import Board
 from ...decisions.clock import Clock
-from ...decisions.config import Config, SettingError
-from ...decisions.holds import FETCHING, Hold
+from ...decisions.holds import Hold
 from ...decisions.leases import TICK, Leases
 from ...decisions.origins import Origins
 from ...decisions.pacer import Pacer
 from ...decisions.policy import Policy, Target
-from ...decisions.stores import MEMORY
 from ...formats.usage import NOTHING_SAID
 from ..internals import Engine
 from ..loop import Alarm, Worker
 from .ending import Ending
 from .fetcher import Fetcher
 from .identity import Identity
+from .jobdir import restore_pace, save_pace
 from .lanes import Readiness
 from .progress import Progress
 from .reporter import Reporter
 from .room import WaitingRoom
-from .sharing import open_configured_store, restore_pace, save_pace
+from .settings import read_config
+from .store import open_configured_store
 from .tickets import Ticket, Tickets
 
 if TYPE_CHECKING:
     from ..sitemaps.seeder import Seeder
 
 _ATTRIBUTE = "_scrapy_robots_ext"
-# Each relies on the others: with one missing, requests would go unchecked or never end.
-_REQUIRED = {
-    "scrapy_robots_ext.RobotsMiddleware": "DOWNLOADER_MIDDLEWARES",
-    "scrapy_robots_ext.RobotsGate": "DOWNLOADER_MIDDLEWARES",
-    "scrapy_robots_ext.RobotsThrottle": "EXTENSIONS",
-}
 
 
 class CrawlState:
     def __init__(self, crawler: Crawler) -> None:
-        _require_components(crawler.settings)
         self.crawler = crawler
-        self.config = config = _read_config(crawler.settings)
+        self.config = config = read_config(crawler.settings)
         self.clock = clock = Clock()
         self.engine = Engine(crawler)
         self.identity = Identity(crawler, config)
@@ -56,7 +46,6 @@ class CrawlState:
 
         self.parser_thread, self._store_thread = Worker("robots-parser"), Worker("robots-store")
         self.board = Board(open_configured_store(config))
-        self.shares_files = config.enforces and not (config.store or MEMORY).startswith(MEMORY)
         self.leases = Leases(
             self.board, clock, self._store_thread.run, self.changed, config.unreachable_wait
         )
@@ -113,12 +102,7 @@ class CrawlState:
     def file_hold(self, request: Request, target: Target) -> Hold | None:
         """Return why the request cannot be judged yet, starting a fetch when one is due."""
         hold, needs_fetch = self.policy.file_hold(target)
-        if not needs_fetch:
-            return hold
-        if self.engine.is_closing:
-            return hold and FETCHING
-        self.fetcher.start(target, request)
-        return self.policy.file_hold(target)[0]
+        return self.fetcher.start(target, request) if needs_fetch else hold
 
     async def wait_for_file(self, request: Request, target: Target) -> None:
         await self.room.wait(request, target, "file", partial(self.file_hold, request, target))
@@ -158,23 +142,3 @@ class CrawlState:
         await self._store_thread.result(self.board.close)
         self._store_thread.close()
         self.parser_thread.close()
-
-
-def _read_config(settings: BaseSettings) -> Config:
-    config = Config.read(settings.get)
-    is_obey_chosen = (settings.getpriority("ROBOTSTXT_OBEY") or 0) > SETTINGS_PRIORITIES["addon"]
-    if config.report_only and not is_obey_chosen:
-        # The add-on's own default is not something that the project obeyed before.
-        return dataclasses.replace(config, obey=False)
-    return config
-
-
-def _require_components(settings: BaseSettings) -> None:
-    for path, setting in _REQUIRED.items():
-        listed = [
-            load_object(key) for key, at in settings.getwithbase(setting).items() if at is not None
-        ]
-        if not any(
-            isinstance(each, type) and issubclass(each, load_object(path)) for each in listed
-        ):
-            raise SettingError(f"{setting} must list {path}, or ADDONS scrapy_robots_ext.Addon")

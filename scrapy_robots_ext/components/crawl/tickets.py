@@ -9,7 +9,7 @@ from ...decisions.holds import Hold
 from ...decisions.pacer import Turn
 from ...decisions.policy import Refusal, Ruling, Target
 from .identity import TOKEN_KEY
-from .slots import Slots
+from .slots import Slot, Slots
 
 if TYPE_CHECKING:
     from .state import CrawlState
@@ -27,7 +27,7 @@ class Ticket:
     turn: Turn | None = None
     # In report-only mode, the wait that obeying would have meant.
     skipped_hold: Hold | None = None
-    slot: str | None = None
+    slot: Slot | None = None
     sent_at: float | None = None
 
 
@@ -37,7 +37,7 @@ class Tickets:
         self._tickets: dict[Request, Ticket] = {}
         self.get = self._tickets.get
         self._handed_out: list[Request] = []
-        self.slots = Slots(state.engine, self._slot_changed)
+        self.slots = Slots(state.engine, state.changed)
 
     def hand_out(self, request: Request, target: Target | None) -> tuple[Request, Ticket]:
         if request in self._tickets:
@@ -51,7 +51,7 @@ class Tickets:
         while self._handed_out:
             # A scheduler may drop or replace what our queue gave it.
             if (handed_out := self._handed_out.pop()) is not request:
-                self.left(handed_out)
+                self.left(None, handed_out)
 
     def entered(self, request: Request, is_scheduled: bool) -> None:
         ticket = self._tickets.get(request)
@@ -63,23 +63,29 @@ class Tickets:
             if ticket.is_scheduled and self._state.seeder:
                 self._state.seeder.dequeued(ticket.target.origin.host)
 
-    def left(self, request: Request) -> None:
-        if ticket := self._tickets.pop(request, None):
+    def left(self, result: object, request: Request) -> object:
+        """A callback for the download's Deferred, so it passes the result on."""
+        if (ticket := self._tickets.pop(request, None)) and ticket.turn:
             self.release(ticket)
+        return result
 
     def release(self, ticket: Ticket) -> None:
         """Give back the turn and the place in a slot, if the ticket still holds them."""
         state = self._state
         turn, ticket.turn = ticket.turn, None
-        if turn:
-            state.pacer.give_back(turn, was_sent=ticket.sent_at is not None)
-            self._leave_slot(ticket)
-            if turn.gap or turn.host.paces:
-                state.changed(turn.name)
-            else:
-                # The host has become less busy.
-                for queue in state.queues:
-                    queue.refresh(turn.name)
+        if turn is None:
+            return
+        sent_at = ticket.sent_at
+        state.pacer.give_back(turn, was_sent=sent_at is not None)
+        if slot := ticket.slot:
+            ticket.slot = None
+            self.slots.leave(slot, None if sent_at is None else state.clock.now() - sent_at)
+        if turn.gap or turn.host.paces:
+            state.changed(turn.name)
+        else:
+            # The host has become less busy. The engine is about to ask by itself.
+            for queue in state.queues:
+                queue.wake(turn.name)
 
     def take_turn(self, ticket: Ticket) -> None:
         assert ticket.target
@@ -87,24 +93,14 @@ class Tickets:
             ticket.skipped_hold = self._state.policy.asked_hold(ticket.target)
         ticket.turn = self._state.pacer.take_turn(ticket.target.origin.host)
 
-    def enter_slot(self, ticket: Ticket, slot: str) -> None:
-        if ticket.slot != slot:
-            self._leave_slot(ticket)
-            ticket.slot = slot
-            self.slots.add(slot)
+    def enter_slot(self, ticket: Ticket, name: str) -> None:
+        if ticket.slot:
+            if ticket.slot.name == name:
+                return
+            self.slots.leave(ticket.slot, None)
+        ticket.slot = self.slots.enter(name)
 
     def mark_sent(self, ticket: Ticket) -> None:
-        assert ticket.slot is not None
+        assert ticket.slot
         ticket.sent_at = self._state.clock.now()
         self.slots.start(ticket.slot)
-
-    def _leave_slot(self, ticket: Ticket) -> None:
-        slot, ticket.slot = ticket.slot, None
-        if slot is not None:
-            took = None if ticket.sent_at is None else self._state.clock.now() - ticket.sent_at
-            self.slots.remove(slot, took)
-
-    def _slot_changed(self, slot: str) -> None:
-        for queue in self._state.queues:
-            if queue.wake_slot(slot):
-                self._state.engine.wake()

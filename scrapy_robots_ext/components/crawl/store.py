@@ -1,19 +1,14 @@
-"""Opens the store that the settings name, and keeps a JOBDIR's pace over a restart."""
+"""Opens the store that the settings name."""
 
-import json
 import logging
-from pathlib import Path
 
 import platformdirs
 
 from ...decisions.config import Config, SettingError
-from ...decisions.pacer import Pacer
 from ...decisions.stores import MEMORY, Store, StoreError, open_store, show_address
 from ...formats.text import printable
 
 logger = logging.getLogger(__name__)
-
-_PACE_FILE = "robots-pace.json"
 
 
 def open_configured_store(config: Config) -> Store:
@@ -36,19 +31,3 @@ def open_configured_store(config: Config) -> Store:
             printable(str(error)),
         )
         return open_store(MEMORY)
-
-
-def restore_pace(pacer: Pacer, jobdir: str) -> None:
-    path = Path(jobdir, _PACE_FILE)
-    if path.exists():
-        try:
-            pacer.restore(json.loads(path.read_bytes()))
-        except (KeyError, TypeError, ValueError) as error:
-            raise SettingError(f"{path} in the JOBDIR cannot be read: {error!r}") from None
-
-
-def save_pace(pacer: Pacer, jobdir: str) -> None:
-    draft = Path(jobdir, f"{_PACE_FILE}.tmp")
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    draft.write_text(json.dumps(pacer.snapshot()))
-    draft.replace(draft.with_name(_PACE_FILE))
