@@ -1,6 +1,7 @@
 """CPU for each page of a crawl without delays, beside stock Scrapy's."""
 
 import os
+import re
 import tempfile
 from statistics import median
 
@@ -38,7 +39,7 @@ def shop(web):
     site = web.site(RULES, latency=0.01)
     paths = [f"/shop/some-product-{number}/" for number in range(SHOP_PAGES)]
     head = HEAD + '<meta name="robots" content="index, follow, max-image-preview:large">'
-    text = BLOCK.replace(' href="/p/1"', "") * 200
+    text = re.sub("</?a[^>]*>", "", BLOCK) * 220
     for number, path in enumerate(paths):
         others = (paths[(number * 7 + step) % SHOP_PAGES] for step in range(39))
         marked = f'<a rel="nofollow" href="{paths[0]}">Log in</a>'

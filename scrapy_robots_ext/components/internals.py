@@ -20,12 +20,15 @@ from scrapy.http import Response
 from scrapy.pqueues import ScrapyPriorityQueue, _path_safe
 from twisted.internet.error import DNSLookupError
 
+from .loop import Alarm
+
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 NAME_ERRORS = (DNSLookupError, getattr(exceptions, "CannotResolveHostError", DNSLookupError))
 _CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 
 _START_BACKLOG, _START_BATCH = 4, 64
+_LATEST_REFILL = 0.01
 
 FETCH_KEY = "_robots_fetch"
 # The meta keys that say by which way a request leaves.
@@ -107,6 +110,7 @@ class Engine:
         self._engine: Any = None
         self._downloader: Any = None
         self._slot: Any = None
+        self._schedule: Any = None
         self._dequeued: Request | None = None
         self._resends = True
         self.is_closing = False
@@ -120,6 +124,7 @@ class Engine:
         self._engine = self._crawler.engine
         downloader = self._downloader = self._engine.downloader
         slot = self._slot = self._engine._slot
+        self._schedule = slot.nextcall.schedule
         downloader.active = _PartlyCounted(downloader.active)
         slot.inprogress = _PartlyCounted(slot.inprogress)
         next_request, fetch, close = slot.scheduler.next_request, downloader.fetch, slot.close
@@ -170,10 +175,25 @@ class Engine:
 
         nextcall.wait = wait_now_and_then
 
+    def refill_in_batches(self, is_stocked: Callable[[], bool]) -> None:
+        """While the downloader has work in advance, keep the engine from asking after each page.
+
+        Several requests at once cost less for each. `wake` still acts at once.
+        """
+        latest = Alarm(time.monotonic, self.wake)
+
+        def schedule_unless_stocked(delay: float = 0) -> None:
+            if is_stocked():
+                latest.set(time.monotonic() + _LATEST_REFILL)
+            else:
+                self._schedule(delay)
+
+        self._slot.nextcall.schedule = schedule_unless_stocked
+
     def wake(self) -> None:
         """Make the engine ask the scheduler now: by itself it does so only every 5 s."""
         if not self.is_closing:
-            self._slot.nextcall.schedule()
+            self._schedule()
 
     def is_idle(self) -> bool:
         return not self.is_closing and bool(self._engine.spider_is_idle())

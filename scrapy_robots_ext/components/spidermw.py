@@ -1,33 +1,21 @@
 """The spider middleware that applies a page's own directives."""
 
-import logging
 from collections.abc import AsyncIterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 
-from ..formats.directives import HEADERS, PageSignals, may_have_tags, read_page
+from ..formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_links, read_page
 from ..formats.links import Links
-from ..formats.text import printable
-from ..formats.urls import origin_of
 from ..formats.usage import combine
 from .base import Component
-from .crawl.identity import TOKEN_KEY
+from .crawl.identity import TOKEN_KEY, forget_copied_token
 from .crawl.state import CrawlState
-from .internals import header
-
-logger = logging.getLogger(__name__)
 
 _HEADERS = frozenset(name.encode() for name in HEADERS)
 _RESERVED_KEY = "_robots_reserved"
-_SETTINGS = {
-    "nofollow": "ROBOTS_NOFOLLOW",
-    "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
-    "noindex": "ROBOTS_DROP_NOINDEX",
-    "purpose": "ROBOTS_PURPOSE",
-}
 
 
 def read_response(response: Response, token: str) -> PageSignals | None:
@@ -70,74 +58,71 @@ class DirectivesMiddleware(Component):
     async def process_spider_output(
         self, response: Response | None, result: AsyncIterator[Any]
     ) -> AsyncIterator[Any]:
-        page = _Page(response, self._state) if response and response.request else None
+        source = response and response.request
+        page = _Page.of(response, self._state) if response and source else None
         async for output in result:
+            if isinstance(output, Request) and TOKEN_KEY in output.meta and source:
+                forget_copied_token(output, source)
             if page is None or output is None or page.admits(output):
                 yield output
 
 
 class _Page:
-    def __init__(self, response: Response, state: CrawlState) -> None:
+    """A page that may rule out some of its links or items."""
+
+    def __init__(
+        self, response: Response, state: CrawlState, link_cause: str | None, item_cause: str | None
+    ) -> None:
         self._response = response
         self._state = state
+        self._link_cause = link_cause
+        self._item_cause = item_cause
+
+    @classmethod
+    def of(cls, response: Response, state: CrawlState) -> Self | None:
+        config, meta = state.config, response.meta
+        directives = meta.get("robots_directives", ())
+        link_cause = item_cause = None
+        if config.drop_noindex and "noindex" in directives:
+            item_cause = "noindex"
+        elif config.purpose and meta.get(_RESERVED_KEY):
+            item_cause = "purpose"
+        if isinstance(response, HtmlResponse):
+            if config.nofollow and "nofollow" in directives:
+                link_cause = "nofollow"
+            elif config.rel_nofollow and may_mark_links(response.body):
+                link_cause = "rel_nofollow"
+        if (link_cause or item_cause) and config.judges:
+            return cls(response, state, link_cause, item_cause)
+        return None
 
     def admits(self, output: Any) -> bool:
-        state = self._state
-        if isinstance(output, Request):
-            self._forget_copied_token(output)
-            what, url, cause = "the link to", output.url, self._link_cause(output)
-        else:
-            what, url, cause = "an item of", self._response.url, self._item_cause()
-        if cause is None or not state.config.judges:
+        if not isinstance(output, Request):
+            cause = self._item_cause
+            return cause is None or self._withhold("an item of", self._response.url, cause)
+        cause, url = self._link_cause, output.url
+        if cause is None:
             return True
-        state.reporter.withheld(what, cause, url)
-        origin = origin_of(self._response.url)
-        if state.config.enforces and state.reporter.is_new(origin and origin.host, "drops", cause):
-            logger.warning(
-                "Dropped %s %s, as %s asks (%s). %s changes this. Said once for each host.",
-                *(what, printable(url), printable(self._response.url), cause, _SETTINGS[cause]),
-            )
-        return not state.config.enforces
+        is_ruled_out = url in self._links if cause == "nofollow" else self._links.is_marked(url)
+        if not is_ruled_out or _is_exempt(output, self._response):
+            return True
+        return self._withhold("the link to", url, cause)
 
-    def _item_cause(self) -> str | None:
-        config, meta = self._state.config, self._response.meta
-        if config.drop_noindex and "noindex" in meta.get("robots_directives", ()):
-            return "noindex"
-        return "purpose" if config.purpose and meta.get(_RESERVED_KEY) else None
-
-    def _link_cause(self, request: Request) -> str | None:
-        config, response = self._state.config, self._response
-        is_nofollow = config.nofollow and "nofollow" in response.meta.get("robots_directives", ())
-        if not (is_nofollow or config.rel_nofollow) or not isinstance(response, HtmlResponse):
-            return None
-        if is_nofollow:
-            cause = "nofollow" if request.url in self._links else None
-        else:
-            is_marked = self._mentions_nofollow and self._links.is_marked(request.url)
-            cause = "rel_nofollow" if is_marked else None
-        return None if cause is None or _is_exempt(request, response) else cause
-
-    @cached_property
-    def _mentions_nofollow(self) -> bool:
-        return "nofollow" in self._response.text.lower()
+    def _withhold(self, what: str, url: str, cause: str) -> bool:
+        """Report it, and tell whether it passes all the same."""
+        self._state.reporter.withheld(what, url, self._response.url, cause)
+        return not self._state.config.enforces
 
     @cached_property
     def _links(self) -> Links:
         response = self._response
         assert isinstance(response, HtmlResponse)
-        links = (
-            (href, link.get("rel", ""))
+        links = [
+            (href, link.get("rel"))
             for link in _elements(response, "a", "area", "link")
             if (href := link.get("href")) is not None
-        )
+        ]
         return Links(links, response.urljoin(""), response.encoding)
-
-    def _forget_copied_token(self, request: Request) -> None:
-        """Keep `meta=response.meta` from fixing a new request's agent. A retry keeps its own."""
-        if TOKEN_KEY in request.meta:
-            assert self._response.request
-            if header(request, "User-Agent") != header(self._response.request, "User-Agent"):
-                del request.meta[TOKEN_KEY]
 
 
 def _is_exempt(request: Request, response: Response) -> bool:

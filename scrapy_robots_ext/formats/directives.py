@@ -16,6 +16,7 @@ _TDM = "tdm-reservation"
 _USAGE_HEADERS = ("content-usage", "content-signal")
 HEADERS = (X_ROBOTS_TAG, _TDM, *_USAGE_HEADERS)
 
+_UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _PREVIEWS = ("none", "standard", "large")
 _PART = re.compile(
     # A date may hold one comma, after its weekday.
@@ -33,9 +34,11 @@ class PageSignals(NamedTuple):
 
 def may_have_tags(html: bytes, token: str) -> bool:
     """Tell, far faster than parsing, whether the page may have a meta tag for this agent."""
-    return _tag_pattern(token).search(html) is not None or html.startswith(
-        (b"\xff\xfe", b"\xfe\xff")
-    )
+    return _tag_pattern(token).search(html) is not None or html.startswith(_UTF16_MARKS)
+
+
+def may_mark_links(html: bytes) -> bool:
+    return b"nofollow" in html.lower() or html.startswith(_UTF16_MARKS)
 
 
 @lru_cache(maxsize=32)

@@ -3,6 +3,7 @@
 import pytest
 import scrapy
 from scrapy import Request
+from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scheduler import Scheduler
 from scrapy.exceptions import CloseSpider
 
@@ -10,7 +11,7 @@ from scrapy_robots_ext import CrawlClosing
 
 from ..support.content import delay
 from ..support.crawling import Recorder, crawl
-from ..support.server import Reply
+from ..support.server import Reply, in_turn
 from .test_pacing import Downloading
 
 
@@ -65,18 +66,37 @@ def test_requests_handed_out_in_advance_keep_to_the_slots_concurrency(web):
     assert min(site.gaps) >= 0
 
 
-def test_a_slow_host_holds_no_more_of_the_downloader_than_its_slot_allows(web):
+def test_a_slow_host_fills_its_slot_and_holds_no_more_of_the_downloader(web):
+    class Counter:
+        def process_request(self, request):
+            if request.url.startswith(f"{slow.url}/p"):
+                requests.append(request)
+                # An answered request has left its slot, and is only passing the middlewares.
+                held.append(sum("download_latency" not in each.meta for each in requests))
+
+    requests, held = [], []
+    slow, fast = web.site(latency=0.3), web.site()
+    settings = {"DOWNLOADER_MIDDLEWARES": {Counter: 1}, "CONCURRENT_REQUESTS_PER_DOMAIN": 2}
+    crawl(slow.urls(8) + fast.urls(50), **settings)
+    assert max(held) == 2
+
+
+def test_a_quick_host_that_hangs_with_requests_in_advance_stalls_no_other(web, monkeypatch):
     class Spider(Recorder):
         def parse(self, response):
-            # An answered request has left its slot, and is only passing the middlewares.
-            active = self.crawler.engine.downloader.active
-            unanswered = [each.url for each in active if "download_latency" not in each.meta]
-            held.append(sum(url.startswith(slow.url) for url in unanswered))
+            if response.url.startswith(healthy.url):
+                steps.append(len(quick.pages) > 20)
+                if sum(steps) < 10:
+                    yield Request(f"{healthy.url}/{len(steps)}")
+                else:
+                    web.close()
 
-    held = []
-    slow, fast = web.site(latency=0.3), web.site()
-    crawl(slow.urls(8) + fast.urls(50), Spider, CONCURRENT_REQUESTS_PER_DOMAIN=2)
-    assert max(held) <= 2
+    # The engine's own polling would hide a stall.
+    monkeypatch.setattr(ExecutionEngine, "_SLOT_HEARTBEAT_INTERVAL", 500)
+    steps, quick, healthy = [], web.site(), web.site()
+    quick.default = in_turn(*[Reply()] * 20, Reply(fault="hang"))
+    crawl([*quick.urls(60), healthy.url], Spider, CONCURRENT_REQUESTS=50, RETRY_ENABLED=False)
+    assert sum(steps) == 10
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

@@ -41,6 +41,12 @@ def route_of(request: Request) -> Route:
     )
 
 
+def forget_copied_token(request: Request, source: Request) -> None:
+    """Keep `meta=response.meta` from fixing a new request's agent. A retry keeps its own."""
+    if header(request, "User-Agent") != header(source, "User-Agent"):
+        del request.meta[TOKEN_KEY]
+
+
 class Identity:
     def __init__(self, crawler: Crawler, config: Config) -> None:
         self._crawler = crawler

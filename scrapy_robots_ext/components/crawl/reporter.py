@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_DROP_SETTINGS = {
+    "nofollow": "ROBOTS_NOFOLLOW",
+    "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
+    "noindex": "ROBOTS_DROP_NOINDEX",
+    "purpose": "ROBOTS_PURPOSE",
+}
+
 
 class Reporter:
     def __init__(self, state: "CrawlState") -> None:
@@ -145,12 +152,18 @@ class Reporter:
             gap = self._state.pacer.since_last_end(turn)
             self._audit.sent(request.url, user_agent, ruling, turn.gap, skipped, gap, waited)
 
-    def withheld(self, what: str, cause: str, url: str) -> None:
+    def withheld(self, what: str, url: str, page_url: str, cause: str) -> None:
         """Report a link or item that a page's directives rule out."""
         is_enforced = self._state.config.enforces
         self._count(f"robots/{'dropped' if is_enforced else 'would_drop'}/{cause}")
         verb = "Dropped" if is_enforced else "Would drop"
         logger.debug("%s %s %s: %s", verb, what, printable(url), cause)
+        origin = origin_of(page_url)
+        if is_enforced and self.is_new(origin and origin.host, "drops", cause):
+            logger.warning(
+                "Dropped %s %s, as %s asks (%s). %s changes this. Said once for each host.",
+                *(what, printable(url), printable(page_url), cause, _DROP_SETTINGS[cause]),
+            )
         if self._audit:
             self._audit.dropped(url, cause, is_enforced=is_enforced)
 
