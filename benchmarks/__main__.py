@@ -1,10 +1,14 @@
 """Times every feature beside its peer: `python -m benchmarks [NAME...] [--corpus DIR]`."""
 
 import argparse
+import compileall
+import os
 import platform
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+
+from tests.support.programs import ROOT
 
 NAMES = [
     "parser",
@@ -27,6 +31,9 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
+    # Crawlers and commands start as a user's do: from byte code, and with buffered output.
+    compileall.compile_dir(ROOT / "scrapy_robots_ext", quiet=1)
+    os.environ.pop("PYTHONUNBUFFERED", None)
     peers = ", ".join(f"{name} {version(name)}" for name in ("Scrapy", "Protego", "lxml"))
     print(f"Python {platform.python_version()} on {platform.machine()}, {peers}")
     for name in options.names or NAMES:

@@ -36,11 +36,12 @@ def timed(title, ours, peer=None, stdin="", lines=None):
 
     commands = [[*SCRAPY, "robots", *ours], *([[sys.executable, "-c", *peer]] if peer else [])]
     times = best_times(*(partial(run_once, command) for command in commands), repeat=3)
-    row(title, f"{times[0]:.2f} s", f"{times[1]:.2f} s" if peer else "none")
+    beside = (f"{times[1]:.2f} s", f"{times[1] / times[0]:.1f}x") if peer else ("none", "")
+    row(title, f"{times[0]:.2f} s", *beside)
 
 
 def run(options):
-    header("Command", "Ours", "Peer")
+    header("Command", "Ours", "Peer", "Ratio")
     rules = [f"Disallow: /{'*/' * (n % 4 == 0)}section{n}/" for n in range(100)]
     with Web() as web, tempfile.TemporaryDirectory() as folder:
         site = web.site()
@@ -60,4 +61,4 @@ def run(options):
         audit.write_text(audit.read_text() * 100)
         timed("`report`, 100,000 requests", ["report", audit])
     start = best_times(partial(subprocess.run, [*SCRAPY, "version"], capture_output=True))[0]
-    row("`scrapy version`, for Scrapy's own start-up", f"{start:.2f} s", "")
+    row("`scrapy version`, for Scrapy's own start-up", f"{start:.2f} s", "", "")

@@ -1,41 +1,7 @@
 """Makes a Scrapy crawler do all that a site asks of robots."""
 
-from .components import signals
-from .components.addon import Addon
-from .components.downloadermw import RobotsMiddleware
-from .components.exceptions import (
-    CrawlClosing,
-    Disallowed,
-    RobotsRefusal,
-    Unreachable,
-    WaitTooLong,
-)
-from .components.gate import RobotsGate
-from .components.mixin import SitemapSeedMixin
-from .components.parser import RobotsParser
-from .components.pqueue import ReadyQueue
-from .components.spidermw import DirectivesMiddleware
-from .components.throttle import RobotsThrottle
-from .formats.robotstxt import RobotsTxt
-from .formats.sitemap.entry import SitemapEntry
-from .formats.sitemap.reader import read_sitemap
+import lazy_loader
 
-__all__ = [
-    "Addon",
-    "CrawlClosing",
-    "DirectivesMiddleware",
-    "Disallowed",
-    "ReadyQueue",
-    "RobotsGate",
-    "RobotsMiddleware",
-    "RobotsParser",
-    "RobotsRefusal",
-    "RobotsThrottle",
-    "RobotsTxt",
-    "SitemapEntry",
-    "SitemapSeedMixin",
-    "Unreachable",
-    "WaitTooLong",
-    "read_sitemap",
-    "signals",
-]
+# The public names are listed in `__init__.pyi` and imported on first use: a script that only
+# parses need not load Scrapy, and every `scrapy` command loads this package.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,29 +1,12 @@
 """The `scrapy robots` command."""
 
 import argparse
-import os
-import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
 
-from scrapy import Spider
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.settings import default_settings
 
-from ...decisions.config import Config, SettingError
-from ..addon import Addon
-from ..crawl.state import CrawlState
-from ..crawl.store import open_configured_store
-from .check import check
-from .output import ERROR, OK, CommandError, complain
-from .report import report
-from .site import lint_site, show
-from .sitemap import list_sitemap
-
-_Job = Callable[[CrawlState, list[str], argparse.Namespace], Awaitable[int]]
-_JOBS: dict[str, _Job] = {"check": check, "show": show, "lint": lint_site, "sitemap": list_sitemap}
+_JOBS = ("check", "show", "lint", "sitemap", "report")
 
 # The project says who we are and how to connect. What it does with a crawl must not run.
 _FORCED = {
@@ -69,7 +52,7 @@ class RobotsCommand(ScrapyCommand):
         parser.add_argument("--since", help="sitemap: only entries since a date, or an age like 2h")
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
-        if not args or args[0] not in (*_JOBS, "report"):
+        if not args or args[0] not in _JOBS:
             raise UsageError
         if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
             raise UsageError(f"unknown option {unknown[0]}", print_help=False)
@@ -81,45 +64,9 @@ class RobotsCommand(ScrapyCommand):
             self.settings.set("ROBOTSTXT_USER_AGENT", opts.agent, "cmdline")
             self.settings.set("USER_AGENT", opts.agent, "cmdline")
         super().process_options(args, opts)
-        self.settings.setdefault_in_component_priority_dict("ADDONS", Addon, 100)
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        self.exitcode = ERROR
-        with self._ending_cleanly():
-            if args[0] == "report":
-                self.exitcode = report(args[1], opts)
-                return
-            # Tried first, because a crawler that fails to start prints a traceback.
-            assert self.settings is not None
-            if (config := Config.read(self.settings.get)).store:
-                open_configured_store(config).close()
-            self._crawl(args, opts)
+        # Imported late, as every `scrapy` command loads this module.
+        from .jobs import run_job
 
-    def _crawl(self, args: list[str], opts: argparse.Namespace) -> None:
-        command = self
-
-        class JobSpider(Spider):
-            name = "robots"
-
-            async def start(self) -> AsyncIterator[Any]:
-                with command._ending_cleanly():
-                    state = CrawlState.of(self.crawler)
-                    command.exitcode = await _JOBS[args[0]](state, args[1:], opts)
-                return
-                yield
-
-        assert self.crawler_process
-        self.crawler_process.crawl(JobSpider)
-        self.crawler_process.start()
-
-    @contextmanager
-    def _ending_cleanly(self) -> Iterator[None]:
-        try:
-            yield
-            sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader, such as `head`, has enough. Python flushes once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            self.exitcode = OK
-        except (CommandError, OSError, SettingError) as error:
-            complain(str(error))
+        run_job(self, args, opts)

@@ -3,19 +3,32 @@
 import argparse
 import io
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import gatherResults
 
 from ...decisions.outcomes import Copy
+from ...decisions.policy import Refusal
+from ...formats.robotstxt import Verdict
 from ...formats.urls import Origin, origin_of
 from ..crawl.state import CrawlState
 from .output import ERROR, FOUND, OK, CommandError, say, say_json
 from .source import LOCAL, load, read_file
 
 _SITES_AT_ONCE = 32
+_WORDS = {True: "allowed", False: "refused", None: "error  "}
+
+
+class _Result(NamedTuple):
+    # None on an error.
+    allowed: bool | None
+    rule: str | None
+    line: int | None
+    cause: str
 
 
 async def check(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
@@ -23,24 +36,23 @@ async def check(state: CrawlState, arguments: list[str], opts: argparse.Namespac
     if not urls:
         raise CommandError("check needs URLs, as arguments or on standard input")
     local = read_file(opts.file)[0] if opts.file else None
-    results: dict[str, dict[str, Any]] = {}
-    by_origin: dict[Origin, list[str]] = {}
+    results: dict[str, _Result] = {}
+    by_origin: dict[Origin, list[str]] = defaultdict(list)
     for url in urls:
         if origin := origin_of(url) or (LOCAL if local and url.startswith("/") else None):
-            by_origin.setdefault(origin, []).append(url)
+            by_origin[origin].append(url)
         else:
-            results[url] = _error(url, "not an http(s) URL")
+            results[url] = _Result(None, None, None, "not an http(s) URL")
     sites = iter(by_origin.items())
     workers = [_judge(state, sites, local, results) for _ in range(_SITES_AT_ONCE)]
     await maybe_deferred_to_future(gatherResults(map(deferred_from_coro, workers)))
-    for url in urls:
-        result = results[url]
-        if opts.json:
-            say_json(result)
-        else:
-            verdict = {True: "allowed", False: "refused", None: "error"}[result["allowed"]]
-            say(f"{verdict:7}  {url}  {result['cause']}")
-    verdicts = {result["allowed"] for result in results.values()}
+    answers = zip(urls, map(results.__getitem__, urls), strict=True)
+    if opts.json:
+        for url, result in answers:
+            say_json({"url": url, **result._asdict()})
+    else:
+        say(*(f"{_WORDS[result.allowed]}  {url}  {result.cause}" for url, result in answers))
+    verdicts = {result.allowed for result in results.values()}
     return ERROR if None in verdicts else FOUND if False in verdicts else OK
 
 
@@ -53,27 +65,22 @@ async def _judge(
     state: CrawlState,
     sites: Iterator[tuple[Origin, list[str]]],
     local: Copy | None,
-    results: dict[str, dict[str, Any]],
+    results: dict[str, _Result],
 ) -> None:
     for origin, urls in sites:
         try:
             target = await load(state, origin, local)
         except CommandError as error:
-            results.update({url: _error(url, str(error)) for url in urls})
+            results.update(dict.fromkeys(urls, _Result(None, None, None, str(error))))
             continue
         for url in urls:
-            ruling = state.policy.judge(target, url)
-            refusal = ruling.refusal
-            verdict = refusal.verdict if refusal else ruling.verdict
-            cause = str(verdict) if verdict.rule or local else ruling.basis
-            results[url] = {
-                "url": url,
-                "allowed": refusal is None,
-                "rule": verdict.rule,
-                "line": verdict.line,
-                "cause": refusal.detail if refusal else cause,
-            }
+            basis, _, _, verdict, refusal = state.policy.judge(target, url)
+            results[url] = _result("no rule" if local else basis, verdict, refusal)
 
 
-def _error(url: str, cause: str) -> dict[str, Any]:
-    return {"url": url, "allowed": None, "rule": None, "line": None, "cause": cause}
+# Many URLs share a few results.
+@lru_cache(maxsize=1024)
+def _result(basis: str, verdict: Verdict, refusal: Refusal | None) -> _Result:
+    if refusal:
+        return _Result(False, refusal.verdict.rule, refusal.verdict.line, refusal.detail)
+    return _Result(True, verdict.rule, verdict.line, str(verdict) if verdict.rule else basis)

@@ -13,9 +13,9 @@ class CommandError(Exception):
     pass
 
 
-def say(line: str) -> None:
-    encoding = sys.stdout.encoding
-    sys.stdout.write(printable(line).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+def say(*lines: str) -> None:
+    text, encoding = "\n".join([*map(printable, lines), ""]), sys.stdout.encoding
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def say_json(value: dict[str, Any]) -> None:
@@ -25,8 +25,7 @@ def say_json(value: dict[str, Any]) -> None:
 def say_table(rows: list[list[str]]) -> None:
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def complain(message: str) -> None:

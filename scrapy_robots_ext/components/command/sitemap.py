@@ -4,8 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from tqdm import tqdm
+
 from ...formats.sitemap.entry import SitemapEntry
-from ...formats.sitemap.reader import read_sitemap
+from ...formats.sitemap.reader import read_batches
 from ...formats.urls import path_of
 from ..crawl.identity import Route
 from ..crawl.state import CrawlState
@@ -16,14 +18,12 @@ from .source import is_file, site_origin
 
 
 async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    # Imported late, as every `scrapy` command loads this module.
-    from tqdm import tqdm
-
     site, since = arguments[0], read_since(opts.since, "--since")
     if is_file(site):
-        for entry in read_sitemap(Path(site).read_bytes(), ""):
-            if not (since and entry.is_older_than(since)):
-                _say_entry(entry, opts)
+        for batch in read_batches(Path(site).read_bytes(), ""):
+            _say_entries(
+                [each for each in batch if not (since and each.is_older_than(since))], opts
+            )
         return OK
     origin = site_origin(site)
     is_sitemap = "://" in site and path_of(site) != path_of("/")
@@ -35,8 +35,7 @@ async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.N
     with tqdm(unit=" URLs", disable=None, leave=False) as progress:
         async for pages in walk.pages():
             with progress.external_write_mode():
-                for _, entry in pages:
-                    _say_entry(entry, opts)
+                _say_entries([entry for _, entry in pages], opts)
                 sys.stdout.flush()
             count += len(pages)
             progress.update(len(pages))
@@ -45,16 +44,17 @@ async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.N
     return ERROR if walk.faults else OK
 
 
-def _say_entry(entry: SitemapEntry, opts: argparse.Namespace) -> None:
+def _say_entries(entries: list[SitemapEntry], opts: argparse.Namespace) -> None:
     if not opts.json:
-        say(entry.loc)
+        say(*(entry.loc for entry in entries))
         return
-    lastmod = entry.lastmod
-    say_json(
-        {
-            "loc": entry.loc,
-            "lastmod": lastmod and lastmod.isoformat(),
-            "changefreq": entry.changefreq,
-            "priority": entry.priority,
-        }
-    )
+    for entry in entries:
+        lastmod = entry.lastmod
+        say_json(
+            {
+                "loc": entry.loc,
+                "lastmod": lastmod and lastmod.isoformat(),
+                "changefreq": entry.changefreq,
+                "priority": entry.priority,
+            }
+        )

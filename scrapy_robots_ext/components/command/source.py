@@ -59,3 +59,19 @@ async def load(state: CrawlState, origin: Origin, local: Copy | None = None) -> 
         cause = str(known.failure) if known.failure else cause
         raise CommandError(f"{origin.url}: {cause}")
     return target
+
+
+async def read_site(state: CrawlState, site: str) -> tuple[Copy, bytes, str]:
+    """Return the site's copy, its body, and how it was got."""
+    if is_file(site):
+        return *read_file(site), f"the local file {site}"
+    origin = site_origin(site)
+    bodies: list[bytes] = []
+    state.fetcher.on_body = bodies.append
+    await load(state, origin)
+    known = state.origins[origin]
+    assert known.copy
+    fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"
+    if known.failure:
+        fetch += f", a stale copy ({known.failure.detail})"
+    return known.copy, bodies[-1], fetch

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from scrapy import Request
 
+from ... import signals
 from ...decisions.holds import CLOSURES
 from ...decisions.outcomes import Copy, Failure, Source
 from ...decisions.policy import Reason, Refusal, refusal_for
@@ -14,7 +15,6 @@ from ...formats.audit import BYPASS
 from ...formats.records import MAX_SIZE
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
-from .. import signals
 from ..exceptions import Disallowed, RobotsRefusal, error_for
 from .audit import AuditLog
 from .lanes import Readiness

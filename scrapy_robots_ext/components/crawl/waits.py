@@ -5,11 +5,11 @@ from collections import Counter
 from math import inf
 from typing import TYPE_CHECKING
 
+from ... import signals
 from ...decisions.holds import CLOSURES, Cause, Hold
 from ...decisions.pacer import Turn
 from ...decisions.recent import Seen, tally
 from ...formats.text import printable
-from .. import signals
 
 if TYPE_CHECKING:
     from .state import CrawlState

@@ -1,33 +1,18 @@
-"""`scrapy robots show` and `lint`: one site's robots.txt, for a crawler and for its owner."""
+"""`scrapy robots show`: all that a site's robots.txt asks of our agent."""
 
 import argparse
 from typing import Any
 
-from ...decisions.outcomes import Copy
-from ...formats.lint import lint
 from ...formats.records import Record
 from ...formats.robotstxt import merged_group
 from ...formats.usage import USAGE_FIELDS
 from ..crawl.state import CrawlState
-from .output import FOUND, OK, say, say_json, say_table
-from .source import is_file, load, read_file, site_origin
-
-
-async def lint_site(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    _, body, fetch = await _get(state, arguments[0])
-    findings = lint(body)
-    for finding in findings:
-        if opts.json:
-            say_json(finding._asdict())
-        else:
-            say(f"line {finding.line}: {finding.message} [{finding.code}]")
-    if not findings and not opts.json:
-        say(f"Nothing to fix ({fetch}).")
-    return FOUND if findings else OK
+from .output import OK, say_json, say_table
+from .source import read_site
 
 
 async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    copy, _, fetch = await _get(state, arguments[0])
+    copy, _, fetch = await read_site(state, arguments[0])
     token = state.identity.default_token
     group, rules = merged_group(copy.robots.records, token), copy.robots.for_agent(token)
     gap = rules.pace.gap(state.clock.wall())
@@ -54,22 +39,6 @@ async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace
     else:
         _say_facts(facts, state.config.max_delay)
     return OK
-
-
-async def _get(state: CrawlState, site: str) -> tuple[Copy, bytes, str]:
-    """Return the site's copy, its body, and how it was got."""
-    if is_file(site):
-        return *read_file(site), f"the local file {site}"
-    origin = site_origin(site)
-    bodies: list[bytes] = []
-    state.fetcher.on_body = bodies.append
-    await load(state, origin)
-    known = state.origins[origin]
-    assert known.copy
-    fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"
-    if known.failure:
-        fetch += f", a stale copy ({known.failure.detail})"
-    return known.copy, bodies[-1], fetch
 
 
 def _lines(records: list[Record]) -> list[dict[str, Any]]:

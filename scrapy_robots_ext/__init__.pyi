@@ -1,0 +1,17 @@
+from . import signals as signals
+from .components.addon import Addon as Addon
+from .components.downloadermw import RobotsMiddleware as RobotsMiddleware
+from .components.exceptions import CrawlClosing as CrawlClosing
+from .components.exceptions import Disallowed as Disallowed
+from .components.exceptions import RobotsRefusal as RobotsRefusal
+from .components.exceptions import Unreachable as Unreachable
+from .components.exceptions import WaitTooLong as WaitTooLong
+from .components.gate import RobotsGate as RobotsGate
+from .components.mixin import SitemapSeedMixin as SitemapSeedMixin
+from .components.parser import RobotsParser as RobotsParser
+from .components.pqueue import ReadyQueue as ReadyQueue
+from .components.spidermw import DirectivesMiddleware as DirectivesMiddleware
+from .components.throttle import RobotsThrottle as RobotsThrottle
+from .formats.robotstxt import RobotsTxt as RobotsTxt
+from .formats.sitemap.entry import SitemapEntry as SitemapEntry
+from .formats.sitemap.reader import read_sitemap as read_sitemap

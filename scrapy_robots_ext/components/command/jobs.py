@@ -1,0 +1,64 @@
+"""Runs one of the command's jobs, inside a crawler where it needs one, and sets the exit code."""
+
+import argparse
+import os
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from scrapy import Spider
+from scrapy.commands import ScrapyCommand
+
+from ...decisions.config import Config, SettingError
+from ..addon import Addon
+from ..crawl.state import CrawlState
+from ..crawl.store import open_configured_store
+from .check import check
+from .lint import lint_site
+from .output import ERROR, OK, CommandError, complain
+from .report import report
+from .show import show
+from .sitemap import list_sitemap
+
+_Job = Callable[[CrawlState, list[str], argparse.Namespace], Awaitable[int]]
+_JOBS: dict[str, _Job] = {"check": check, "show": show, "lint": lint_site, "sitemap": list_sitemap}
+
+
+def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -> None:
+    class JobSpider(Spider):
+        name = "robots"
+
+        async def start(self) -> AsyncIterator[Any]:
+            with _ending_cleanly(command):
+                state = CrawlState.of(self.crawler)
+                command.exitcode = await _JOBS[args[0]](state, args[1:], opts)
+            return
+            yield
+
+    command.exitcode = ERROR
+    with _ending_cleanly(command):
+        if args[0] == "report":
+            command.exitcode = report(args[1], opts)
+            return
+        process = command.crawler_process
+        assert process
+        # Tried first, because a crawler that fails to start prints a traceback.
+        if (config := Config.read(process.settings.get)).store:
+            open_configured_store(config).close()
+        process.settings.setdefault_in_component_priority_dict("ADDONS", Addon, 100)
+        process.crawl(JobSpider)
+        process.start()
+
+
+@contextmanager
+def _ending_cleanly(command: ScrapyCommand) -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        command.exitcode = OK
+    except (CommandError, OSError, SettingError) as error:
+        complain(str(error))
