@@ -47,7 +47,7 @@ def reading():
         Sitemap,
         lambda body: sitemap_from_str(body.decode()).all_pages(),
     ]
-    readers.append(lambda body: (entry.details() for entry in readers[0](body)))
+    readers.append(lambda body: (entry.fields for entry in readers[0](body)))
     peers = "Scrapy", "ultimate-sitemap-parser"
     header("Read", "Ours", *peers, "Against Scrapy", "Target", "Ours, using every field")
     for count in (100, 50_000):

@@ -13,7 +13,7 @@ class RobotsParser(RobotParser):
     """A value for `ROBOTSTXT_PARSER`."""
 
     def __init__(self, robots: RobotsTxt) -> None:
-        self.robots = robots
+        self._robots = robots
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, robotstxt_body: bytes) -> Self:
@@ -26,7 +26,7 @@ class RobotsParser(RobotParser):
         return self._rules(user_agent).crawl_delay
 
     def sitemaps(self) -> list[str]:
-        return self.robots.sitemaps
+        return self._robots.sitemaps
 
     def _rules(self, user_agent: str | bytes) -> AgentRules:
-        return self.robots.for_agent(to_unicode(user_agent, errors="replace"))
+        return self._robots.for_agent(to_unicode(user_agent, errors="replace"))

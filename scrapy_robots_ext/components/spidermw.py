@@ -8,7 +8,7 @@ from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 
 from ..formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_links, read_page
-from ..formats.links import Links
+from ..formats.page_links import Links
 from ..formats.usage import combine
 from .base import Component
 from .crawl.identity import TOKEN_KEY, forget_copied_token

@@ -229,3 +229,14 @@ def test_without_the_add_on_the_mixin_says_so(web, log):
 def test_the_mixin_must_come_first():
     with pytest.raises(TypeError, match="before its spider class"):
         type("Backwards", (scrapy.Spider, SitemapSeedMixin), {})
+
+
+def test_closing_while_a_sitemap_waits_for_its_turn_refuses_nothing(web, log):
+    class Spider(Seeded):
+        def parse(self, response):
+            raise CloseSpider("done")
+
+    site = web.site(robots("Crawl-delay: 200", "Sitemap: /map.xml"))
+    result = crawl([f"{site.url}/"], Spider)
+    assert (site.paths, log.warnings) == (["/"], [])
+    assert "robots/refused/closing" not in result.stats

@@ -28,8 +28,15 @@ async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.N
     origin = site_origin(site)
     is_sitemap = "://" in site and path_of(site) != path_of("/")
     options = Options(urls=(site,) if is_sitemap else (), since=since)
-    walk = Walk(state, options, origin, Route(meta={}, headers={}), set(), set())
-    walk.is_start_site = not is_sitemap
+    walk = Walk(
+        state,
+        options,
+        origin,
+        Route(meta={}, headers={}),
+        set(),
+        set(),
+        is_start_site=not is_sitemap,
+    )
     count = 0
     # `disable=None` shows the bar only on a terminal.
     with tqdm(unit=" URLs", disable=None, leave=False) as progress:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# Marks the requests for sitemaps, which are not pages.
+# Marks the requests that we make to find and read sitemaps. They are not pages.
 SITEMAP_KEY = "_robots_sitemap"
 DEFERRED = "robots_deferred"
 

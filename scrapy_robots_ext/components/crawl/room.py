@@ -10,8 +10,9 @@ from scrapy import Request
 
 from ...decisions.holds import Hold
 from ...decisions.policy import Reason, Refusal, Target, refusal_for
-from ..exceptions import Requeue
+from ..exceptions import Requeue, error_for
 from ..loop import Alarm, wait_for
+from .ending import SITEMAP_KEY
 
 if TYPE_CHECKING:
     from .state import CrawlState
@@ -66,6 +67,9 @@ class WaitingRoom:
             outcome = await wait_for(lambda done: self._join(key, _Waiter(request, attempt, done)))
         if outcome is _CLOSING and is_scheduled:
             raise Requeue
+        if outcome is _CLOSING and SITEMAP_KEY in request.meta:
+            # No request of the user's is refused, and a JOBDIR resumes the walk.
+            raise error_for(_CLOSING)
         if isinstance(outcome, Refusal):
             raise state.reporter.refuse(request, outcome)
         if outcome:

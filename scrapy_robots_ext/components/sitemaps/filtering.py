@@ -13,6 +13,18 @@ _BATCH = 200
 Page = tuple[str, SitemapEntry]
 
 
+class _RawEntry(dict[str, Any]):
+    """What `SitemapSpider` gives a filter. It knows its entry, whatever is done to `loc`."""
+
+    __slots__ = ("entry",)
+
+    def __init__(self, entry: SitemapEntry) -> None:
+        super().__init__(entry.fields, loc=entry.loc)
+        if entry.alternates:
+            self["alternate"] = [each.href for each in entry.alternates]
+        self.entry = entry
+
+
 def listed_urls(batches: Iterator[list[SitemapEntry]], options: Options) -> Iterator[list[Page]]:
     if options.filter is None:
         for batch in batches:
@@ -23,36 +35,21 @@ def listed_urls(batches: Iterator[list[SitemapEntry]], options: Options) -> Iter
         return
     # A filter sees a whole sitemap in one call and may skip any stretch of it. So all is
     # parsed first, as parsing inside that call would hold the event loop.
-    entries: list[SitemapEntry] = []
+    entries: list[_RawEntry] = []
     for batch in batches:
-        for entry in batch:
-            entry.details()
-        entries += batch
+        entries += map(_RawEntry, batch)
         yield []
     kept = _apply(options.filter, entries, options.alternate_links)
     while pages := list(islice(kept, _BATCH)):
         yield pages
 
 
-def _apply(entry_filter: Filter, entries: list[SitemapEntry], alternates: bool) -> Iterator[Page]:
-    """Run a filter written for `SitemapSpider`, which takes and gives dicts of raw strings."""
-    by_loc = {entry.loc: entry for entry in entries}
-
-    def as_dict(entry: SitemapEntry) -> dict[str, Any]:
-        links = {"alternate": [each.href for each in entry.alternates]} if entry.alternates else {}
-        return _RawEntry(entry, entry.fields | {"loc": entry.loc} | links)
-
-    for raw in entry_filter(map(as_dict, entries)):
+def _apply(entry_filter: Filter, entries: list[_RawEntry], alternates: bool) -> Iterator[Page]:
+    by_loc = {raw["loc"]: raw.entry for raw in entries}
+    is_index = bool(entries) and entries[0].entry.is_sitemap
+    for raw in entry_filter(iter(entries)):
         entry = raw.entry if isinstance(raw, _RawEntry) else by_loc.get(raw["loc"])
-        entry = entry or SitemapEntry(raw["loc"], entries[0].is_sitemap if entries else False)
+        entry = entry or SitemapEntry(raw["loc"], is_index)
         yield raw["loc"], entry
         if alternates:
             yield from ((url, entry) for url in raw.get("alternate", ()))
-
-
-class _RawEntry(dict[str, Any]):
-    """Remembers its entry, whatever the filter does to `loc`."""
-
-    def __init__(self, entry: SitemapEntry, values: dict[str, Any]) -> None:
-        super().__init__(values)
-        self.entry = entry

@@ -111,8 +111,15 @@ class Seeder:
 
     def _begin(self, host: str) -> None:
         for origin, route, is_start_site in self._unbegun.pop(host):
-            walk = Walk(self._state, self._options, origin, route, self._seen, self._done)
-            walk.is_start_site = is_start_site
+            walk = Walk(
+                self._state,
+                self._options,
+                origin,
+                route,
+                self._seen,
+                self._done,
+                is_start_site=is_start_site,
+            )
             self._running += 1
             spawn(self._run(origin, route, walk))
 
@@ -142,7 +149,8 @@ class Seeder:
                 if request is None:
                     continue
                 origin = origin_of(url)
-                key = self._backlog_key(origin.host if origin else _IDLE)
+                assert origin
+                key = self._backlog_key(origin.host)
                 if (seeds := seeds + 1) % _SEEDS_AT_ONCE == 0:
                     await sleep()
                 while not engine.is_closing and self._fullness(key) >= 1:

@@ -12,6 +12,7 @@ from ...formats.sitemap.entry import SitemapEntry
 from ...formats.sitemap.reader import read_batches
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of, resolve
+from ..crawl.ending import SITEMAP_KEY
 from ..crawl.identity import Route
 from ..crawl.state import CrawlState
 from ..exceptions import RobotsRefusal
@@ -45,6 +46,8 @@ class Walk:
         route: Route,
         seen: set[tuple[str, str]],
         done: set[tuple[str, str]],
+        *,
+        is_start_site: bool,
     ) -> None:
         self._state = state
         self._options = options
@@ -61,8 +64,8 @@ class Walk:
         self._needs_discovery = True
         self._is_shared = False
         # False for a site that is only known from a sitemap in `sitemap_urls`.
-        self.is_start_site = True
-        self.skipped: Counter[str] = Counter()
+        self._is_start_site = is_start_site
+        self._skipped: Counter[str] = Counter()
         # What went wrong, to explain a site that gives nothing.
         self.faults: deque[str] = deque(maxlen=5)
 
@@ -91,12 +94,12 @@ class Walk:
         self._pending.extend(postponed)
 
     def skip(self, why: str) -> None:
-        self.skipped[why] += 1
+        self._skipped[why] += 1
         self._state.crawler.stats.inc_value(f"robots/sitemap/skipped/{why}")
 
     def explain_nothing(self) -> str | None:
         """Return why no page came, unless another origin or an earlier run had them."""
-        causes = [*self.faults, *(f"{n} skipped ({why})" for why, n in self.skipped.items())]
+        causes = [*self.faults, *(f"{n} skipped ({why})" for why, n in self._skipped.items())]
         if not causes and self._is_shared:
             return None
         return "; ".join(causes) or "its sitemaps list no pages"
@@ -113,6 +116,7 @@ class Walk:
         state, origin, options = self._state, self._origin, self._options
         robots_url = f"{origin.url}/robots.txt"
         trigger = Request(robots_url, **self._route)
+        trigger.meta[SITEMAP_KEY] = True
         try:
             await state.wait_for_file(trigger, Target(origin, state.identity.token(trigger), False))
         except RobotsRefusal as error:
@@ -126,7 +130,7 @@ class Walk:
             if moved_to := origin_of(copy.url):
                 self._hosts.add(moved_to.host.removeprefix("www."))
             named = [url for each in copy.robots.sitemaps if (url := resolve(copy.url, each))]
-        if len(roots) < len(given) or not roots or self.is_start_site:
+        if len(roots) < len(given) or not roots or self._is_start_site:
             followed = [_Pending(url) for url in named if options.follows(url)]
             roots += followed or [_Pending(url, is_only_index=True) for url in named]
         for root in roots or [_Pending(f"{origin.url}/sitemap.xml", is_guess=True)]:
@@ -207,7 +211,7 @@ class Walk:
         return False
 
     def _skip_loudly(self, why: str, url: str, explanation: str) -> None:
-        if why not in self.skipped:
+        if why not in self._skipped:
             logger.warning(
                 "Skipping entries in the sitemaps of %s that are %s, such as %s",
                 *(printable(self._origin.url), explanation, printable(url[:300])),

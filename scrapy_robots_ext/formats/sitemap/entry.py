@@ -40,7 +40,7 @@ class SitemapEntry:
         self._details = details
 
     def __reduce__(self) -> tuple[type["SitemapEntry"], tuple[str, bool, Details]]:
-        return SitemapEntry, (self.loc, self.is_sitemap, self.details())
+        return SitemapEntry, (self.loc, self.is_sitemap, self._read())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SitemapEntry) and self.__reduce__() == other.__reduce__()
@@ -48,7 +48,7 @@ class SitemapEntry:
     def __repr__(self) -> str:
         return f"<SitemapEntry {self.loc!r}>"
 
-    def details(self) -> Details:
+    def _read(self) -> Details:
         if not isinstance(self._details, Details):
             self._details = self._details() if self._details else Details({})
         return self._details
@@ -56,23 +56,23 @@ class SitemapEntry:
     @property
     def fields(self) -> dict[str, str]:
         """The raw text of each child element, by name."""
-        return self.details().fields
+        return self._read().fields
 
     @property
     def alternates(self) -> tuple[Alternate, ...]:
-        return self.details().alternates
+        return self._read().alternates
 
     @property
     def images(self) -> tuple[dict[str, str], ...]:
-        return self.details().images
+        return self._read().images
 
     @property
     def videos(self) -> tuple[dict[str, str], ...]:
-        return self.details().videos
+        return self._read().videos
 
     @property
     def news(self) -> dict[str, str] | None:
-        return self.details().news
+        return self._read().news
 
     @property
     def lastmod(self) -> datetime | None:

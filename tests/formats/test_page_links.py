@@ -7,7 +7,7 @@ import pytest
 from scrapy import Request
 from w3lib.url import canonicalize_url, safe_url_string
 
-from scrapy_robots_ext.formats.links import Links
+from scrapy_robots_ext.formats.page_links import Links
 
 BASE = "https://a.test/dir/page?x=1"
 STARTS = ["", "", "/", "//a.test", "//A.test/", "https://a.test", "HTTPS://a.test:443/", " "]
