@@ -25,6 +25,7 @@ from .loop import Alarm
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 NAME_ERRORS = (DNSLookupError, getattr(exceptions, "CannotResolveHostError", DNSLookupError))
 _CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
+_SLOTS_OVERRUN = scrapy.version_info < (2, 20)
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 
 _START_BACKLOG, _START_BATCH = 4, 64
@@ -74,6 +75,12 @@ def peek(queue: ScrapyPriorityQueue) -> Request:
         if isinstance(level, LifoDiskQueue):
             level.f.seek(0, os.SEEK_END)
     return request
+
+
+def _count_at_once(start: Callable[..., Any], slot: Any, request: Request, done: Any) -> Any:
+    """Under asyncio a slot counts a download a turn too late, and so starts its whole queue."""
+    slot.transferring.add(request)
+    return start(slot, request, done)
 
 
 class Listener(Protocol):
@@ -155,6 +162,8 @@ class Engine:
         slot.scheduler.next_request = next_request_watched
         downloader.fetch = fetch_watched
         slot.close = close_watched
+        if _SLOTS_OVERRUN:
+            downloader._wait_for_download = partial(_count_at_once, downloader._wait_for_download)
         assert self.around_download
         handlers = downloader.handlers
         handlers.download_request_async = partial(

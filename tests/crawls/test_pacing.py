@@ -213,9 +213,6 @@ def test_a_turn_is_given_back_when_the_scheduler_drops_the_request(web):
 def test_retry_after_pauses_the_host_even_for_requests_already_in_its_slot(
     web, log, queue, as_date
 ):
-    if queue and scrapy.version_info < (2, 15):
-        pytest.skip("this Scrapy starts a burst of requests past its slot's concurrency")
-
     def busy(hit):
         value = formatdate(time.time() + 2.3, usegmt=True) if as_date else "1"
         return Reply(status=503 if as_date else 429, headers={"Retry-After": value}, delay=0.2)

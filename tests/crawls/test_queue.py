@@ -1,7 +1,6 @@
 """Slow hosts never slow the rest. Shown by the order of arrivals, not by their times."""
 
 import pytest
-import scrapy
 from scrapy import Request
 from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scheduler import Scheduler
@@ -58,7 +57,6 @@ def test_downloads_that_wait_in_the_gate_take_none_of_the_concurrency(web):
     assert {type(error) for error in result.errors} == {CrawlClosing}
 
 
-@pytest.mark.skipif(scrapy.version_info < (2, 15), reason="its slots let a burst through")
 def test_requests_handed_out_in_advance_keep_to_the_slots_concurrency(web):
     site = web.site(latency=0.01)
     crawl(site.urls(30), CONCURRENT_REQUESTS_PER_DOMAIN=1)
