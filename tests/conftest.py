@@ -1,7 +1,9 @@
 import inspect
 import logging
 import os
+import re
 import shutil
+import socket
 import tarfile
 
 import pytest
@@ -19,6 +21,22 @@ def _own_cache_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _loopback_only(monkeypatch):
+    """Fail, without asking the resolver, when a handler ignores the proxy of a made-up host."""
+
+    def getaddrinfo(host, *args, **kwargs):
+        if host and not re.fullmatch(r"127[.\d]+|::1|localhost", os.fsdecode(host)):
+            names.append(host)
+            raise socket.gaierror(socket.EAI_NONAME, "tests reach loopback only")
+        return real(host, *args, **kwargs)
+
+    names, real = [], socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    yield
+    assert names == []
 
 
 class Log:
