@@ -25,7 +25,7 @@ def _own_cache_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _loopback_only(monkeypatch):
-    """Fail, without asking the resolver, when a handler ignores the proxy of a made-up host."""
+    """Fail, without asking the resolver, when anything looks up a name outside this machine."""
 
     def getaddrinfo(host, *args, **kwargs):
         if host and not re.fullmatch(r"127[.\d]+|::1|localhost", os.fsdecode(host)):

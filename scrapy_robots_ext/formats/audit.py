@@ -21,6 +21,7 @@ class UnknownVersion(ValueError):
 class HostSummary:
     pages: int = 0
     refusals: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
     delay: float = 0.0
     smallest_gap: float | None = None
 
@@ -64,11 +65,12 @@ def _add(summary: Summary, record: dict[str, Any], last_sent: dict[str, float]) 
         summary.unfinished[run] = record["spider"]
     elif event == "end":
         summary.unfinished.pop(run, None)
-    elif event in ("sent", "refused") and (origin := origin_of(record["url"])):
+    elif event in ("sent", "refused", "dropped") and (origin := origin_of(record["url"])):
         host = summary.hosts[origin.host]
-        if event == "refused":
-            cause = record["rule"] or record["reason"]
-            host.refusals[cause if record["enforced"] else f"{cause} (not enforced)"] += 1
+        if event != "sent":
+            counts = host.refusals if event == "refused" else host.dropped
+            cause = record.get("rule") or record["reason"]
+            counts[cause if record["enforced"] else f"{cause} (not enforced)"] += 1
             return
         host.pages += 1
         host.delay = max(host.delay, record["delay"])

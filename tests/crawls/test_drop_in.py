@@ -51,8 +51,10 @@ def test_a_bad_setting_stops_the_crawl():
         crawl(ROBOTS_MAX_DELAY="soon")
 
 
-def test_the_finish_reason_when_the_start_is_forbidden(web):
-    assert crawl(web.site(RULES).urls(1)).reason == "robotstxt_denied"
+def test_the_finish_reason_when_the_start_is_forbidden(web, log):
+    urls = web.site(RULES).urls(1)
+    assert crawl(urls).reason == "robotstxt_denied"
+    assert log.count(f"{urls[0]}: Disallow: /p0 (line 2)") == 1
 
 
 def test_the_stock_middleware_can_use_our_parser(web):

@@ -193,7 +193,9 @@ def test_the_fetch_uses_the_proxy_and_its_credentials_after_a_redirect_too(web, 
     assert {hit.headers["proxy-authorization"] for hit in proxy.hits} == {"Basic dXNlcjpwYXNz"}
 
 
-def test_the_fetch_neither_sends_nor_keeps_cookies(web):
+def test_the_fetch_neither_sends_nor_keeps_cookies(web, monkeypatch):
+    # Scrapy would download the public suffix list.
+    monkeypatch.setattr("scrapy.downloadermiddlewares.cookies._split_domain.suffix_list_urls", ())
     first = web.site(routes={"/": Reply(headers={"Set-Cookie": "page=1"})})
     second = web.site(Reply(RULES, headers={"Set-Cookie": "robots=1"}), host=first.host)
     first.routes["/"].body = page(f"{second.url}/open")

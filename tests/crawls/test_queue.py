@@ -42,7 +42,7 @@ def test_more_hung_servers_than_the_fetch_bound_do_not_stall_the_crawl(web):
     assert result.reason == "done"
 
 
-def test_downloads_that_wait_in_the_gate_take_none_of_the_concurrency(web):
+def test_downloads_that_wait_in_the_gate_take_none_of_the_concurrency(web, log):
     class Spider(Downloading):
         async def parse(self, response):
             self.metas[response.url] = None
@@ -55,6 +55,7 @@ def test_downloads_that_wait_in_the_gate_take_none_of_the_concurrency(web):
     assert result.reason == "done"
     assert len(images.pages) <= 1
     assert {type(error) for error in result.errors} == {CrawlClosing}
+    assert log.count(f"not kept for a resume: {images.url}/") == len(result.errors)
 
 
 def test_requests_handed_out_in_advance_keep_to_the_slots_concurrency(web):

@@ -121,15 +121,18 @@ def test_sitemap_ends_quietly_when_its_reader_leaves(web, tmp_path):
 
 def test_report_sums_up_by_host_and_exits_1_on_a_bypass_or_a_missing_end(web, scrapy, tmp_path):
     site, audit = web.site(delay(0.2) + "Disallow: /p0"), tmp_path / "audit.jsonl"
+    site.routes["/p1"] = page("/closed", head='<meta name="robots" content="nofollow">')
     crawl(site.urls(3), ROBOTS_AUDIT_LOG=audit)
     done = scrapy("robots", "report", audit, "--json")
     host = json_lines(done)[0]["hosts"][site.host]
     assert (host["pages"], host["refusals"], host["delay"]) == (2, {"Disallow: /p0": 1}, 0.2)
+    assert host["dropped"] == {"nofollow": 1}
     assert (done.returncode, host["smallest_gap"] >= 0.2) == (0, True)
     crawl(site.urls(1), ROBOTS_AUDIT_LOG=audit, ROBOTSTXT_OBEY=False)
     audit.write_text("".join(audit.read_text().splitlines(True)[:-1]))
     done = scrapy("robots", "report", audit)
     assert done.returncode == 1
+    assert "1 dropped by nofollow" in done.stdout
     assert [f"Bypass: {site.url}/p0" in done.stdout, "No end" in done.stdout] == [True, True]
 
 

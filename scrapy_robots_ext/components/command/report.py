@@ -26,10 +26,12 @@ def report(path: str, opts: argparse.Namespace) -> int:
 
 
 def _say_summary(summary: Summary) -> None:
-    rows = [["Host", "Pages", "Delay asked", "Smallest gap", "Refusals"]]
+    rows = [["Host", "Requests", "Delay asked", "Smallest gap", "Refusals"]]
     for name, host in sorted(summary.hosts.items()):
         gap = "-" if host.smallest_gap is None else f"{host.smallest_gap:.3f} s"
-        refusals = [f"{count} by {cause}" for cause, count in host.refusals.most_common()] or ["-"]
+        refusals = [f"{count} by {cause}" for cause, count in host.refusals.most_common()]
+        refusals += [f"{count} dropped by {cause}" for cause, count in host.dropped.most_common()]
+        refusals = refusals or ["-"]
         rows.append(
             [name, str(host.pages), f"{host.delay:g} s" if host.delay else "-", gap, refusals[0]]
         )

@@ -50,8 +50,8 @@ class Ending:
             seeder.forget_progress()
         if not self._has_page and state.reporter.has_given_up:
             raise CloseSpider(DEFERRED)
-        if not self._has_page and state.reporter.has_denied_start:
-            logger.error("Stopping the crawl: robots.txt forbids the start requests.")
+        if not self._has_page and (denied := state.reporter.denied_start):
+            logger.error("Stopping the crawl: robots.txt forbids the start request %s.", denied)
             raise CloseSpider("robotstxt_denied")
 
     def _give_up(self, queues: list[Readiness]) -> None:

@@ -44,7 +44,8 @@ class Reporter:
         self.waits = Waits(state)
         self.refusals: Counter[tuple[str, str]] = Counter()
         self.has_given_up = False
-        self.has_denied_start = False
+        # The first start request that was forbidden, and why.
+        self.denied_start: str | None = None
 
     def start(self) -> None:
         config = self._state.config
@@ -112,10 +113,17 @@ class Reporter:
         self.waits.end(host)
         if isinstance(error, Disallowed):
             self._count("robotstxt/forbidden")
-            self.has_denied_start |= bool(request.meta.get("is_start_request"))
+            if self.denied_start is None and request.meta.get("is_start_request"):
+                self.denied_start = f"{printable(request.url)}: {refusal.detail}"
         else:
             self.has_given_up |= refusal.is_passing
-            if self.is_new(host, refusal.reason):
+            if refusal.reason is Reason.CLOSING:
+                # Each is named, as no JOBDIR holds it.
+                logger.warning(
+                    "Not fetched, and not kept for a resume: %s, as %s.",
+                    *(printable(request.url), refusal.detail),
+                )
+            elif self.is_new(host, refusal.reason):
                 logger.warning("Requests for %s fail: %s.", printable(host), refusal.detail)
         if logger.isEnabledFor(logging.DEBUG):
             start, _, cause = str(error).partition(": ")
