@@ -139,10 +139,7 @@ class Policy:
         return self._apply_pace(target) is None and self._pacer.gap(turn.name) <= turn.gap
 
     def _apply_pace(self, target: Target) -> Hold | None:
-        """Bind the host to the target's pace, and return what closes it now.
-
-        Each question about a turn starts here, so that none is answered from an old file.
-        """
+        """Bind the host to the pace in the target's present file, and return what closes it."""
         origin, copy = target.origin, self._origins[target.origin].copy
         pace = copy.robots.for_agent(target.token).pace if copy else NO_PACE
         self._pacer.learn(origin.host, (origin.url, target.token), pace)

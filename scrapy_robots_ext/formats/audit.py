@@ -68,8 +68,10 @@ def _add(summary: Summary, record: dict[str, Any], last_sent: dict[str, float]) 
     elif event in ("sent", "refused", "dropped") and (origin := origin_of(record["url"])):
         host = summary.hosts[origin.host]
         if event != "sent":
-            counts = host.refusals if event == "refused" else host.dropped
-            cause = record.get("rule") or record["reason"]
+            if event == "refused":
+                counts, cause = host.refusals, record["rule"] or record["reason"]
+            else:
+                counts, cause = host.dropped, record["reason"]
             counts[cause if record["enforced"] else f"{cause} (not enforced)"] += 1
             return
         host.pages += 1

@@ -46,7 +46,7 @@ async def check(state: CrawlState, arguments: list[str], opts: argparse.Namespac
     sites = iter(by_origin.items())
     workers = [_judge(state, sites, local, results) for _ in range(_SITES_AT_ONCE)]
     await maybe_deferred_to_future(gatherResults(map(deferred_from_coro, workers)))
-    answers = zip(urls, map(results.__getitem__, urls), strict=True)
+    answers = ((url, results[url]) for url in urls)
     if opts.json:
         for url, result in answers:
             say_json({"url": url, **result._asdict()})

@@ -4,8 +4,6 @@ import argparse
 import sys
 from pathlib import Path
 
-from tqdm import tqdm
-
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.sitemap.reader import read_batches
 from ...formats.urls import path_of
@@ -18,6 +16,9 @@ from .source import is_file, site_origin
 
 
 async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
+    # Imported late, as the other jobs load this module too.
+    from tqdm import tqdm
+
     site, since = arguments[0], read_since(opts.since, "--since")
     if is_file(site):
         for batch in read_batches(Path(site).read_bytes(), ""):
