@@ -38,7 +38,7 @@ class RobotsGate(Component):
         # A long wait can outlast the file that allowed the request.
         if hold := state.file_hold(request, target):
             return hold
-        if not ticket.ruling or state.origins[target.origin].copy is not ticket.ruling.copy:
+        if not ticket.ruling or state.policy.is_outdated(target.origin, ticket.ruling):
             state.judge(request, ticket)
         if hold := state.policy.turn_hold(target):
             return hold

@@ -31,7 +31,11 @@ class RobotsThrottle(Component):
                 state.fetcher.http.send(send, request) if is_own_fetch(request) else send(request)
             )
             return self._heard(request, await download)
-        if not state.policy.is_still_lawful(ticket.target, ticket.turn):
+        assert ticket.ruling
+        # A new file or a pause may have come while the request was in its slot.
+        if state.policy.is_outdated(ticket.target.origin, ticket.ruling):
+            state.judge(request, ticket)
+        if not state.policy.is_still_lawful(ticket.target, ticket.ruling, ticket.turn):
             raise Requeue
         user_agent = header(request, "User-Agent")
         state.reporter.sending(request, ticket, user_agent)

@@ -54,6 +54,8 @@ class Origins:
         self._states = Recent(
             clock, OriginState, lambda state: state.fetching or has_requests(state.host)
         )
+        # Takes the origin's URL, and does not count as a use.
+        self.peek = self._states.get
 
     def __len__(self) -> int:
         return len(self._states)

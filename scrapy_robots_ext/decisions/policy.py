@@ -132,9 +132,15 @@ class Policy:
         """Return the wait that the site asks of this job, enforced or not."""
         return self._apply_pace(target) or self._pacer.own_hold(target.origin.host)
 
-    def is_still_lawful(self, target: Target, turn: Turn) -> bool:
+    def is_outdated(self, origin: Origin, ruling: Ruling) -> bool:
+        """Tell whether a newer file has come since the ruling."""
+        state = self._origins.peek(origin.url)
+        return state is not None and state.copy is not ruling.copy and state.copy is not None
+
+    def is_still_lawful(self, target: Target, ruling: Ruling, turn: Turn) -> bool:
         """Tell whether a turn holds after a wait in Scrapy's download slot."""
-        if not self._config.enforces or self._pacer.is_free(turn.name):
+        asks_no_pace = ruling.rules is None or ruling.rules.pace is NO_PACE
+        if (asks_no_pace and self._pacer.is_free(turn.name)) or not self._config.enforces:
             return True
         return self._apply_pace(target) is None and self._pacer.gap(turn.name) <= turn.gap
 

@@ -13,9 +13,10 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ext import WaitTooLong
+from scrapy_robots_ext.components.loop import sleep
 
 from ..support.content import closed_hours, delay, page, robots
-from ..support.crawling import Recorder, crawl
+from ..support.crawling import STOCK_QUEUE, Recorder, crawl
 from ..support.server import Reply, gaps_of, in_turn, redirect
 
 GAP = 0.2
@@ -224,6 +225,32 @@ def test_retry_after_pauses_the_host_even_for_requests_already_in_its_slot(
     assert site.gaps[0] >= 1
     assert result.stats["retry/count"] == 1
     assert log.count("Retry-After") <= 1
+
+
+@pytest.mark.parametrize(
+    ("line", "sent"),
+    [(f"Crawl-delay: {GAP}", 3), ("Disallow: /p", 1), (closed_hours(), 1)],
+    ids=["delay", "rule", "hours"],
+)
+def test_a_refreshed_file_binds_requests_already_in_the_slot(web, line, sent):
+    class Refreshing(Recorder):
+        async def start(self):
+            async for request in super().start():
+                yield request
+            while not site.pages:
+                await sleep(0.01)
+            await sleep(0.3)
+            # It is refused, so it never asks for the host's turn.
+            yield Request(f"{site.url}/no", errback=self.failed)
+
+    site = web.site(in_turn(robots(), robots("Disallow: /no", line)), {"/first": Reply(delay=2)})
+    urls = [f"{site.url}/first", *site.urls(2)]
+    # In a slot of their own, so that the fetch does not queue behind them.
+    requests = [Request(url, meta={"download_slot": "pages"}) for url in urls]
+    settings = {"DOWNLOAD_SLOTS": {"pages": {"concurrency": 1}}, "ROBOTS_CACHE_TTL": 0.25}
+    result = crawl(requests, Refreshing, **settings, **STOCK_QUEUE)
+    assert (len(site.pages), len(result.errors)) == (sent, 4 - sent)
+    assert all(gap >= GAP for gap in site.gaps)
 
 
 def test_a_delay_beyond_the_limit_fails_the_hosts_requests(web, log, queue):
