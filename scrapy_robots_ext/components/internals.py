@@ -20,8 +20,6 @@ from scrapy.http import Response
 from scrapy.pqueues import ScrapyPriorityQueue, _path_safe
 from twisted.internet.error import DNSLookupError
 
-from .loop import Alarm
-
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 NAME_ERRORS = (DNSLookupError, getattr(exceptions, "CannotResolveHostError", DNSLookupError))
 _CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
@@ -29,7 +27,6 @@ _SLOTS_OVERRUN = scrapy.version_info < (2, 20)
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 
 _START_BACKLOG, _START_BATCH = 4, 64
-_LATEST_REFILL = 0.01
 
 FETCH_KEY = "_robots_fetch"
 # The meta keys that say by which way a request leaves.
@@ -49,9 +46,12 @@ def has_environment_proxy(request: Request) -> bool:
 
 
 def header(message: Request | Response, name: str) -> str:
-    # Read as a plain dict first: `Headers.get` takes five calls to allow for other spellings.
-    values = dict.get(message.headers, name.encode())
-    return ((values[-1] if values else message.headers.get(name)) or b"").decode(errors="replace")
+    # Read as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
+    headers, key = message.headers, name.encode()
+    values = dict.get(headers, key)
+    if values is None and key.lower() in map(bytes.lower, headers):
+        values = headers.getlist(key)
+    return values[-1].decode("utf-8", "replace") if values else ""
 
 
 def past_dupefilter(request: Request) -> Request:
@@ -86,14 +86,17 @@ def _count_at_once(start: Callable[..., Any], slot: Any, request: Request, done:
 class Listener(Protocol):
     def dequeued(self, request: Request | None) -> None: ...
     def entered(self, request: Request, is_scheduled: bool) -> None: ...
-    def left(self, result: object, request: Request) -> object: ...
+    def left(self, request: Request) -> None: ...
 
 
 class _PartlyCounted(set[Request]):
     """One of Scrapy's sets of running requests, with some left out of its length."""
 
-    def __init__(self, members: Iterable[Request]) -> None:
+    def __init__(
+        self, members: Iterable[Request], on_remove: Callable[[Request], None] | None = None
+    ) -> None:
         super().__init__(members)
+        self._on_remove = on_remove
         self.uncounted: set[Request] = set()
 
     def __len__(self) -> int:
@@ -102,6 +105,8 @@ class _PartlyCounted(set[Request]):
     def remove(self, request: Request) -> None:
         self.uncounted.discard(request)
         set.remove(self, request)
+        if self._on_remove:
+            self._on_remove(request)
 
 
 class Engine:
@@ -111,6 +116,8 @@ class Engine:
     download starts, or for the start of closing. So methods are wrapped, on this
     crawler's own objects: no class is patched.
     """
+
+    slot_key: Callable[[Request], str]
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -132,7 +139,8 @@ class Engine:
         downloader = self._downloader = self._engine.downloader
         slot = self._slot = self._engine._slot
         self._schedule = slot.nextcall.schedule
-        downloader.active = _PartlyCounted(downloader.active)
+        self.slot_key = downloader.get_slot_key
+        downloader.active = _PartlyCounted(downloader.active, listener.left)
         slot.inprogress = _PartlyCounted(slot.inprogress)
         next_request, fetch, close = slot.scheduler.next_request, downloader.fetch, slot.close
 
@@ -151,7 +159,7 @@ class Engine:
                 # One object, sent twice at once, must not share one turn.
                 request = request.copy()
             listener.entered(request, is_scheduled)
-            return fetch(request, *spider).addBoth(listener.left, request)
+            return fetch(request, *spider)
 
         def close_watched() -> Any:
             self.is_closing = True
@@ -180,6 +188,7 @@ class Engine:
 
         async def wait_now_and_then() -> None:
             if next(calls) % _START_BATCH == 0 or self.scheduled_count() < _START_BACKLOG:
+                self.wake()
                 await wait()
 
         nextcall.wait = wait_now_and_then
@@ -189,12 +198,9 @@ class Engine:
 
         Several requests at once cost less for each. `wake` still acts at once.
         """
-        latest = Alarm(time.monotonic, self.wake)
 
         def schedule_unless_stocked(delay: float = 0) -> None:
-            if is_stocked():
-                latest.set(time.monotonic() + _LATEST_REFILL)
-            else:
+            if not is_stocked():
                 self._schedule(delay)
 
         self._slot.nextcall.schedule = schedule_unless_stocked
@@ -260,10 +266,6 @@ class Engine:
 
     async def wait_own_delay(self, request: Request) -> None:
         await self._downloader._delay_request(request)
-
-    def slot_key(self, request: Request) -> str:
-        key: str = self._downloader.get_slot_key(request)
-        return key
 
     def slot_limits(self, key: str) -> tuple[int, float]:
         """Return the download slot's concurrency and delay."""

@@ -1,14 +1,13 @@
 """The spider middleware that applies a page's own directives."""
 
 from collections.abc import AsyncIterator
-from functools import cached_property
 from typing import Any, Self
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 
 from ..formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_links, read_page
-from ..formats.page_links import Links
+from ..formats.page_links import NofollowLinks
 from ..formats.usage import combine
 from .base import Component
 from .crawl.identity import TOKEN_KEY, forget_copied_token
@@ -77,6 +76,7 @@ class _Page:
         self._state = state
         self._link_cause = link_cause
         self._item_cause = item_cause
+        self._links: NofollowLinks | None = None
 
     @classmethod
     def of(cls, response: Response, state: CrawlState) -> Self | None:
@@ -103,8 +103,8 @@ class _Page:
         cause, url = self._link_cause, output.url
         if cause is None:
             return True
-        is_ruled_out = url in self._links if cause == "nofollow" else self._links.is_marked(url)
-        if not is_ruled_out or _is_exempt(output, self._response):
+        self._links = self._links or self._read_links()
+        if url not in self._links or _is_exempt(output, self._response):
             return True
         return self._withhold("the link to", url, cause)
 
@@ -113,16 +113,16 @@ class _Page:
         self._state.reporter.withheld(what, url, self._response.url, cause)
         return not self._state.config.enforces
 
-    @cached_property
-    def _links(self) -> Links:
+    def _read_links(self) -> NofollowLinks:
         response = self._response
         assert isinstance(response, HtmlResponse)
+        for_all = "nofollow" if self._link_cause == "nofollow" else None
         links = [
-            (href, link.get("rel"))
+            (href, for_all or link.get("rel"))
             for link in _elements(response, "a", "area", "link")
             if (href := link.get("href")) is not None
         ]
-        return Links(links, response.urljoin(""), response.encoding)
+        return NofollowLinks(links, response.urljoin(""), response.encoding)
 
 
 def _is_exempt(request: Request, response: Response) -> bool:

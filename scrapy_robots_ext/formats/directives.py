@@ -38,7 +38,7 @@ def may_have_tags(html: bytes, token: str) -> bool:
 
 
 def may_mark_links(html: bytes) -> bool:
-    return b"nofollow" in html.lower() or html.startswith(_UTF16_MARKS)
+    return b"nofollow" in html or b"nofollow" in html.lower() or html.startswith(_UTF16_MARKS)
 
 
 @lru_cache(maxsize=32)

@@ -1,8 +1,6 @@
-"""Whether a page links to a URL, and whether it marks that link `nofollow`."""
+"""Whether a URL is among the links that a page marks `nofollow`."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote
 
@@ -14,56 +12,69 @@ from .urls import END, path_of, resolve
 _last_segment = re.compile(
     r"(?:https?://[^/?#\\]++|(?![^/?#]*:|//))(?:[^/?#\\\s]*+/(?=[^?#]))*+([^/?#\\\s]++)/?(?![^?#])"
 ).match
+_NAMES_KEPT, _LONGEST_KEPT = 4096, 300
 
 
-class Links:
-    """A page's links, given as (href, rel).
+class _PlainNames(dict[str, str]):
+    """Each href's last segment, or "" where only resolving can tell. Pages share most links."""
+
+    def __missing__(self, href: str) -> str:
+        found = _last_segment(href)
+        name = unquote(found[1]) if found else ""
+        name = "" if name.endswith((".", ";")) else name
+        if len(self) >= _NAMES_KEPT:
+            self.clear()
+        if len(href) <= _LONGEST_KEPT:
+            self[href] = name
+        return name
+
+
+_plain_names = _PlainNames()
+
+
+class NofollowLinks:
+    """The URLs that a page links to only with `rel="nofollow"`. Links are given as (href, rel).
 
     Comparing URLs in canonical form costs about half as much as scheduling a request. So links
     are sorted into piles by their last segment, and only a pile that is asked about is compared.
     """
 
-    def __init__(self, links: Iterable[tuple[str, str | None]], base: str, encoding: str) -> None:
+    def __init__(self, links: list[tuple[str, str | None]], base: str, encoding: str) -> None:
         self._base = base
         self._encoding = encoding
-        self._piles: dict[str, list[tuple[str, bool]]] = defaultdict(list)
-        self._marked_piles: set[str] = set()
         self._canonical_piles: dict[str, dict[str | None, bool]] = {}
-        for href, rel in links:
-            name = self._pile_name(href)
-            is_marked = rel is not None and "nofollow" in rel.lower().replace(",", " ").split()
-            self._piles[name].append((href, is_marked))
-            if is_marked:
-                self._marked_piles.add(name)
+        self._piles: dict[str, list[tuple[str, str | None]]] = {
+            _plain_names[href] or self._resolved_name(href): []
+            for href, rel in links
+            if rel and _is_nofollow(rel)
+        }
+        for href, rel in links if self._piles else ():
+            if (name := _plain_names[href] or self._resolved_name(href)) in self._piles:
+                self._piles[name].append((href, rel))
 
     def __contains__(self, url: str) -> bool:
-        name = self._pile_name(url)
-        return name in self._piles and _canonical(url) in self._pile(name)
+        name = _plain_names[url] or self._resolved_name(url)
+        return name in self._piles and self._pile(name).get(_canonical(url), False)
 
-    def is_marked(self, url: str) -> bool:
-        """Tell whether the page links to the URL, and only with `rel="nofollow"`."""
-        name = self._pile_name(url)
-        return name in self._marked_piles and self._pile(name).get(_canonical(url), False)
-
-    def _pile_name(self, href: str) -> str:
-        if found := _last_segment(href):
-            name = unquote(found[1]) if "%" in href else found[1]
-            if name[-1] not in ".;":
-                return name
+    def _resolved_name(self, href: str) -> str:
         path = path_of(self._target(href) or "").removesuffix(END).partition("?")[0]
         return unquote(path.rstrip("/").rpartition("/")[2])
 
     def _pile(self, name: str) -> dict[str | None, bool]:
         if name not in self._canonical_piles:
             pile = self._canonical_piles[name] = {}
-            for href, is_marked in self._piles[name]:
+            for href, rel in self._piles[name]:
                 url = self._target(href)
-                pile[url] = is_marked and pile.get(url, True)
+                pile[url] = _is_nofollow(rel or "") and pile.get(url, True)
         return self._canonical_piles[name]
 
     def _target(self, href: str) -> str | None:
         url = resolve(self._base, href.strip())
         return url and _canonical(url, self._encoding)
+
+
+def _is_nofollow(rel: str) -> bool:
+    return "nofollow" in rel.lower().replace(",", " ").split()
 
 
 # A site's pages share their menus.

@@ -7,7 +7,7 @@ import pytest
 from scrapy import Request
 from w3lib.url import canonicalize_url, safe_url_string
 
-from scrapy_robots_ext.formats.page_links import Links
+from scrapy_robots_ext.formats.page_links import NofollowLinks
 
 BASE = "https://a.test/dir/page?x=1"
 STARTS = ["", "", "/", "//a.test", "//A.test/", "https://a.test", "HTTPS://a.test:443/", " "]
@@ -43,7 +43,8 @@ def test_the_piles_give_the_answers_of_comparing_every_link(encoding):
     marks = {}
     for href, rel in linked:
         marks.setdefault(canonical(request_url(href)), []).append(rel is not None)
-    links = Links(linked, BASE, encoding)
+    some = NofollowLinks(linked, BASE, encoding)
+    every = NofollowLinks([(href, "nofollow") for href, _ in linked], BASE, encoding)
     for url in map(request_url, hrefs):
         found = marks.get(canonical(url))
-        assert (url in links, links.is_marked(url)) == (bool(found), all(found or [False])), url
+        assert (url in every, url in some) == (bool(found), all(found or [False])), url

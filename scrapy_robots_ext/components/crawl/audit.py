@@ -5,9 +5,10 @@ import os
 import time
 import uuid
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from io import FileIO
+from json.encoder import encode_basestring_ascii as _quote
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,8 @@ class AuditLog:
             refusal and refusal.reason,
             skipped and skipped.cause,
         )
-        times = f'"gap":{_seconds(gap)},"wait":{_seconds(wait)}'
-        self._write("sent", f'"url":{_encode(without_credentials(url))},{grounds},{times}')
+        times = _times(gap, wait) if gap or wait else _AT_ONCE
+        self._write("sent", f'"url":{_quote(without_credentials(url))},{grounds},{times}')
 
     def refused(self, url: str, refusal: Refusal, *, is_enforced: bool) -> None:
         members = _members(
@@ -110,12 +111,15 @@ class AuditLog:
         self._write("refused", members)
 
     def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:
-        members = _members(url=without_credentials(url), reason=reason, enforced=is_enforced)
-        self._write("dropped", members)
+        self._write(
+            "dropped", f'"url":{_quote(without_credentials(url))},{_drop(reason, is_enforced)}'
+        )
 
     def _write(self, event: str, members: str) -> None:
         if not self._file.closed:
-            line = f'{{{self._head},"event":"{event}","time":{time.time():.6f},{members}}}\n'
+            # From an integer, which is far quicker to print than a float.
+            now = str(time.time_ns())
+            line = f'{{{self._head},"event":"{event}","time":{now[:-9]}.{now[-9:-3]},{members}}}\n'
             self._file.write(line.encode())
 
 
@@ -147,8 +151,16 @@ def _grounds(
     )
 
 
-def _seconds(value: float) -> str:
-    return "0.0" if not value else "null" if value == inf else f"{value:.6f}"
+@cache
+def _drop(reason: str, is_enforced: bool) -> str:
+    return _members(reason=reason, enforced=is_enforced)
+
+
+def _times(gap: float, wait: float) -> str:
+    return _members(gap=None if gap == inf else round(gap, 6), wait=round(wait, 6))
+
+
+_AT_ONCE = _times(0.0, 0.0)
 
 
 def _open(path: Path) -> FileIO:

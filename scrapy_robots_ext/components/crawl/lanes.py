@@ -13,6 +13,7 @@ from ...decisions.policy import Refusal, Target, refusal_for
 from ..internals import peek
 from ..loop import Alarm
 from .heap import KeyedHeap
+from .slots import Slot
 
 if TYPE_CHECKING:
     from .state import CrawlState
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 LaneKey = tuple[Target | None, str]
 
 _NO_ROOM_TO_FETCH = Hold(Cause.FETCHING, detail="no room")
+# So many requests in advance keep a slot busy until more have come.
+_STOCK = 3
 
 
 @dataclass(slots=True)
@@ -52,6 +55,24 @@ class Choice(NamedTuple):
     refusal: Refusal | None = None
 
 
+class Backlog:
+    """How many requests all queues hold, and the lane and slot that were served last."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.last: tuple[Lane, Slot] | None = None
+
+    def is_stocked(self) -> bool:
+        """Tell whether all of them wait for one slot, which has work in advance.
+
+        Nothing is then lost by asking for them later, and each download's end asks again.
+        """
+        if self.last is None:
+            return False
+        lane, slot = self.last
+        return 0 < self.size == lane.size and slot.load - slot.concurrency >= _STOCK
+
+
 class Readiness:
     """Each host is a candidate, or waits: for a time, for an event, or for room to fetch.
 
@@ -80,10 +101,13 @@ class Readiness:
         name = lane.host
         host = self.hosts.get(name)
         if host is None:
+            if len(self.hosts) == 1:
+                self._woken.update(self._candidates)
             host = self.hosts[name] = HostLanes(next(self._places))
         is_new = not lane.size
         lane.size += change
         host.size += change
+        self._state.backlog.size += change
         if change < 0:
             # To the back of both lines, so that no host and no lane starves.
             host.place = next(self._places)
@@ -97,7 +121,8 @@ class Readiness:
             self.wake(name)
 
     def wake(self, name: str) -> None:
-        if name in self.hosts:
+        # A lone candidate needs no new rank until another host comes.
+        if name in self.hosts and (len(self.hosts) > 1 or name not in self._candidates):
             self._woken.add(name)
             self.overdue.pop(name, None)
 
@@ -139,7 +164,7 @@ class Readiness:
             ticket.is_vetted, ticket.refusal = True, choice.refusal
             if choice.needs_turn and target:
                 self._state.tickets.take_turn(ticket)
-                self._state.tickets.enter_slot(ticket, slot)
+                self._state.backlog.last = choice.lane, self._state.tickets.enter_slot(ticket, slot)
         self.wake(choice.lane.host)
         return request
 

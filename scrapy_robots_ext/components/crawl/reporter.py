@@ -34,6 +34,17 @@ _DROP_SETTINGS = {
 }
 
 
+def _is_debugging() -> bool:
+    """Scrapy sets LOG_LEVEL on its handler, so the logger would build every line for nothing."""
+    each: logging.Logger | None = logger
+    while each:
+        for handler in each.handlers:
+            if handler.level <= logging.DEBUG:
+                return True
+        each = each.parent
+    return False
+
+
 class Reporter:
     def __init__(self, state: "CrawlState") -> None:
         self._state = state
@@ -125,7 +136,7 @@ class Reporter:
                 )
             elif self.is_new(host, refusal.reason):
                 logger.warning("Requests for %s fail: %s.", printable(host), refusal.detail)
-        if logger.isEnabledFor(logging.DEBUG):
+        if _is_debugging():
             start, _, cause = str(error).partition(": ")
             logger.debug("%s: %s: %s", start, printable(repr(request)), cause)
         send = self._state.crawler.signals.send_catch_log
@@ -134,7 +145,8 @@ class Reporter:
 
     def would_refuse(self, request: Request, refusal: Refusal) -> None:
         self._note_refusal(request, refusal, "would_refuse")
-        logger.debug("Would refuse %s: %s", printable(repr(request)), refusal.detail)
+        if _is_debugging():
+            logger.debug("Would refuse %s: %s", printable(repr(request)), refusal.detail)
 
     def giving_up(self, queue: Readiness, fate: str) -> None:
         for name, hold in queue.overdue.items():
@@ -164,8 +176,9 @@ class Reporter:
         """Report a link or item that a page's directives rule out."""
         is_enforced = self._state.config.enforces
         self._count(f"robots/{'dropped' if is_enforced else 'would_drop'}/{cause}")
-        verb = "Dropped" if is_enforced else "Would drop"
-        logger.debug("%s %s %s: %s", verb, what, printable(url), cause)
+        if _is_debugging():
+            verb = "Dropped" if is_enforced else "Would drop"
+            logger.debug("%s %s %s: %s", verb, what, printable(url), cause)
         origin = origin_of(page_url)
         if is_enforced and self.is_new(origin and origin.host, "drops", cause):
             logger.warning(

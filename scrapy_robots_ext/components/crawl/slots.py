@@ -10,8 +10,6 @@ from ..internals import Engine
 # a slot whose downloads take less than this, so only such a slot gets a second set in advance.
 _QUICK = 0.1
 _QUICK_SLOTS_KEPT = 1000
-# So many requests in advance keep the slots busy until more have come.
-_STOCK = 3
 
 
 @dataclass(slots=True)
@@ -31,10 +29,6 @@ class Slots:
         self._wake = wake
         self._in_use: dict[str, Slot] = {}
         self._quick: set[str] = set()
-        self._in_advance = 0
-
-    def is_stocked(self) -> bool:
-        return self._in_advance >= _STOCK
 
     def load(self, name: str) -> int:
         slot = self._in_use.get(name)
@@ -62,7 +56,6 @@ class Slots:
         if slot is None:
             slot = self._in_use[name] = Slot(name, self._engine.slot_limits(name)[0])
         slot.load += 1
-        self._in_advance += slot.load > slot.concurrency
         slot.unsent += 1
         return slot
 
@@ -73,7 +66,6 @@ class Slots:
 
     def leave(self, slot: Slot, took: float | None) -> None:
         """`took` is the seconds that the download lasted, or None when it never started."""
-        self._in_advance -= slot.load > slot.concurrency
         slot.load -= 1
         if not slot.load:
             del self._in_use[slot.name]

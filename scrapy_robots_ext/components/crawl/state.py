@@ -20,7 +20,7 @@ from .ending import Ending
 from .fetcher import Fetcher
 from .identity import Identity
 from .jobdir import restore_pace, save_pace
-from .lanes import Readiness
+from .lanes import Backlog, Readiness
 from .progress import Progress
 from .reporter import Reporter
 from .room import WaitingRoom
@@ -42,6 +42,7 @@ class CrawlState:
         self.engine = Engine(crawler)
         self.identity = Identity(crawler, config)
         self.queues: list[Readiness] = []
+        self.backlog = Backlog()
         self.seeder: Seeder | None = None
 
         self.parser_thread, self._store_thread = Worker("robots-parser"), Worker("robots-store")

@@ -51,7 +51,7 @@ class Tickets:
         while self._handed_out:
             # A scheduler may drop or replace what our queue gave it.
             if (handed_out := self._handed_out.pop()) is not request:
-                self.left(None, handed_out)
+                self.left(handed_out)
 
     def entered(self, request: Request, is_scheduled: bool) -> None:
         ticket = self._tickets.get(request)
@@ -63,11 +63,9 @@ class Tickets:
             if ticket.is_scheduled and self._state.seeder:
                 self._state.seeder.dequeued(ticket.target.origin.host)
 
-    def left(self, result: object, request: Request) -> object:
-        """A callback for the download's Deferred, so it passes the result on."""
+    def left(self, request: Request) -> None:
         if (ticket := self._tickets.pop(request, None)) and ticket.turn:
             self.release(ticket)
-        return result
 
     def release(self, ticket: Ticket) -> None:
         """Give back the turn and the place in a slot, if the ticket still holds them."""
@@ -93,12 +91,13 @@ class Tickets:
             ticket.skipped_hold = self._state.policy.asked_hold(ticket.target)
         ticket.turn = self._state.pacer.take_turn(ticket.target.origin.host)
 
-    def enter_slot(self, ticket: Ticket, name: str) -> None:
+    def enter_slot(self, ticket: Ticket, name: str) -> Slot:
         if ticket.slot:
             if ticket.slot.name == name:
-                return
+                return ticket.slot
             self.slots.leave(ticket.slot, None)
         ticket.slot = self.slots.enter(name)
+        return ticket.slot
 
     def mark_sent(self, ticket: Ticket) -> None:
         assert ticket.slot
