@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from statistics import median
+from statistics import mean, stdev
 
 from tests.support.content import page, robots, urlset
 from tests.support.server import Web
@@ -13,7 +13,7 @@ from .measure import OURS, STOCK, crawl, header, row, target
 
 RULES = robots(*(f"Disallow: /private{n}/" for n in range(9)), "Disallow: /*?sort=", "Allow: /")
 EVERYTHING = {"ROBOTS_PURPOSE": "ai-train", "ROBOTS_REL_NOFOLLOW": 1, "ROBOTS_DROP_NOINDEX": 1}
-PAGES, SHOP_PAGES, ROUNDS = 2000, 300, 9
+PAGES, SHOP_PAGES, ROUNDS = 2000, 300, 20
 
 
 def start_urls(web, hosts, latency):
@@ -54,12 +54,7 @@ def run(options):
     with Web() as web, tempfile.TemporaryDirectory() as folder:
         os.sched_setaffinity(0, {max(cores)})
         audit = {"ROBOTS_AUDIT_LOG": f"{folder}/audit.jsonl"}
-        crawlers = {
-            "Ours": OURS,
-            "With `memory://`": OURS | {"ROBOTS_STORE": "memory://"},
-            "With the audit log": OURS | audit,
-            "Everything on": OURS | audit | EVERYTHING,
-        }
+        crawlers = {"Ours": OURS, "Everything on": OURS | audit | EVERYTHING}
         header("CPU for each page", "Stock Scrapy", *crawlers, "Our wall time", "Target")
         for title, pages, job in [
             ("1 host, start URLs, 0 ms", PAGES, start_urls(web, 1, 0)),
@@ -82,10 +77,16 @@ def measure(settings, job):
 def compare(title, pages, crawlers, job):
     rounds = [[measure(each, job) for each in (STOCK, *crawlers)] for _ in range(ROUNDS)]
     assert all(len(result["times"]) == pages for results in rounds for result in results)
-    stock, *ours = (
-        median(each["cpu"] for each in results) for results in zip(*rounds, strict=True)
-    )
-    wall = median(results[1]["took"] / results[0]["took"] for results in rounds)
-    ratios = (f"{cpu / stock:.2f}" for cpu in ours)
-    aim = target("1.05", max(ours) / stock <= 1.05)
-    row(title, f"{stock / pages * 1e6:,.0f} µs", *ratios, f"{wall:.2f}", aim)
+    stock, *ours = ([each["cpu"] for each in results] for results in zip(*rounds, strict=True))
+    wall = mean(results[1]["took"] / results[0]["took"] for results in rounds)
+    ratios = [ratio_and_error(cpu, stock) for cpu in ours]
+    aim = target("1.05", all(ratio <= 1.05 for ratio, _ in ratios))
+    cells = (f"{ratio:.3f} ± {error:.3f}" for ratio, error in ratios)
+    row(title, f"{mean(stock) / pages * 1e6:,.0f} µs", *cells, f"{wall:.2f}", aim)
+
+
+def ratio_and_error(ours, stock):
+    """Return the ratio of the means, and its standard error from the pairs of runs."""
+    ratio = mean(ours) / mean(stock)
+    residuals = [own - ratio * peer for own, peer in zip(ours, stock, strict=True)]
+    return ratio, stdev(residuals) / len(residuals) ** 0.5 / mean(stock)

@@ -27,6 +27,7 @@ _SLOTS_OVERRUN = scrapy.version_info < (2, 20)
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 
 _START_BACKLOG, _START_BATCH = 4, 64
+_TWISTED_HANDLER = "scrapy.core.downloader.handlers.http11"
 
 FETCH_KEY = "_robots_fetch"
 # The meta keys that say by which way a request leaves.
@@ -43,6 +44,11 @@ def is_own_fetch(request: Request) -> bool:
 
 def has_environment_proxy(request: Request) -> bool:
     return "_scheme_proxy" in request.meta
+
+
+def has_headers(request: Request) -> bool:
+    # Newer Scrapy makes them on first use, which would enlarge every queued request.
+    return getattr(request, "_headers", True) is not None
 
 
 def header(message: Request | Response, name: str) -> str:
@@ -178,7 +184,7 @@ class Engine:
             self.around_download, handlers.download_request_async
         )
 
-    def read_start_in_batches(self) -> None:
+    def read_start_in_batches(self, queued: Callable[[], int]) -> None:
         """Let the engine take several start requests in one turn of the loop, once many wait.
 
         It does so by itself only while the downloader is full, which our queue avoids.
@@ -187,7 +193,7 @@ class Engine:
         wait = nextcall.wait
 
         async def wait_now_and_then() -> None:
-            if next(calls) % _START_BATCH == 0 or self.scheduled_count() < _START_BACKLOG:
+            if next(calls) % _START_BATCH == 0 or queued() < _START_BACKLOG:
                 self.wake()
                 await wait()
 
@@ -258,6 +264,15 @@ class Engine:
                     handler._pool.retryAutomatically = allowed
                 if hasattr(getattr(handler, "_session", None), "_retry_connection"):
                     handler._session._retry_connection = allowed
+
+    def sends_at_next_poll(self, request: Request) -> bool:
+        """Tell whether Twisted downloads it, which writes to a socket only once that is polled."""
+        return self._has_twisted_handlers and "download_handler" not in request.meta
+
+    @cached_property
+    def _has_twisted_handlers(self) -> bool:
+        handlers = map(self._downloader.handlers._handlers.get, ("http", "https"))
+        return all(type(handler).__module__ == _TWISTED_HANDLER for handler in handlers)
 
     def has_own_delay(self, request: Request) -> bool:
         meta = request.meta

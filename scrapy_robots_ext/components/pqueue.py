@@ -39,8 +39,9 @@ class ReadyQueue:
         self._state = CrawlState.of(crawler)
         self._state.attach()
         if not self._state.queues:
-            self._state.engine.read_start_in_batches()
-            self._state.engine.refill_in_batches(self._state.backlog.is_stocked)
+            engine, backlog = self._state.engine, self._state.backlog
+            engine.read_start_in_batches(lambda: backlog.size)
+            engine.refill_in_batches(backlog.is_stocked)
         self._hosts = Readiness(self._state, is_persistent=bool(key))
         self._state.queues.append(self._hosts)
         self._lanes: dict[LaneKey, Lane] = {}

@@ -58,8 +58,11 @@ class DirectivesMiddleware(Component):
         self, response: Response | None, result: AsyncIterator[Any]
     ) -> AsyncIterator[Any]:
         source = response and response.request
-        page = _Page.of(response, self._state) if response and source else None
+        page, is_first = None, True
         async for output in result:
+            if is_first and response and source:
+                # Not before, as many pages yield nothing.
+                page, is_first = _Page.of(response, self._state), False
             if isinstance(output, Request) and TOKEN_KEY in output.meta and source:
                 forget_copied_token(output, source)
             if page is None or output is None or page.admits(output):

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 
-class Clock(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Clock:
     # Waits are measured on a clock that cannot jump; only hours of the day need the wall.
     now: Callable[[], float] = time.monotonic
     wall: Callable[[], float] = time.time

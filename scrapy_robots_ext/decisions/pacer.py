@@ -6,7 +6,7 @@ one download to the start of the next; and every turn taken is given back.
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..formats.dates import show_time
 from ..formats.pace import NO_PACE, Pace
@@ -28,7 +28,8 @@ class Host:
     last_gap: float = 0.0
 
 
-class Turn(NamedTuple):
+@dataclass(slots=True)
+class Turn:
     name: str
     host: Host
     gap: float

@@ -1,5 +1,6 @@
 """Whether a request may be sent, and whether it may be sent now."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ class Refusal(NamedTuple):
     is_passing: bool = False
 
 
-class Ruling(NamedTuple):
+@dataclass(slots=True)
+class Ruling:
     """Why a request is lawful or, with a refusal, why not."""
 
     basis: str

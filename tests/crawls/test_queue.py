@@ -7,6 +7,7 @@ from scrapy.core.scheduler import Scheduler
 from scrapy.exceptions import CloseSpider
 
 from scrapy_robots_ext import CrawlClosing
+from scrapy_robots_ext.components.loop import sleep
 
 from ..support.content import delay
 from ..support.crawling import Recorder, crawl
@@ -96,6 +97,27 @@ def test_a_quick_host_that_hangs_with_requests_in_advance_stalls_no_other(web, m
     quick.default = in_turn(*[Reply()] * 20, Reply(fault="hang"))
     crawl([*quick.urls(60), healthy.url], Spider, CONCURRENT_REQUESTS=50, RETRY_ENABLED=False)
     assert sum(steps) == 10
+
+
+def test_a_quick_host_that_hangs_does_not_stop_the_reading_of_start_requests(web, monkeypatch):
+    class Spider(Recorder):
+        async def start(self):
+            for url in quick.urls(60):
+                yield Request(url, errback=self.failed)
+            while len(quick.pages) < 28:
+                await sleep(0.01)
+            for url in [*quick.urls(70, "/more"), healthy.url]:
+                yield Request(url, errback=self.failed)
+
+        def parse(self, response):
+            if response.url.startswith(healthy.url):
+                web.close()
+
+    monkeypatch.setattr(ExecutionEngine, "_SLOT_HEARTBEAT_INTERVAL", 500)
+    quick, healthy = web.site(), web.site()
+    quick.default = in_turn(*[Reply()] * 20, Reply(fault="hang"))
+    crawl((), Spider, CONCURRENT_REQUESTS=50, RETRY_ENABLED=False)
+    assert len(healthy.pages) == 1
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

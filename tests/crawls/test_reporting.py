@@ -1,10 +1,14 @@
 """The audit log, report-only mode, progress lines and signals."""
 
+import errno
 import hashlib
+import io
 import json
 
 import pytest
 from scrapy import Request
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
+from scrapy.http import Response
 from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_robots_ext import signals
@@ -45,6 +49,43 @@ def test_the_audit_log_shows_why_each_request_was_lawful(web, audit):
     assert sent["p2"]["sha256"] == fetch["sha256"] == hashlib.sha256(RULES.encode()).hexdigest()
     assert (sent["p2"]["user_agent"], sent["p2"]["delay"]) == ("MyBot/1.0", 0.2)
     assert sent["p2"]["gap"] >= 0.2
+
+
+def test_a_request_is_in_the_log_before_it_leaves(web, audit):
+    def reply(hit):
+        logged.append(f'"url":"{site.url}{hit.path}"' in audit.read_text())
+        return Reply(delay=0.02)
+
+    logged, site = [], web.site()
+    site.default = reply
+    crawl(site.urls(100), ROBOTS_AUDIT_LOG=audit)
+    assert logged == [True] * 100
+
+
+def test_a_request_is_in_the_log_before_another_handler_gets_it(web, audit):
+    class Handler(BaseDownloadHandler):
+        async def download_request(self, request):
+            if not request.url.endswith("/robots.txt"):
+                logged.append(f'"url":"{request.url}"' in audit.read_text())
+            return Response(request.url)
+
+    logged = []
+    crawl(web.site().urls(20), ROBOTS_AUDIT_LOG=audit, DOWNLOAD_HANDLERS={"http": Handler})
+    assert logged == [True] * 20
+
+
+def test_requests_stop_while_the_log_cannot_be_written(web, log, audit, monkeypatch):
+    class FullDisk(io.BytesIO):
+        def write(self, data):
+            if b'"event":"sent"' in data:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+    log.expects_tracebacks = True
+    monkeypatch.setattr("scrapy_robots_ext.components.crawl.audit._open", lambda path: FullDisk())
+    site = web.site()
+    result = crawl(site.urls(20), ROBOTS_AUDIT_LOG=audit, CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    assert len(site.pages) <= 1
+    assert [error.errno for error in result.errors] == [errno.ENOSPC] * (20 - len(site.pages))
 
 
 def test_the_path_takes_placeholders_and_the_file_is_appended_to(tmp_path):

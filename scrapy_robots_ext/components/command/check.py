@@ -74,8 +74,9 @@ async def _judge(
             results.update(dict.fromkeys(urls, _Result(None, None, None, str(error))))
             continue
         for url in urls:
-            basis, _, _, verdict, refusal = state.policy.judge(target, url)
-            results[url] = _result("no rule" if local else basis, verdict, refusal)
+            ruling = state.policy.judge(target, url)
+            basis = "no rule" if local else ruling.basis
+            results[url] = _result(basis, ruling.verdict, ruling.refusal)
 
 
 # Many URLs share a few results.

@@ -25,12 +25,17 @@ from ...formats.records import as_text, read_lines
 from ...formats.robotstxt import Verdict
 from ...formats.text import without_credentials
 from ...formats.urls import Origin
+from ..loop import before_next_poll
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class AuditLog:
-    """Each line is one unbuffered append, so neither a kill nor another job can split it."""
+    """Each append is of whole lines, so neither a kill nor another job can split one.
+
+    The lines of one turn of the loop share an append where they can, but no request leaves
+    before its own is in the file.
+    """
 
     def __init__(self, template: str, spider: Spider | None) -> None:
         try:
@@ -40,6 +45,8 @@ class AuditLog:
             raise SettingError(f"ROBOTS_AUDIT_LOG cannot be written: {error}") from None
         self._head = _members(v=VERSION, run=uuid.uuid4().hex[:12])
         self._hashes = Seen()
+        self._lines: list[str] = []
+        self._is_failing = False
 
     def start(self, spider: Spider | None, token: str, config: Config) -> None:
         members = _members(
@@ -85,19 +92,20 @@ class AuditLog:
         skipped: Hold | None,
         gap: float,
         wait: float,
+        may_wait: bool,
     ) -> None:
-        basis, copy, _, verdict, refusal = ruling
+        copy, refusal = ruling.copy, ruling.refusal
         grounds = _grounds(
             user_agent,
-            basis,
-            verdict,
+            ruling.basis,
+            ruling.verdict,
             copy and copy.sha256,
             delay,
             refusal and refusal.reason,
             skipped and skipped.cause,
         )
         times = _times(gap, wait) if gap or wait else _AT_ONCE
-        self._write("sent", f'"url":{_quote(without_credentials(url))},{grounds},{times}')
+        self._write("sent", f'"url":{_quote(without_credentials(url))},{grounds},{times}', may_wait)
 
     def refused(self, url: str, refusal: Refusal, *, is_enforced: bool) -> None:
         members = _members(
@@ -108,19 +116,30 @@ class AuditLog:
             detail=refusal.detail,
             enforced=is_enforced,
         )
-        self._write("refused", members)
+        self._write("refused", members, may_wait=True)
 
     def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:
-        self._write(
-            "dropped", f'"url":{_quote(without_credentials(url))},{_drop(reason, is_enforced)}'
-        )
+        members = f'"url":{_quote(without_credentials(url))},{_drop(reason, is_enforced)}'
+        self._write("dropped", members, may_wait=True)
 
-    def _write(self, event: str, members: str) -> None:
-        if not self._file.closed:
-            # From an integer, which is far quicker to print than a float.
-            now = str(time.time_ns())
-            line = f'{{{self._head},"event":"{event}","time":{now[:-9]}.{now[-9:-3]},{members}}}\n'
-            self._file.write(line.encode())
+    def _write(self, event: str, members: str, may_wait: bool = False) -> None:
+        # From an integer, which is far quicker to print than a float.
+        now = str(time.time_ns())
+        self._lines.append(
+            f'{{{self._head},"event":"{event}","time":{now[:-9]}.{now[-9:-3]},{members}}}\n'
+        )
+        # After a failure, such as a full disk, the error must reach the request and stop it.
+        if self._is_failing or not may_wait:
+            self._flush()
+        elif len(self._lines) == 1:
+            before_next_poll(self._flush)
+
+    def _flush(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines and not self._file.closed:
+            self._is_failing = True
+            self._file.write("".join(lines).encode())
+            self._is_failing = False
 
 
 def _members(**fields: Any) -> str:

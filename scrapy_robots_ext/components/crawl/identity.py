@@ -15,7 +15,7 @@ from ...formats.agents import product_token
 from ...formats.robotstxt import is_robots_txt
 from ...formats.text import printable
 from ...formats.urls import origin_of
-from ..internals import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, header
+from ..internals import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers, header
 
 logger = logging.getLogger(__name__)
 
@@ -69,17 +69,17 @@ class Identity:
         token: str | None = self._fixed_token or request.meta.get(TOKEN_KEY)
         if token is not None:
             return token
-        agent = header(request, "User-Agent") if request.headers else ""
+        agent = header(request, "User-Agent") if has_headers(request) else ""
         return product_token(agent) if agent else self.default_token
 
     def target(self, request: Request) -> Target | None:
-        origin = origin_of(request.url)
+        origin = origin_of(url := request.url)
         if origin is None:
             return None
         is_exempt = (
             bool(request.meta.get("dont_obey_robotstxt"))
             or not self._config.judges
-            or is_robots_txt(request.url)
+            or is_robots_txt(url)
         )
         return Target(origin, self.token(request), is_exempt)
 

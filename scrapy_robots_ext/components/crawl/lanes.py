@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from scrapy import Request
 from scrapy.pqueues import ScrapyPriorityQueue
@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 LaneKey = tuple[Target | None, str]
 
 _NO_ROOM_TO_FETCH = Hold(Cause.FETCHING, detail="no room")
-# So many requests in advance keep a slot busy until more have come.
-_STOCK = 3
+# So many requests in advance keep a slot busy until more have come. With fewer, the batches
+# that replace them cost more in garbage collection than they save.
+_STOCK = 6
 
 
 @dataclass(slots=True)
@@ -48,7 +49,8 @@ class HostLanes:
     is_given_up: bool = False
 
 
-class Choice(NamedTuple):
+@dataclass(slots=True)
+class Choice:
     lane: Lane
     # False when the request will be refused or served from the cache.
     needs_turn: bool = True
@@ -108,12 +110,15 @@ class Readiness:
         lane.size += change
         host.size += change
         self._state.backlog.size += change
-        if change < 0:
-            # To the back of both lines, so that no host and no lane starves.
-            host.place = next(self._places)
-            del host.lanes[lane.key]
-        if lane.size:
+        if is_new:
             host.lanes[lane.key] = lane
+        elif not lane.size:
+            del host.lanes[lane.key]
+        elif change < 0 and len(host.lanes) > 1:
+            # To the back of both lines, so that no lane and no host starves.
+            host.lanes[lane.key] = host.lanes.pop(lane.key)
+        if change < 0:
+            host.place = next(self._places)
         if not host.size:
             del self.hosts[name]
             self._candidates.pop(name, None)

@@ -111,10 +111,10 @@ class CrawlState:
     def judge(self, request: Request, ticket: Ticket) -> None:
         """Record the ruling on the ticket and the request, and raise it if it is a refusal."""
         assert ticket.target
-        ruling = ticket.ruling = self.policy.judge(ticket.target, request.url)
-        request.meta["robots_basis"] = ruling.basis
-        usage = ruling.rules.usage(request.url) if ruling.rules else NOTHING_SAID.copy()
-        request.meta["robots_usage"] = usage
+        url, meta = request.url, request.meta
+        ruling = ticket.ruling = self.policy.judge(ticket.target, url)
+        meta["robots_basis"] = ruling.basis
+        meta["robots_usage"] = ruling.rules.usage(url) if ruling.rules else NOTHING_SAID.copy()
         if ruling.refusal:
             if self.policy.is_enforced(ruling.refusal):
                 raise self.reporter.refuse(request, ruling.refusal)
