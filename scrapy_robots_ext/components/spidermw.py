@@ -58,11 +58,8 @@ class DirectivesMiddleware(Component):
         self, response: Response | None, result: AsyncIterator[Any]
     ) -> AsyncIterator[Any]:
         source = response and response.request
-        page, is_first = None, True
+        page = _Page.of(response, self._state) if response and source else None
         async for output in result:
-            if is_first and response and source:
-                # Not before, as many pages yield nothing.
-                page, is_first = _Page.of(response, self._state), False
             if isinstance(output, Request) and TOKEN_KEY in output.meta and source:
                 forget_copied_token(output, source)
             if page is None or output is None or page.admits(output):
@@ -106,7 +103,8 @@ class _Page:
         cause, url = self._link_cause, output.url
         if cause is None:
             return True
-        self._links = self._links or self._read_links()
+        if self._links is None:
+            self._links = self._read_links()
         if url not in self._links or _is_exempt(output, self._response):
             return True
         return self._withhold("the link to", url, cause)

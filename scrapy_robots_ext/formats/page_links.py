@@ -48,7 +48,7 @@ class NofollowLinks:
             for href, rel in links
             if rel and _is_nofollow(rel)
         }
-        for href, rel in links if self._piles else ():
+        for href, rel in links:
             if (name := _plain_names[href] or self._resolved_name(href)) in self._piles:
                 self._piles[name].append((href, rel))
 
