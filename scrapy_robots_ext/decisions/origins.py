@@ -64,8 +64,9 @@ class Origins:
         return self._states[origin.url]
 
     def fresh_copy(self, origin: Origin) -> Copy | None:
-        state = self.peek(origin.url)
-        return state.copy if state and self._now() < state.expires_at else None
+        # Counts as a use, so that the copy is not evicted before the request is judged.
+        state = self._states[origin.url]
+        return state.copy if self._now() < state.expires_at else None
 
     def needs_fetch(self, state: OriginState) -> bool:
         return not state.fetching and self._now() >= max(state.expires_at, state.retry_at)

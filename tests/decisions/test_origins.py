@@ -87,6 +87,15 @@ def test_idle_origins_are_evicted_and_those_with_requests_kept(origins, fake, mo
     assert (origins[busy].copy, origins[SITE].copy) == (COPY, None)
 
 
+def test_a_copy_that_was_found_fresh_is_still_there_to_judge_by(origins, fake, monkeypatch):
+    monkeypatch.setattr(recent, "CAPACITY", 1)
+    origins.succeed(SITE, COPY)
+    fake.now += 3600
+    assert origins.fresh_copy(SITE) is COPY
+    origins.start_fetch(origin_of("https://new.test"))
+    assert origins[SITE].copy is COPY
+
+
 @pytest.mark.parametrize(
     ("url", "expected"),
     [
