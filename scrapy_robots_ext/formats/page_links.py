@@ -44,19 +44,19 @@ class NofollowLinks:
         self._encoding = encoding
         self._canonical_piles: dict[str, dict[str | None, bool]] = {}
         self._piles: dict[str, list[tuple[str, str | None]]] = {
-            _plain_names[href] or self._resolved_name(href): []
-            for href, rel in links
-            if rel and _is_nofollow(rel)
+            self._pile_name(href): [] for href, rel in links if rel and _is_nofollow(rel)
         }
         for href, rel in links:
-            if (name := _plain_names[href] or self._resolved_name(href)) in self._piles:
+            if (name := self._pile_name(href)) in self._piles:
                 self._piles[name].append((href, rel))
 
     def __contains__(self, url: str) -> bool:
-        name = _plain_names[url] or self._resolved_name(url)
+        name = self._pile_name(url)
         return name in self._piles and self._pile(name).get(_canonical(url), False)
 
-    def _resolved_name(self, href: str) -> str:
+    def _pile_name(self, href: str) -> str:
+        if name := _plain_names[href]:
+            return name
         path = path_of(self._target(href) or "").removesuffix(END).partition("?")[0]
         return unquote(path.rstrip("/").rpartition("/")[2])
 

@@ -104,7 +104,7 @@ class AuditLog:
             refusal and refusal.reason,
             skipped and skipped.cause,
         )
-        times = _times(gap, wait) if gap or wait else _AT_ONCE
+        times = _times(gap, wait)
         self._write("sent", f'"url":{_quote(without_credentials(url))},{grounds},{times}', may_wait)
 
     def refused(self, url: str, refusal: Refusal, *, is_enforced: bool) -> None:
@@ -175,11 +175,10 @@ def _drop(reason: str, is_enforced: bool) -> str:
     return _members(reason=reason, enforced=is_enforced)
 
 
+# Without a pace, most are zero.
+@lru_cache(maxsize=16)
 def _times(gap: float, wait: float) -> str:
     return _members(gap=None if gap == inf else round(gap, 6), wait=round(wait, 6))
-
-
-_AT_ONCE = _times(0.0, 0.0)
 
 
 def _open(path: Path) -> FileIO:

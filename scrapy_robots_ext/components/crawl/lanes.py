@@ -110,15 +110,12 @@ class Readiness:
         lane.size += change
         host.size += change
         self._state.backlog.size += change
-        if is_new:
-            host.lanes[lane.key] = lane
-        elif not lane.size:
-            del host.lanes[lane.key]
-        elif change < 0 and len(host.lanes) > 1:
-            # To the back of both lines, so that no lane and no host starves.
-            host.lanes[lane.key] = host.lanes.pop(lane.key)
         if change < 0:
+            # To the back of both lines, so that no host and no lane starves.
             host.place = next(self._places)
+            del host.lanes[lane.key]
+        if lane.size:
+            host.lanes[lane.key] = lane
         if not host.size:
             del self.hosts[name]
             self._candidates.pop(name, None)
