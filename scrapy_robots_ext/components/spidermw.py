@@ -1,7 +1,7 @@
 """The spider middleware that applies a page's own directives."""
 
 from collections.abc import AsyncIterator
-from typing import Any, Self
+from typing import Any
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
@@ -11,10 +11,14 @@ from ..formats.page_links import NofollowLinks
 from ..formats.usage import combine
 from .base import Component
 from .crawl.identity import TOKEN_KEY, forget_copied_token
-from .crawl.state import CrawlState
 
 _HEADERS = frozenset(name.encode() for name in HEADERS)
-_RESERVED_KEY = "_robots_reserved"
+
+# Why a page's own directives rule out its links, and why its items.
+_Causes = tuple[str | None, str | None]
+_NOTHING: _Causes = None, None
+_RULED_OUT_KEY = "_robots_ruled_out"
+_Links = NofollowLinks | tuple[()]
 
 
 def read_response(response: Response, token: str) -> PageSignals | None:
@@ -44,86 +48,67 @@ class DirectivesMiddleware(Component):
         request = response.request
         if request is None:
             return
-        meta, purpose = request.meta, self._state.config.purpose
+        meta = request.meta
         page = read_response(response, self._state.identity.token(request))
         meta["robots_directives"] = page.directives if page else {}
+        meta[_RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
         if page or "robots_usage" not in meta:
             meta["robots_usage"] = combine(
                 (meta.get("robots_usage", {}), page.usage if page else {})
             )
-        if purpose:
-            meta[_RESERVED_KEY] = page is not None and page.usage[purpose] is False
 
     async def process_spider_output(
         self, response: Response | None, result: AsyncIterator[Any]
     ) -> AsyncIterator[Any]:
-        source = response and response.request
-        page = _Page.of(response, self._state) if response and source else None
+        if response is None or (source := response.request) is None:
+            async for output in result:
+                yield output
+            return
+        # Read before the callback runs, which may change its meta.
+        link_cause, item_cause = source.meta.get(_RULED_OUT_KEY, _NOTHING)
+        links: _Links | None = None
         async for output in result:
-            if isinstance(output, Request) and TOKEN_KEY in output.meta and source:
-                forget_copied_token(output, source)
-            if page is None or output is None or page.admits(output):
+            if isinstance(output, Request):
+                if TOKEN_KEY in output.meta:
+                    forget_copied_token(output, source)
+                if links is None:
+                    links = self._nofollow_links(response, link_cause)
+                is_ruled_out = output.url in links and not _is_exempt(output, response)
+                cause = (link_cause or "rel_nofollow") if is_ruled_out else None
+            else:
+                cause = None if output is None else item_cause
+            if cause is None or self._passes(output, response, cause):
                 yield output
 
+    def _ruled_out(self, page: PageSignals) -> _Causes:
+        config = self._state.config
+        if not config.judges:
+            return _NOTHING
+        link_cause = "nofollow" if config.nofollow and "nofollow" in page.directives else None
+        if config.drop_noindex and "noindex" in page.directives:
+            return link_cause, "noindex"
+        is_reserved = config.purpose and page.usage[config.purpose] is False
+        return link_cause, "purpose" if is_reserved else None
 
-class _Page:
-    """A page that may rule out some of its links or items."""
-
-    def __init__(
-        self, response: Response, state: CrawlState, link_cause: str | None, item_cause: str | None
-    ) -> None:
-        self._response = response
-        self._state = state
-        self._link_cause = link_cause
-        self._item_cause = item_cause
-        self._links: NofollowLinks | None = None
-
-    @classmethod
-    def of(cls, response: Response, state: CrawlState) -> Self | None:
-        config, meta = state.config, response.meta
-        directives = meta.get("robots_directives", ())
-        link_cause = item_cause = None
-        if config.drop_noindex and "noindex" in directives:
-            item_cause = "noindex"
-        elif config.purpose and meta.get(_RESERVED_KEY):
-            item_cause = "purpose"
-        if isinstance(response, HtmlResponse):
-            if config.nofollow and "nofollow" in directives:
-                link_cause = "nofollow"
-            elif config.rel_nofollow and may_mark_links(response.body):
-                link_cause = "rel_nofollow"
-        if (link_cause or item_cause) and config.judges:
-            return cls(response, state, link_cause, item_cause)
-        return None
-
-    def admits(self, output: Any) -> bool:
-        if not isinstance(output, Request):
-            cause = self._item_cause
-            return cause is None or self._withhold("an item of", self._response.url, cause)
-        cause, url = self._link_cause, output.url
-        if cause is None:
-            return True
-        if self._links is None:
-            self._links = self._read_links()
-        if url not in self._links or _is_exempt(output, self._response):
-            return True
-        return self._withhold("the link to", url, cause)
-
-    def _withhold(self, what: str, url: str, cause: str) -> bool:
-        """Report it, and tell whether it passes all the same."""
-        self._state.reporter.withheld(what, url, self._response.url, cause)
-        return not self._state.config.enforces
-
-    def _read_links(self) -> NofollowLinks:
-        response = self._response
-        assert isinstance(response, HtmlResponse)
-        for_all = "nofollow" if self._link_cause == "nofollow" else None
+    def _nofollow_links(self, response: Response, rel_of_all: str | None) -> _Links:
+        config = self._state.config
+        if not isinstance(response, HtmlResponse) or not (
+            rel_of_all or (config.rel_nofollow and config.judges and may_mark_links(response.body))
+        ):
+            return ()
         links = [
-            (href, for_all or link.get("rel"))
+            (href, rel_of_all or link.get("rel"))
             for link in _elements(response, "a", "area", "link")
             if (href := link.get("href")) is not None
         ]
         return NofollowLinks(links, response.urljoin(""), response.encoding)
+
+    def _passes(self, output: Any, page: Response, cause: str) -> bool:
+        """Report an output that is ruled out, and tell whether it passes all the same."""
+        is_link = isinstance(output, Request)
+        what, url = ("the link to", output.url) if is_link else ("an item of", page.url)
+        self._state.reporter.withheld(what, url, page.url, cause)
+        return not self._state.config.enforces
 
 
 def _is_exempt(request: Request, response: Response) -> bool:

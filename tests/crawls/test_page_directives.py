@@ -63,6 +63,19 @@ def test_nofollow_applies_to_an_errbacks_links(web):
     assert site.paths == ["/"]
 
 
+@pytest.mark.parametrize("returns_list", [False, True])
+def test_a_callback_that_consumes_the_directives_is_still_bound(web, returns_list):
+    class Spider(Recorder):
+        def parse(self, response):
+            del response.meta["robots_directives"]
+            outputs = super().parse(response)
+            return list(outputs) if returns_list else outputs
+
+    site = web.site(routes={"/": page("/a", head=tag("none"))})
+    assert crawl([f"{site.url}/"], Spider, ROBOTS_DROP_NOINDEX=True).items == []
+    assert site.paths == ["/"]
+
+
 def test_nofollow_can_be_turned_off(web):
     site = web.site(routes={"/": page("/a", head=tag("nofollow"))})
     crawl([f"{site.url}/"], ROBOTS_NOFOLLOW=False)
