@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import count
 from math import inf
 from typing import Any, Protocol
 
@@ -26,7 +25,7 @@ _CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
 _SLOTS_OVERRUN = scrapy.version_info < (2, 20)
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 
-_START_BACKLOG, _START_BATCH = 4, 64
+_START_BATCH = 256
 _TWISTED_HANDLER = "scrapy.core.downloader.handlers.http11"
 
 FETCH_KEY = "_robots_fetch"
@@ -185,19 +184,22 @@ class Engine:
         )
 
     def read_start_in_batches(self, queued: Callable[[], int]) -> None:
-        """Let the engine take several start requests in one turn of the loop, once many wait.
+        """Let the engine take, in one turn of the loop, as many start requests as wait already.
 
-        It does so by itself only while the downloader is full, which our queue avoids.
+        It takes several by itself only while the downloader is full, which our queue avoids.
         """
-        nextcall, calls = self._slot.nextcall, count(1)
-        wait = nextcall.wait
+        engine = self._engine
+        read_one = engine._process_start_next
 
-        async def wait_now_and_then() -> None:
-            if next(calls) % _START_BATCH == 0 or queued() < _START_BACKLOG:
-                self.wake()
-                await wait()
+        async def read_batch() -> None:
+            for _ in range(min(queued() + 1, _START_BATCH)):
+                if not (engine._start and engine.spider) or self.is_closing:
+                    break
+                await read_one()
+            # The engine reads on only after it has asked the scheduler.
+            self.wake()
 
-        nextcall.wait = wait_now_and_then
+        engine._process_start_next = read_batch
 
     def refill_in_batches(self, is_stocked: Callable[[], bool]) -> None:
         """While the downloader has work in advance, keep the engine from asking after each page.

@@ -39,15 +39,14 @@ class ReadyQueue:
         self._state = CrawlState.of(crawler)
         self._state.attach()
         if not self._state.queues:
-            engine, backlog = self._state.engine, self._state.backlog
-            engine.read_start_in_batches(lambda: backlog.size)
-            engine.refill_in_batches(backlog.is_stocked)
+            engine, queues = self._state.engine, self._state.queues
+            engine.read_start_in_batches(lambda: sum(queue.size for queue in queues))
+            engine.refill_in_batches(self._state.backlog.is_stocked)
         self._hosts = Readiness(self._state, is_persistent=bool(key))
         self._state.queues.append(self._hosts)
         self._lanes: dict[LaneKey, Lane] = {}
         self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
         self._numbers = count()
-        self._size = 0
         # Tells the scheduler that `state()` is worth writing again.
         self.changed = False
         self._resume(startprios)
@@ -58,7 +57,7 @@ class ReadyQueue:
 
     def __len__(self) -> int:
         # Requests that are not worth waiting for must not keep the spider from going idle.
-        return 0 if self._hosts.all_overdue else self._size
+        return 0 if self._hosts.all_overdue else self._hosts.size
 
     def push(self, request: Request) -> None:
         key = self._key(request)
@@ -76,14 +75,19 @@ class ReadyQueue:
         self._add(lane, 1)
 
     def pop(self) -> Request | None:
-        choice = self._hosts.choose()
+        hosts = self._hosts
+        choice = hosts.choose()
         if choice is None:
             return None
         lane = choice.lane
         request = lane.queue.pop()
         # After a kill, a queue's files may hold fewer requests than it counted.
-        self._add(lane, -1 if request else -lane.size)
-        return self._hosts.hand_out(request, choice) if request else self.pop()
+        self._resize(lane, -1 if request else -lane.size)
+        hosts.served(lane)
+        if not lane.size:
+            del self._lanes[lane.key]
+            self._discard(lane.name, lane.queue)
+        return hosts.hand_out(request, choice) if request else self.pop()
 
     def next_priority(self) -> int | None:
         choice = self._hosts.choose()
@@ -96,15 +100,19 @@ class ReadyQueue:
         self._hosts.close()
         return {lane.name: lane.queue.close() for lane in self._lanes.values()}
 
-    def _add(self, lane: Lane, change: int) -> None:
+    def _add(self, lane: Lane, requests: int) -> None:
         if not lane.size:
             self._lanes[lane.key] = lane
-        self._size += change
-        self._hosts.resize(lane, change)
-        if not lane.size:
-            del self._lanes[lane.key]
-            self._discard(lane.name, lane.queue)
-        if getattr(lane.queue, "changed", False):
+            self._hosts.add(lane)
+        elif self._state.engine.cache:
+            # A cached page need not wait for its host's turn.
+            self._hosts.wake(lane.host)
+        self._resize(lane, requests)
+
+    def _resize(self, lane: Lane, change: int) -> None:
+        lane.size += change
+        self._hosts.size += change
+        if self._folder and getattr(lane.queue, "changed", False):
             self.changed, lane.queue.changed = True, False
 
     def _key(self, request: Request) -> LaneKey:

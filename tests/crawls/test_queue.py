@@ -159,3 +159,28 @@ def test_the_queue_sleeps_rather_than_polls(web):
     calls = []
     crawl(web.site(delay(1)).urls(3), SCHEDULER=Counting)
     assert len(calls) < 50
+
+
+def test_endless_start_requests_leave_room_for_the_crawl(web):
+    class Endless(UntilDone):
+        async def start(self):
+            for url in healthy.urls(10):
+                yield Request(url)
+            while True:
+                yield Request(slow.url, dont_filter=True)
+
+    slow, healthy = web.site(delay(200)), web.site()
+    assert crawl((), Endless, {"healthy": healthy, "wanted": 10}).reason == "done"
+
+
+def test_an_error_among_the_start_requests_loses_none_and_is_logged_once(web, log, caplog):
+    class Spider(Recorder):
+        async def start(self):
+            for url in site.urls(40):
+                yield Request(url)
+            raise ValueError
+
+    site, log.expects_tracebacks = web.site(), True
+    crawl((), Spider)
+    assert len(site.pages) == 40
+    assert caplog.text.count("Error while reading start") == 1

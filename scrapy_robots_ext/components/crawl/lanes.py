@@ -27,7 +27,7 @@ _NO_ROOM_TO_FETCH = Hold(Cause.FETCHING, detail="no room")
 _STOCK = 6
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Lane:
     key: LaneKey
     name: str
@@ -44,9 +44,12 @@ class Lane:
 class HostLanes:
     # Lower for the host that has gone longer without being served.
     place: int
-    lanes: dict[LaneKey, Lane] = field(default_factory=dict)
-    size: int = 0
+    lanes: list[Lane] = field(default_factory=list)
     is_given_up: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(lane.size for lane in self.lanes)
 
 
 @dataclass(slots=True)
@@ -58,21 +61,23 @@ class Choice:
 
 
 class Backlog:
-    """How many requests all queues hold, and the lane and slot that were served last."""
+    """How many lanes all queues hold and, when a lone one is being served, its slot."""
 
     def __init__(self) -> None:
-        self.size = 0
-        self.last: tuple[Lane, Slot] | None = None
+        self.lanes = 0
+        self.lone_slot: Slot | None = None
+
+    def count_lanes(self, change: int) -> None:
+        self.lanes += change
+        self.lone_slot = None
 
     def is_stocked(self) -> bool:
-        """Tell whether all of them wait for one slot, which has work in advance.
+        """Tell whether all queued requests wait for one slot, which has work in advance.
 
         Nothing is then lost by asking for them later, and each download's end asks again.
         """
-        if self.last is None:
-            return False
-        lane, slot = self.last
-        return 0 < self.size == lane.size and slot.load - slot.concurrency >= _STOCK
+        slot = self.lone_slot
+        return slot is not None and slot.load - slot.concurrency >= _STOCK
 
 
 class Readiness:
@@ -85,6 +90,7 @@ class Readiness:
     def __init__(self, state: "CrawlState", *, is_persistent: bool) -> None:
         self._state = state
         self.is_persistent = is_persistent
+        self.size = 0
         self.hosts: dict[str, HostLanes] = {}
         self.overdue: dict[str, Hold] = {}
         self._candidates = KeyedHeap()
@@ -99,28 +105,28 @@ class Readiness:
     def all_overdue(self) -> bool:
         return len(self.overdue) == len(self.hosts)
 
-    def resize(self, lane: Lane, change: int) -> None:
+    def add(self, lane: Lane) -> None:
         name = lane.host
-        host = self.hosts.get(name)
-        if host is None:
+        if name not in self.hosts:
             if len(self.hosts) == 1:
                 self._woken.update(self._candidates)
-            host = self.hosts[name] = HostLanes(next(self._places))
-        is_new = not lane.size
-        lane.size += change
-        host.size += change
-        self._state.backlog.size += change
-        if change < 0:
-            # To the back of both lines, so that no host and no lane starves.
-            host.place = next(self._places)
-            del host.lanes[lane.key]
+            self.hosts[name] = HostLanes(next(self._places))
+        self.hosts[name].lanes.append(lane)
+        self._state.backlog.count_lanes(1)
+        self.wake(name)
+
+    def served(self, lane: Lane) -> None:
+        """Send it to the back of both lines, so that none starves, or drop it once empty."""
+        host = self.hosts[lane.host]
+        host.place = next(self._places)
+        host.lanes.remove(lane)
         if lane.size:
-            host.lanes[lane.key] = lane
-        if not host.size:
-            del self.hosts[name]
-            self._candidates.pop(name, None)
-        elif is_new or (change > 0 and self._state.engine.cache):
-            self.wake(name)
+            host.lanes.append(lane)
+            return
+        self._state.backlog.count_lanes(-1)
+        if not host.lanes:
+            del self.hosts[lane.host]
+            self._candidates.pop(lane.host, None)
 
     def wake(self, name: str) -> None:
         # A lone candidate needs no new rank until another host comes.
@@ -158,16 +164,19 @@ class Readiness:
         return None
 
     def hand_out(self, request: Request, choice: Choice) -> Request:
-        target, slot = choice.lane.key
-        own = self._state.identity.target(request) if choice.lane.is_resumed else target
-        request, ticket = self._state.tickets.hand_out(request, own)
+        state, lane = self._state, choice.lane
+        tickets, (target, slot_name) = state.tickets, lane.key
+        own = state.identity.target(request) if lane.is_resumed else target
+        request, ticket = tickets.hand_out(request, own)
         # Settings that changed since a JOBDIR was written can put a request in the wrong lane.
         if own == target:
             ticket.is_vetted, ticket.refusal = True, choice.refusal
-            if choice.needs_turn and target:
-                self._state.tickets.take_turn(ticket)
-                self._state.backlog.last = choice.lane, self._state.tickets.enter_slot(ticket, slot)
-        self.wake(choice.lane.host)
+            if choice.needs_turn:
+                tickets.take_turn(ticket)
+                slot = tickets.enter_slot(ticket, slot_name)
+                if lane.size and state.backlog.lanes == 1:
+                    state.backlog.lone_slot = slot
+        self.wake(lane.host)
         return request
 
     def close(self) -> None:
@@ -178,15 +187,15 @@ class Readiness:
         self._to_fetch.pop(name, None)
         self.overdue.pop(name, None)
         if host := self.hosts.get(name):
-            busy = self._state.tickets.slots.load(next(iter(host.lanes))[1])
+            busy = self._state.tickets.slots.load(host.lanes[0].key[1])
             self._candidates.set(name, (busy, host.place))
 
     def _examine(self, name: str, order: tuple[int, int]) -> Choice | None:
         """Return the host's best ready lane, or put the host to wait."""
         host = self.hosts[name]
-        lanes = list(host.lanes.values())
+        lanes = host.lanes
         if len(lanes) > 1:
-            lanes.sort(key=lambda lane: lane.queue.curprio or 0)
+            lanes = sorted(lanes, key=lambda lane: lane.queue.curprio or 0)
         holds = []
         for lane in lanes:
             outcome = self._check(name, lane)
@@ -210,12 +219,16 @@ class Readiness:
         target, slot = lane.key
         if target is None:
             return Choice(lane, False)
-        is_unhindered = state.policy.is_unhindered(target)
-        if not is_unhindered and (hold := self._file_hold(target, lane)):
+        if state.policy.is_unhindered(target):
+            if not (slot_wait := state.tickets.slots.wait(slot, name)):
+                return Choice(lane)
+            hold, is_paced = None, False
+        elif hold := self._file_hold(target, lane):
             return self._held(name, hold)
-        hold = None if is_unhindered else state.policy.turn_hold(target, ask_store=False)
-        is_paced = not is_unhindered and state.config.enforces and state.pacer.gap(name) > 0
-        slot_wait = 0.0 if hold else state.tickets.slots.wait(slot, name)
+        else:
+            hold = state.policy.turn_hold(target, ask_store=False)
+            is_paced = state.config.enforces and state.pacer.gap(name) > 0
+            slot_wait = 0.0 if hold else state.tickets.slots.wait(slot, name)
         if (hold or is_paced or 0 < slot_wait < inf) and self._is_never_sent(target, lane):
             return Choice(lane, False)
         if slot_wait:
