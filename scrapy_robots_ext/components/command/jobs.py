@@ -1,6 +1,7 @@
 """Runs one of the command's jobs, inside a crawler where it needs one, and sets the exit code."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -30,12 +31,16 @@ def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -
         name = "robots"
 
         async def start(self) -> AsyncIterator[Any]:
+            gc.freeze()
             with _ending_cleanly(command):
                 state = CrawlState.of(self.crawler)
                 command.exitcode = await _JOBS[args[0]](state, args[1:], opts)
             return
             yield
 
+    # What is loaded stays until the process ends. Searching it for garbage, now and once the
+    # crawler is built, would take a quarter of a short job's time.
+    gc.freeze()
     command.exitcode = ERROR
     with _ending_cleanly(command):
         if args[0] == "report":

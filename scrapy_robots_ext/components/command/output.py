@@ -14,7 +14,10 @@ class CommandError(Exception):
 
 
 def say(*lines: str) -> None:
-    text, encoding = "\n".join([*map(printable, lines), ""]), sys.stdout.encoding
+    # One look at all of them is far quicker than one at each.
+    if printable(whole := "".join(lines)) != whole:
+        lines = tuple(map(printable, lines))
+    text, encoding = "\n".join([*lines, ""]), sys.stdout.encoding
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
