@@ -20,12 +20,12 @@ class RobotsMiddleware(Component):
         if ticket.target is None:
             return
         if request.meta.get("dont_obey_robotstxt"):
-            ticket.target = ticket.target._replace(is_exempt=True)
+            ticket.target, ticket.clearance = ticket.target._replace(is_exempt=True), None
         elif ticket.refusal:
             raise state.reporter.refuse(request, ticket.refusal)
         elif not ticket.is_vetted:
             await state.wait_for_file(request, ticket.target)
-        state.judge(request, ticket)
+        state.judge(request, ticket, ticket.clearance)
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         # Done here, in the outermost middleware, so that the others see the attempt end.

@@ -156,10 +156,11 @@ class Engine:
             return request
 
         def fetch_watched(request: Request, *spider: object) -> Any:
-            if is_own_fetch(request):
+            is_scheduled = request is self._dequeued
+            if not is_scheduled and is_own_fetch(request):
                 self._put_in_background(request)
                 return fetch(request, *spider)
-            is_scheduled, self._dequeued = request is self._dequeued, None
+            self._dequeued = None
             if request in downloader.active:
                 # One object, sent twice at once, must not share one turn.
                 request = request.copy()

@@ -1,12 +1,16 @@
 """The extension that hears each download start and end, beside AutoThrottle."""
 
+from functools import partial
+
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from ..decisions.pacer import Turn
 from ..formats.dates import read_retry_after
 from ..formats.urls import origin_of
 from .base import Component
+from .crawl.tickets import Ticket
 from .exceptions import Requeue
 from .internals import Send, header, is_own_fetch
 
@@ -25,33 +29,41 @@ class RobotsThrottle(Component):
     async def _download(self, send: Send, request: Request) -> Response:
         state = self._state
         ticket = state.tickets.get(request)
-        if ticket is None or ticket.target is None or ticket.turn is None:
+        if ticket and ticket.turn:
+            self._start(request, ticket, ticket.turn)
+        else:
             state.engine.allow_resending(True)
-            download = (
-                state.fetcher.http.send(send, request) if is_own_fetch(request) else send(request)
-            )
-            return self._heard(request, await download)
-        assert ticket.ruling
+            if is_own_fetch(request):
+                send = partial(state.fetcher.http.send, send)
+        try:
+            response = await send(request)
+            if response.status in (429, 503):
+                self._pause(request, response)
+            return response
+        finally:
+            if ticket:
+                state.tickets.release(ticket)
+
+    def _start(self, request: Request, ticket: Ticket, turn: Turn) -> None:
+        state, target = self._state, ticket.target
+        assert target
         # A new file or a pause may have come while the request was in its slot.
-        if state.policy.is_outdated(ticket.target.origin, ticket.ruling):
-            state.judge(request, ticket)
-        if not state.policy.is_still_lawful(ticket.target, ticket.ruling, ticket.turn):
-            raise Requeue
+        if not (ticket.clearance and state.policy.stands(ticket.clearance)):
+            assert ticket.ruling
+            if state.policy.is_outdated(target.origin, ticket.ruling):
+                state.judge(request, ticket)
+            if not state.policy.is_still_lawful(target, turn):
+                raise Requeue
         user_agent = header(request, "User-Agent")
         state.reporter.sending(request, ticket, user_agent)
-        state.identity.check_sent(request, ticket.target.token, user_agent)
+        state.identity.check_sent(request, target.token, user_agent)
         state.tickets.mark_sent(ticket)
-        state.engine.allow_resending(not (ticket.turn.gap and state.config.enforces))
-        try:
-            return self._heard(request, await send(request))
-        finally:
-            state.tickets.release(ticket)
+        state.engine.allow_resending(not (turn.gap and state.config.enforces))
 
-    def _heard(self, request: Request, response: Response) -> Response:
-        if response.status in (429, 503) and (origin := origin_of(request.url)):
+    def _pause(self, request: Request, response: Response) -> None:
+        if origin := origin_of(request.url):
             seconds = read_retry_after(
                 header(response, "Retry-After"), header(response, "Date"), self._state.clock.wall()
             )
             if seconds:
                 self._state.pacer.pause(origin.host, seconds)
-        return response

@@ -1,6 +1,6 @@
 """Whether a request may be sent, and whether it may be sent now."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ..formats.urls import Origin
 from .clock import Clock
 from .config import Config
 from .holds import Cause, Hold
-from .origins import Origins
+from .origins import Origins, OriginState
 from .outcomes import Copy, Source
 from .pacer import Pacer, Turn
 
@@ -56,6 +56,21 @@ class Ruling:
     refusal: Refusal | None = None
 
 
+@dataclass(slots=True)
+class Clearance:
+    """A target's file, when it sets no pace: found once, and confirmed for each request."""
+
+    host: str
+    state: OriginState
+    copy: Copy
+    rules: AgentRules
+    until: float
+    # By the deciding line. Requests share them.
+    rulings: dict[int | None, Ruling] = field(default_factory=dict)
+
+
+# Finding a clearance again counts as a use of the origin, which keeps it from being evicted.
+_CLEARED_FOR = 5.0
 _LIMITS = {
     Cause.UNREACHABLE: "ROBOTS_UNREACHABLE_WAIT",
     Cause.STORE: "ROBOTS_UNREACHABLE_WAIT",
@@ -99,26 +114,36 @@ class Policy:
             assert state.failure
             detail = str(state.failure)
             return Ruling("unreachable", refusal=Refusal(Reason.UNREACHABLE, detail))
-        verdict = rules.explain(url)
-        if state.failure:
-            basis = "stale copy"
-        elif copy.source is Source.FILE:
-            basis = "rule" if verdict.rule else "no rule"
-        else:
-            basis = copy.source.value
-        return Ruling(basis, copy, rules, verdict, self._refusal(copy, rules, verdict, url))
+        return self._rule(state, copy, rules, rules.explain(url), url)
+
+    def judge_cleared(self, clearance: Clearance, url: str) -> Ruling:
+        verdict = clearance.rules.explain(url)
+        ruling = clearance.rulings.get(verdict.line)
+        if ruling is None:
+            ruling = self._rule(clearance.state, clearance.copy, clearance.rules, verdict, url)
+            if not (self._config.purpose and clearance.rules.states_usage):
+                clearance.rulings[verdict.line] = ruling
+        return ruling
 
     def is_enforced(self, refusal: Refusal) -> bool:
         """In report-only mode, only what Scrapy itself refused before is still refused."""
         return self._config.enforces or (self._config.obey and refusal.reason is Reason.RULE)
 
-    def is_unhindered(self, target: Target) -> bool:
-        """Tell, in one cheap step, that neither `file_hold` nor `turn_hold` would hold."""
-        copy = self._origins.fresh_copy(target.origin)
+    def clear(self, target: Target) -> Clearance | None:
+        """Return a clearance when neither `file_hold` nor `turn_hold` would hold the target."""
+        copy = None if target.is_exempt else self._origins.fresh_copy(target.origin)
+        if copy is None or (rules := copy.robots.for_agent(target.token)).pace is not NO_PACE:
+            return None
+        state = self._origins[target.origin]
+        until = min(state.expires_at, self._clock.now() + _CLEARED_FOR)
+        clearance = Clearance(target.origin.host, state, copy, rules, until)
+        return clearance if self.stands(clearance) else None
+
+    def stands(self, clearance: Clearance) -> bool:
         return (
-            copy is not None
-            and copy.robots.for_agent(target.token).pace is NO_PACE
-            and self._pacer.is_free(target.origin.host)
+            clearance.state.copy is clearance.copy
+            and self._clock.now() < clearance.until
+            and self._pacer.is_free(clearance.host)
         )
 
     def turn_hold(self, target: Target, *, ask_store: bool = True) -> Hold | None:
@@ -139,10 +164,9 @@ class Policy:
         state = self._origins.peek(origin.url)
         return state is not None and state.copy is not ruling.copy and state.copy is not None
 
-    def is_still_lawful(self, target: Target, ruling: Ruling, turn: Turn) -> bool:
+    def is_still_lawful(self, target: Target, turn: Turn) -> bool:
         """Tell whether a turn holds after a wait in Scrapy's download slot."""
-        asks_no_pace = ruling.rules is None or ruling.rules.pace is NO_PACE
-        if (asks_no_pace and self._pacer.is_free(turn.name)) or not self._config.enforces:
+        if not self._config.enforces:
             return True
         return self._apply_pace(target) is None and self._pacer.gap(turn.name) <= turn.gap
 
@@ -152,6 +176,17 @@ class Policy:
         pace = copy.robots.for_agent(target.token).pace if copy else NO_PACE
         self._pacer.learn(origin.host, (origin.url, target.token), pace)
         return _unless_waived(target, self._pacer.closure(origin.host, pace))
+
+    def _rule(
+        self, state: OriginState, copy: Copy, rules: AgentRules, verdict: Verdict, url: str
+    ) -> Ruling:
+        if state.failure:
+            basis = "stale copy"
+        elif copy.source is Source.FILE:
+            basis = "rule" if verdict.rule else "no rule"
+        else:
+            basis = copy.source.value
+        return Ruling(basis, copy, rules, verdict, self._refusal(copy, rules, verdict, url))
 
     def _refusal(self, copy: Copy, rules: AgentRules, verdict: Verdict, url: str) -> Refusal | None:
         config = self._config

@@ -9,11 +9,12 @@ from scrapy import Request
 from scrapy.pqueues import ScrapyPriorityQueue
 
 from ...decisions.holds import TURN_IN_USE, Cause, Hold
-from ...decisions.policy import Refusal, Target, refusal_for
+from ...decisions.policy import Clearance, Refusal, Target, refusal_for
 from ..internals import peek
 from ..loop import Alarm
 from .heap import KeyedHeap
 from .slots import Slot
+from .tickets import Ticket
 
 if TYPE_CHECKING:
     from .state import CrawlState
@@ -34,6 +35,7 @@ class Lane:
     queue: ScrapyPriorityQueue
     is_resumed: bool = False
     size: int = 0
+    clearance: Clearance | None = None
     host: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -99,6 +101,8 @@ class Readiness:
         # To become candidates at the next choice, once however often they were woken.
         self._woken: set[str] = set()
         self._places = count()
+        # The last choice while there is no other lane, and so nothing to rank.
+        self._lone_choice: Choice | None = None
         self._alarm = Alarm(state.clock.now, state.engine.wake)
 
     @property
@@ -144,6 +148,10 @@ class Readiness:
         """Return the lane whose request should go next. Asking again gives the same one."""
         if not self.hosts:
             return None
+        if self._state.backlog.lone_slot and (choice := self._lone_choice):
+            if self._is_clear(choice.lane):
+                return choice
+            self._lone_choice = None
         fetcher, sleepers, to_fetch = self._state.fetcher, self._sleepers, self._to_fetch
         while sleepers and (sleeper := sleepers.first())[0] <= self._state.clock.now():
             self._enlist(sleeper[1])
@@ -167,17 +175,19 @@ class Readiness:
         state, lane = self._state, choice.lane
         tickets, (target, slot_name) = state.tickets, lane.key
         own = state.identity.target(request) if lane.is_resumed else target
-        request, ticket = tickets.hand_out(request, own)
+        ticket = Ticket(own)
         # Settings that changed since a JOBDIR was written can put a request in the wrong lane.
         if own == target:
             ticket.is_vetted, ticket.refusal = True, choice.refusal
             if choice.needs_turn:
+                ticket.clearance = lane.clearance
                 tickets.take_turn(ticket)
-                slot = tickets.enter_slot(ticket, slot_name)
+                slot = ticket.slot = tickets.slots.enter(slot_name)
                 if lane.size and state.backlog.lanes == 1:
-                    state.backlog.lone_slot = slot
-        self.wake(lane.host)
-        return request
+                    state.backlog.lone_slot, self._lone_choice = slot, choice
+        if len(self.hosts) > 1:
+            self.wake(lane.host)
+        return tickets.hand_out(request, ticket)
 
     def close(self) -> None:
         self._alarm.cancel()
@@ -214,21 +224,29 @@ class Readiness:
             self.overdue[name] = holds[0]
         return None
 
+    def _is_clear(self, lane: Lane) -> bool:
+        state = self._state
+        return (
+            lane.clearance is not None
+            and state.policy.stands(lane.clearance)
+            and not state.tickets.slots.wait(lane.key[1], lane.host)
+        )
+
     def _check(self, name: str, lane: Lane) -> Choice | Hold:
         state = self._state
         target, slot = lane.key
         if target is None:
             return Choice(lane, False)
-        if state.policy.is_unhindered(target):
-            if not (slot_wait := state.tickets.slots.wait(slot, name)):
-                return Choice(lane)
+        if not (lane.clearance and state.policy.stands(lane.clearance)):
+            lane.clearance = state.policy.clear(target)
+        if lane.clearance:
             hold, is_paced = None, False
         elif hold := self._file_hold(target, lane):
             return self._held(name, hold)
         else:
             hold = state.policy.turn_hold(target, ask_store=False)
             is_paced = state.config.enforces and state.pacer.gap(name) > 0
-            slot_wait = 0.0 if hold else state.tickets.slots.wait(slot, name)
+        slot_wait = 0.0 if hold else state.tickets.slots.wait(slot, name)
         if (hold or is_paced or 0 < slot_wait < inf) and self._is_never_sent(target, lane):
             return Choice(lane, False)
         if slot_wait:

@@ -12,7 +12,7 @@ from ...decisions.holds import Hold
 from ...decisions.leases import TICK, Leases
 from ...decisions.origins import Origins
 from ...decisions.pacer import Pacer
-from ...decisions.policy import Policy, Target
+from ...decisions.policy import Clearance, Policy, Target
 from ...formats.usage import NOTHING_SAID
 from ..internals import Engine
 from ..loop import Alarm, Worker
@@ -108,15 +108,18 @@ class CrawlState:
     async def wait_for_file(self, request: Request, target: Target) -> None:
         await self.room.wait(request, target, "file", partial(self.file_hold, request, target))
 
-    def judge(self, request: Request, ticket: Ticket) -> None:
+    def judge(self, request: Request, ticket: Ticket, clearance: Clearance | None = None) -> None:
         """Record the ruling on the ticket and the request, and raise it if it is a refusal."""
         assert ticket.target
         url, meta = request.url, request.meta
-        ruling = ticket.ruling = self.policy.judge(ticket.target, url)
+        policy = self.policy
+        ruling = ticket.ruling = (
+            policy.judge_cleared(clearance, url) if clearance else policy.judge(ticket.target, url)
+        )
         meta["robots_basis"] = ruling.basis
         meta["robots_usage"] = ruling.rules.usage(url) if ruling.rules else NOTHING_SAID.copy()
         if ruling.refusal:
-            if self.policy.is_enforced(ruling.refusal):
+            if policy.is_enforced(ruling.refusal):
                 raise self.reporter.refuse(request, ruling.refusal)
             self.reporter.would_refuse(request, ruling.refusal)
 

@@ -7,7 +7,7 @@ from scrapy import Request
 
 from ...decisions.holds import Hold
 from ...decisions.pacer import Turn
-from ...decisions.policy import Refusal, Ruling, Target
+from ...decisions.policy import Clearance, Refusal, Ruling, Target
 from .identity import TOKEN_KEY
 from .slots import Slot, Slots
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Ticket:
     # None for other schemes than http(s).
     target: Target | None
+    clearance: Clearance | None = None
     is_scheduled: bool = False
     # Our queue has just seen that its rules are known or, with a refusal, has given up.
     is_vetted: bool = False
@@ -39,13 +40,13 @@ class Tickets:
         self._handed_out: list[Request] = []
         self.slots = Slots(state.engine, state.changed)
 
-    def hand_out(self, request: Request, target: Target | None) -> tuple[Request, Ticket]:
+    def hand_out(self, request: Request, ticket: Ticket) -> Request:
         if request in self._tickets:
             # The same object was scheduled twice, and both would share one ticket.
             request = request.copy()
         self._handed_out.append(request)
-        ticket = self._tickets[request] = Ticket(target)
-        return request, ticket
+        self._tickets[request] = ticket
+        return request
 
     def dequeued(self, request: Request | None) -> None:
         while self._handed_out:
