@@ -25,7 +25,8 @@ _CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
 _SLOTS_OVERRUN = scrapy.version_info < (2, 20)
 _slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 
-_START_BATCH = 256
+# The longest that one batch of start requests keeps the loop from downloads.
+_START_SECONDS = 0.01
 _TWISTED_HANDLER = "scrapy.core.downloader.handlers.http11"
 
 FETCH_KEY = "_robots_fetch"
@@ -193,10 +194,12 @@ class Engine:
         read_one = engine._process_start_next
 
         async def read_batch() -> None:
-            for _ in range(min(queued() + 1, _START_BATCH)):
-                if not (engine._start and engine.spider) or self.is_closing:
-                    break
+            deadline = time.monotonic() + _START_SECONDS
+            for _ in range(queued() + 1):
                 await read_one()
+                is_over = not (engine._start and engine.spider) or self.is_closing
+                if is_over or time.monotonic() > deadline:
+                    break
             # The engine reads on only after it has asked the scheduler.
             self.wake()
 

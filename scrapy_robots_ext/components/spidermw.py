@@ -49,7 +49,7 @@ class DirectivesMiddleware(Component):
         if request is None:
             return
         meta = request.meta
-        page = read_response(response, meta.get(TOKEN_KEY) or self._state.identity.token(request))
+        page = read_response(response, self._state.identity.token(request))
         meta["robots_directives"] = page.directives if page else {}
         meta[_RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
         if page or "robots_usage" not in meta:

@@ -65,8 +65,8 @@ class Clearance:
     copy: Copy
     rules: AgentRules
     until: float
-    # By the deciding line. Requests share them.
-    rulings: dict[int | None, Ruling] = field(default_factory=dict)
+    # Requests share them, by the lines that decide on fetching and on ROBOTS_PURPOSE.
+    rulings: dict[object, Ruling] = field(default_factory=dict)
 
 
 # Finding a clearance again counts as a use of the origin, which keeps it from being evicted.
@@ -117,12 +117,13 @@ class Policy:
         return self._rule(state, copy, rules, rules.explain(url), url)
 
     def judge_cleared(self, clearance: Clearance, url: str) -> Ruling:
-        verdict = clearance.rules.explain(url)
-        ruling = clearance.rulings.get(verdict.line)
+        rules, purpose = clearance.rules, self._config.purpose
+        verdict = rules.explain(url)
+        lines = verdict.line, purpose and rules.explain_use(url, purpose).line
+        ruling = clearance.rulings.get(lines)
         if ruling is None:
-            ruling = self._rule(clearance.state, clearance.copy, clearance.rules, verdict, url)
-            if not (self._config.purpose and clearance.rules.states_usage):
-                clearance.rulings[verdict.line] = ruling
+            ruling = self._rule(clearance.state, clearance.copy, rules, verdict, url)
+            clearance.rulings[lines] = ruling
         return ruling
 
     def is_enforced(self, refusal: Refusal) -> bool:

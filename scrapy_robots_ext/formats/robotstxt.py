@@ -69,10 +69,6 @@ class AgentRules:
     def visit_times(self) -> tuple[Window, ...]:
         return self.pace.visit_times
 
-    @property
-    def states_usage(self) -> bool:
-        return self._usage is not None
-
     def allows(self, url: str) -> bool:
         """Tell whether a URL, or a bare path, may be fetched."""
         rank = self._deciding_rank(url)

@@ -39,7 +39,7 @@ def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -
             yield
 
     # What is loaded stays until the process ends. Searching it for garbage, now and once the
-    # crawler is built, would take a quarter of a short job's time.
+    # crawler is built, would take a fifth of a short job's time.
     gc.freeze()
     command.exitcode = ERROR
     with _ending_cleanly(command):
