@@ -161,16 +161,19 @@ def test_the_queue_sleeps_rather_than_polls(web):
     assert len(calls) < 50
 
 
-def test_endless_start_requests_leave_room_for_the_crawl(web):
-    class Endless(UntilDone):
+def test_pages_are_crawled_while_start_requests_keep_coming(web):
+    class Spider(UntilDone):
         async def start(self):
             for url in healthy.urls(10):
                 yield Request(url)
-            while True:
+            while len(healthy.pages) < 10 and next(spare, None):
                 yield Request(slow.url, dont_filter=True)
 
+    # Not endless, as Scrapy reads on without a pause once the crawl is closing.
+    spare = iter(range(1, 100_000))
     slow, healthy = web.site(delay(200)), web.site()
-    assert crawl((), Endless, {"healthy": healthy, "wanted": 10}).reason == "done"
+    assert crawl((), Spider, {"healthy": healthy, "wanted": 10}).reason == "done"
+    assert next(spare, None)
 
 
 def test_an_error_among_the_start_requests_loses_none_and_is_logged_once(web, log, caplog):
