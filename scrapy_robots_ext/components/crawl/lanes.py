@@ -182,11 +182,10 @@ class Readiness:
             if choice.needs_turn:
                 ticket.clearance = lane.clearance
                 tickets.take_turn(ticket)
-                slot = ticket.slot = tickets.slots.enter(slot_name)
+                slot = tickets.enter_slot(ticket, slot_name)
                 if lane.size and state.backlog.lanes == 1:
                     state.backlog.lone_slot, self._lone_choice = slot, choice
-        if len(self.hosts) > 1:
-            self.wake(lane.host)
+        self.wake(lane.host)
         return tickets.hand_out(request, ticket)
 
     def close(self) -> None:
