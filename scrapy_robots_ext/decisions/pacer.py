@@ -6,7 +6,7 @@ one download to the start of the next; and every turn taken is given back.
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 from ..formats.dates import show_time
 from ..formats.pace import NO_PACE, Pace
@@ -35,6 +35,10 @@ class Turn:
     gap: float
     is_leased: bool
 
+    def take(self) -> Self:
+        self.host.turns_out += 1
+        return self
+
 
 class Pacer:
     def __init__(self, config: Config, clock: Clock, leases: Leases) -> None:
@@ -54,10 +58,13 @@ class Pacer:
         elif (host := self._hosts.get(name)) and host.paces:
             host.paces.pop(source, None)
 
-    def is_free(self, name: str) -> bool:
-        """Tell whether the host is known to set no pace and no pause."""
-        host = self._hosts.get(name)
-        return not (host and host.paces) and name not in self._leases.pauses
+    def free_turn(self, name: str) -> Turn:
+        """Return a turn without a gap, which any number of requests may take while it is free."""
+        return Turn(name, self._hosts[name], 0.0, False)
+
+    def is_free(self, turn: Turn) -> bool:
+        """Tell whether the turn's host is known to set no pace and no pause."""
+        return not turn.host.paces and turn.name not in self._leases.pauses
 
     def gap(self, name: str) -> float:
         host = self._hosts.get(name)
@@ -107,8 +114,7 @@ class Pacer:
     def take_turn(self, name: str) -> Turn:
         host = self._hosts[name]
         gap = self.gap(name) if host.paces else 0.0
-        host.turns_out += 1
-        return Turn(name, host, gap, gap > 0 and self._leases.use(name))
+        return Turn(name, host, gap, gap > 0 and self._leases.use(name)).take()
 
     def since_last_end(self, turn: Turn) -> float:
         """Return the gap before a turn: 0 beside another one, and infinite for the first."""

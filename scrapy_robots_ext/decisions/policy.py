@@ -60,7 +60,7 @@ class Ruling:
 class Clearance:
     """A target's file, when it sets no pace: found once, and confirmed for each request."""
 
-    host: str
+    turn: Turn
     state: OriginState
     copy: Copy
     rules: AgentRules
@@ -69,7 +69,7 @@ class Clearance:
     rulings: dict[object, Ruling] = field(default_factory=dict)
 
 
-# Finding a clearance again counts as a use of the origin, which keeps it from being evicted.
+# Finding a clearance again counts as a use of its origin and host, so neither is evicted.
 _CLEARED_FOR = 5.0
 _LIMITS = {
     Cause.UNREACHABLE: "ROBOTS_UNREACHABLE_WAIT",
@@ -137,14 +137,14 @@ class Policy:
             return None
         state = self._origins[target.origin]
         until = min(state.expires_at, self._clock.now() + _CLEARED_FOR)
-        clearance = Clearance(target.origin.host, state, copy, rules, until)
+        clearance = Clearance(self._pacer.free_turn(target.origin.host), state, copy, rules, until)
         return clearance if self.stands(clearance) else None
 
     def stands(self, clearance: Clearance) -> bool:
         return (
             clearance.state.copy is clearance.copy
             and self._clock.now() < clearance.until
-            and self._pacer.is_free(clearance.host)
+            and self._pacer.is_free(clearance.turn)
         )
 
     def turn_hold(self, target: Target, *, ask_store: bool = True) -> Hold | None:

@@ -4,6 +4,7 @@ import pytest
 
 from scrapy_robots_ext.decisions.board import Board
 from scrapy_robots_ext.decisions.config import Config
+from scrapy_robots_ext.decisions.holds import TURN_IN_USE
 from scrapy_robots_ext.decisions.leases import Leases
 from scrapy_robots_ext.decisions.origins import Origins
 from scrapy_robots_ext.decisions.outcomes import Answer, Copy, Source
@@ -62,6 +63,17 @@ def test_a_clearance_ends_before_its_origin_could_count_as_idle(fake):
     site.wait(10)
     assert not site.policy.stands(clearance)
     assert site.policy.clear(TARGET)
+
+
+def test_a_new_pace_waits_for_all_who_took_the_shared_turn(fake):
+    site = Site(fake)
+    turns = [site.policy.clear(TARGET).turn.take()]
+    turns.append(turns[0].take())
+    site.serve("Crawl-delay: 2")
+    for turn in turns:
+        assert site.policy.asked_hold(TARGET) is TURN_IN_USE
+        site.pacer.give_back(turn, was_sent=True)
+    assert site.policy.asked_hold(TARGET).wake_at == fake.now + 2
 
 
 @pytest.mark.parametrize("purpose", [None, "ai-train"])

@@ -180,8 +180,10 @@ class Readiness:
         if own == target:
             ticket.is_vetted, ticket.refusal = True, choice.refusal
             if choice.needs_turn:
-                ticket.clearance = lane.clearance
-                tickets.take_turn(ticket)
+                if clearance := lane.clearance:
+                    ticket.clearance, ticket.turn = clearance, clearance.turn.take()
+                else:
+                    tickets.take_turn(ticket)
                 slot = tickets.enter_slot(ticket, slot_name)
                 if lane.size and state.backlog.lanes == 1:
                     state.backlog.lone_slot, self._lone_choice = slot, choice

@@ -81,8 +81,8 @@ class Tickets:
             self.slots.leave(slot, None if sent_at is None else state.clock.now() - sent_at)
         if turn.gap or turn.host.paces:
             state.changed(turn.name)
-        else:
-            # The host has become less busy. The engine is about to ask by itself.
+        elif state.backlog.lanes > 1:
+            # The host has become less busy than others. The engine is about to ask by itself.
             for queue in state.queues:
                 queue.wake(turn.name)
 
