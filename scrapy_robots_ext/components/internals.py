@@ -12,10 +12,11 @@ from typing import Any, Protocol
 import scrapy
 from queuelib import LifoDiskQueue
 from scrapy import Request, exceptions, signals
+from scrapy.core.downloader import Downloader
 from scrapy.core.scheduler import Scheduler
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 from scrapy.pqueues import ScrapyPriorityQueue, _path_safe
 from twisted.internet.error import DNSLookupError
 
@@ -36,6 +37,8 @@ HANDLER_KEYS = ("download_handler", "bindaddress")
 
 Send = Callable[[Request], Awaitable[Response]]
 queue_folder = _path_safe
+# Reads headers as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
+exact_header: Callable[[Headers, bytes], list[bytes] | None] = dict.get
 
 
 def is_own_fetch(request: Request) -> bool:
@@ -52,9 +55,8 @@ def has_headers(request: Request) -> bool:
 
 
 def header(message: Request | Response, name: str) -> str:
-    # Read as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
     headers, key = message.headers, name.encode()
-    values = dict.get(headers, key)
+    values = exact_header(headers, key)
     if values is None and key.lower() in map(bytes.lower, headers):
         values = headers.getlist(key)
     return values[-1].decode("utf-8", "replace") if values else ""
@@ -133,6 +135,7 @@ class Engine:
         self._schedule: Any = None
         self._dequeued: Request | None = None
         self._resends = True
+        self.names_slots_by_host = False
         self.is_closing = False
         self.around_download: Callable[[Send, Request], Awaitable[Response]] | None = None
 
@@ -146,6 +149,8 @@ class Engine:
         slot = self._slot = self._engine._slot
         self._schedule = slot.nextcall.schedule
         self.slot_key = downloader.get_slot_key
+        is_stock = type(downloader).get_slot_key is Downloader.get_slot_key
+        self.names_slots_by_host = is_stock and not downloader.ip_concurrency
         downloader.active = _PartlyCounted(downloader.active, listener.left)
         slot.inprogress = _PartlyCounted(slot.inprogress)
         next_request, fetch, close = slot.scheduler.next_request, downloader.fetch, slot.close

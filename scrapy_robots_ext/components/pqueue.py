@@ -45,6 +45,7 @@ class ReadyQueue:
         self._hosts = Readiness(self._state, is_persistent=bool(key))
         self._state.queues.append(self._hosts)
         self._lanes: dict[LaneKey, Lane] = {}
+        self._last_lane: Lane | None = None
         self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
         self._numbers = count()
         # Tells the scheduler that `state()` is worth writing again.
@@ -60,11 +61,10 @@ class ReadyQueue:
         return 0 if self._hosts.all_overdue else self._hosts.size
 
     def push(self, request: Request) -> None:
-        key = self._key(request)
-        lane = self._lanes.get(key)
-        if lane is None:
-            name = f"{self._run}-{next(self._numbers)}"
-            lane = Lane(key, name, self._open(name, ()))
+        # Requests come in runs for one site, and their keys cost more than queueing them.
+        lane = self._last_lane
+        if not (lane and lane.size and self._plainly_belongs(request, lane)):
+            lane = self._last_lane = self._lane_for(request)
         try:
             lane.queue.push(request)
         except ValueError:
@@ -99,6 +99,23 @@ class ReadyQueue:
     def close(self) -> dict[str, list[int]]:
         self._hosts.close()
         return {lane.name: lane.queue.close() for lane in self._lanes.values()}
+
+    def _lane_for(self, request: Request) -> Lane:
+        key = self._key(request)
+        if lane := self._lanes.get(key):
+            return lane
+        name = f"{self._run}-{next(self._numbers)}"
+        return Lane(key, name, self._open(name, ()))
+
+    def _plainly_belongs(self, request: Request, lane: Lane) -> bool:
+        target, slot = lane.key
+        return (
+            target is not None
+            and slot == lane.host
+            and self._state.identity.plainly_has(request, target)
+            and self._state.engine.names_slots_by_host
+            and "download_slot" not in request.meta
+        )
 
     def _add(self, lane: Lane, requests: int) -> None:
         if not lane.size:

@@ -54,9 +54,7 @@ class RobotsThrottle(Component):
                 state.judge(request, ticket)
             if not state.policy.is_still_lawful(target, turn):
                 raise Requeue
-        user_agent = header(request, "User-Agent")
-        state.reporter.sending(request, ticket, user_agent)
-        state.identity.check_sent(request, target.token, user_agent)
+        state.reporter.sending(request, ticket, state.identity.sent_agent(request, target.token))
         state.tickets.mark_sent(ticket)
         state.engine.allow_resending(not (turn.gap and state.config.enforces))
 

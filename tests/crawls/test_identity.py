@@ -76,6 +76,15 @@ def test_dont_obey_robotstxt_triggers_no_fetch(web, queue):
     assert result.stats["robots/bypassed"] == 2
 
 
+def test_dont_obey_robotstxt_does_not_pass_to_the_next_request(web):
+    site = web.site(robots("Disallow: /p"))
+    *before, obeying, after = site.urls(10)
+    requests = [*bypassing(before), obeying, *bypassing([after])]
+    result = crawl(requests, CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    assert {site.url + path for path in site.paths} == {*before, after}
+    assert len(result.errors) == 1
+
+
 def test_dont_obey_robotstxt_keeps_a_known_pace(web, queue):
     class Spider(Recorder):
         def parse(self, response):

@@ -2,6 +2,7 @@
 
 import pytest
 from scrapy import Request
+from scrapy.core.downloader import Downloader
 from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scheduler import Scheduler
 from scrapy.exceptions import CloseSpider
@@ -9,7 +10,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy_robots_ext import CrawlClosing
 from scrapy_robots_ext.components.loop import sleep
 
-from ..support.content import delay
+from ..support.content import delay, robots
 from ..support.crawling import Recorder, crawl
 from ..support.server import Reply, in_turn
 from .test_pacing import Downloading
@@ -118,6 +119,38 @@ def test_a_quick_host_that_hangs_does_not_stop_the_reading_of_start_requests(web
     quick.default = in_turn(*[Reply()] * 20, Reply(fault="hang"))
     crawl((), Spider, CONCURRENT_REQUESTS=50, RETRY_ENABLED=False)
     assert len(healthy.pages) == 1
+
+
+class SlotByPath(Downloader):
+    def get_slot_key(self, request):
+        return "apart" if request.url.endswith("/apart") else super().get_slot_key(request)
+
+
+@pytest.mark.parametrize(
+    ("first_meta", "meta", "settings"),
+    [
+        ({}, {"download_slot": "apart"}, {}),
+        ({"download_slot": "first"}, {}, {}),
+        ({}, {}, {"DOWNLOADER": SlotByPath}),
+    ],
+)
+def test_a_request_does_not_wait_for_the_slot_of_the_one_before(web, first_meta, meta, settings):
+    site = web.site(latency=0.2)
+    requests = [Request(url, meta=first_meta) for url in site.urls(4)]
+    requests.append(Request(f"{site.url}/apart", meta=meta))
+    crawl(requests, CONCURRENT_REQUESTS_PER_DOMAIN=1, **settings)
+    assert "/apart" in [hit.path for hit in site.pages[:-1]]
+
+
+def test_a_request_is_not_judged_as_the_one_before_when_their_urls_start_alike(web):
+    def answer(hit):
+        return "" if hit.headers["host"] == "a.test" else robots("Disallow: /")
+
+    proxy = web.site(answer)
+    urls = [f"http://{host}/p" for host in ("a.test", "a.test.b.test", "a.test", "a.test:81")]
+    result = crawl([Request(url, meta={"proxy": proxy.url}, dont_filter=True) for url in urls])
+    assert [hit.target for hit in proxy.pages] == ["http://a.test/p"] * 2
+    assert len(result.errors) == 2
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

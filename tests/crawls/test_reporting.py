@@ -51,6 +51,21 @@ def test_the_audit_log_shows_why_each_request_was_lawful(web, audit):
     assert sent["p2"]["gap"] >= 0.2
 
 
+def test_each_request_of_an_unpaced_host_has_its_own_agent_and_rule_in_the_log(web, audit):
+    site = web.site(robots("Allow: /p1"))
+    agents = [{"User-Agent": "MyBot/1"}] * 3 + [{"User-Agent": "MyBot/2"}, {"User-Agent": None}]
+    agents += [{"user-agent": "MyBot/3"}, {"user-agent": "MyBot/4"}]
+    urls = site.urls(len(agents))
+    requests = [Request(url, headers=agent) for url, agent in zip(urls, agents, strict=True)]
+    crawl(requests, ROBOTS_AUDIT_LOG=audit, ROBOTSTXT_USER_AGENT="MyBot")
+    sent = {each["url"]: (each["user_agent"], each["line"]) for each in records(audit, "sent")}
+    assert sent == {
+        site.url + hit.path: (hit.headers.get("user-agent", ""), 2 if hit.path == "/p1" else None)
+        for hit in site.pages
+    }
+    assert len(sent) == len(urls)
+
+
 def test_a_request_is_in_the_log_before_it_leaves(web, audit):
     def reply(hit):
         logged.append(f'"url":"{site.url}{hit.path}"' in audit.read_text())

@@ -29,6 +29,9 @@ from ..loop import before_next_poll
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
+# The User-Agent, the ruling, the delay asked for, a wait left out, the gap kept and the wait.
+Sending = tuple[str, Ruling, float, Hold | None, float, float]
+
 
 class AuditLog:
     """Each append is of whole lines, so neither a kill nor another job can split one.
@@ -45,8 +48,10 @@ class AuditLog:
             raise SettingError(f"ROBOTS_AUDIT_LOG cannot be written: {error}") from None
         self._head = _members(v=VERSION, run=uuid.uuid4().hex[:12])
         self._hashes = Seen()
-        self._lines: list[str] = []
+        self._records: list[tuple[str, int, str, str]] = []
         self._is_failing = False
+        self._last_sending: Sending | None = None
+        self._last_members = ""
 
     def start(self, spider: Spider | None, token: str, config: Config) -> None:
         members = _members(
@@ -83,68 +88,70 @@ class AuditLog:
         )
         self._write("robots", members)
 
-    def sent(
-        self,
-        url: str,
-        user_agent: str,
-        ruling: Ruling,
-        delay: float,
-        skipped: Hold | None,
-        gap: float,
-        wait: float,
-        may_wait: bool,
-    ) -> None:
-        copy, refusal = ruling.copy, ruling.refusal
-        grounds = _grounds(
-            user_agent,
-            ruling.basis,
-            ruling.verdict,
-            copy and copy.sha256,
-            delay,
-            refusal and refusal.reason,
-            skipped and skipped.cause,
-        )
-        times = _times(gap, wait)
-        self._write("sent", f'"url":{_quote(without_credentials(url))},{grounds},{times}', may_wait)
+    def sent(self, url: str, sending: Sending, may_wait: bool) -> None:
+        # Without a pace, most requests repeat all but the URL.
+        if sending != self._last_sending:
+            self._last_members = _sending_members(*sending)
+        self._last_sending = sending
+        self._write("sent", self._last_members, url, may_wait)
 
     def refused(self, url: str, refusal: Refusal, *, is_enforced: bool) -> None:
         members = _members(
-            url=without_credentials(url),
             reason=refusal.reason,
             rule=refusal.verdict.rule,
             line=refusal.verdict.line,
             detail=refusal.detail,
             enforced=is_enforced,
         )
-        self._write("refused", members, may_wait=True)
+        self._write("refused", members, url, may_wait=True)
 
     def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:
-        members = f'"url":{_quote(without_credentials(url))},{_drop(reason, is_enforced)}'
-        self._write("dropped", members, may_wait=True)
+        self._write("dropped", _drop(reason, is_enforced), url, may_wait=True)
 
-    def _write(self, event: str, members: str, may_wait: bool = False) -> None:
-        # From an integer, which is far quicker to print than a float.
-        now = str(time.time_ns())
-        self._lines.append(
-            f'{{{self._head},"event":"{event}","time":{now[:-9]}.{now[-9:-3]},{members}}}\n'
-        )
+    def _write(self, event: str, members: str, url: str = "", may_wait: bool = False) -> None:
+        self._records.append((event, time.time_ns(), url, members))
         # After a failure, such as a full disk, the error must reach the request and stop it.
         if self._is_failing or not may_wait:
             self._flush()
-        elif len(self._lines) == 1:
+        elif len(self._records) == 1:
             before_next_poll(self._flush)
 
     def _flush(self) -> None:
-        lines, self._lines = self._lines, []
-        if lines and not self._file.closed:
-            self._is_failing = True
-            self._file.write("".join(lines).encode())
-            self._is_failing = False
+        records, self._records = self._records, []
+        if not records or self._file.closed:
+            return
+        lines = []
+        for event, nanoseconds, url, members in records:
+            # From an integer, which is far quicker to print than a float.
+            at = str(nanoseconds)
+            about = url and f'"url":{_quote(without_credentials(url))},'
+            lines.append(
+                f'{{{self._head},"event":"{event}","time":{at[:-9]}.{at[-9:-3]},{about}{members}}}\n'
+            )
+        self._is_failing = True
+        self._file.write("".join(lines).encode())
+        self._is_failing = False
 
 
 def _members(**fields: Any) -> str:
     """Return a JSON object without its braces."""
     return _encode(fields)[1:-1]
+
+
+def _sending_members(
+    user_agent: str, ruling: Ruling, delay: float, skipped: Hold | None, gap: float, wait: float
+) -> str:
+    copy, refusal = ruling.copy, ruling.refusal
+    grounds = _grounds(
+        user_agent,
+        ruling.basis,
+        ruling.verdict,
+        copy and copy.sha256,
+        delay,
+        refusal and refusal.reason,
+        skipped and skipped.cause,
+    )
+    return f'{grounds},"gap":{"null" if gap == inf else round(gap, 6)},"wait":{round(wait, 6)}'
 
 
 @lru_cache(maxsize=256)
@@ -173,12 +180,6 @@ def _grounds(
 @cache
 def _drop(reason: str, is_enforced: bool) -> str:
     return _members(reason=reason, enforced=is_enforced)
-
-
-# Without a pace, most are zero.
-@lru_cache(maxsize=16)
-def _times(gap: float, wait: float) -> str:
-    return _members(gap=None if gap == inf else round(gap, 6), wait=round(wait, 6))
 
 
 def _open(path: Path) -> FileIO:

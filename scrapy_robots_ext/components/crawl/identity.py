@@ -15,7 +15,14 @@ from ...formats.agents import product_token
 from ...formats.robotstxt import is_robots_txt
 from ...formats.text import printable
 from ...formats.urls import origin_of
-from ..internals import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers, header
+from ..internals import (
+    HANDLER_KEYS,
+    ROUTE_KEYS,
+    exact_header,
+    has_environment_proxy,
+    has_headers,
+    header,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +60,8 @@ class Identity:
         self._config = config
         self._fixed_token = product_token(config.user_agent) if config.user_agent else None
         self._is_checking = config.judges
+        self._last_values: list[bytes] = []
+        self._last_token = self._last_agent = ""
 
     @cached_property
     def default_token(self) -> str:
@@ -73,17 +82,34 @@ class Identity:
         return product_token(agent) if agent else self.default_token
 
     def target(self, request: Request) -> Target | None:
-        origin = origin_of(url := request.url)
-        if origin is None:
-            return None
-        is_exempt = (
-            bool(request.meta.get("dont_obey_robotstxt"))
-            or not self._config.judges
-            or is_robots_txt(url)
-        )
-        return Target(origin, self.token(request), is_exempt)
+        origin = origin_of(request.url)
+        return origin and Target(origin, self.token(request), self._is_exempt(request))
 
-    def check_sent(self, request: Request, token: str, sent: str) -> None:
+    def plainly_has(self, request: Request, target: Target) -> bool:
+        """Tell, without parsing, that the request has this target and spells its origin so."""
+        origin, token, is_exempt = target
+        return (
+            request.url.startswith(origin.url + "/")
+            and self.token(request) == token
+            and self._is_exempt(request) == is_exempt
+        )
+
+    def sent_agent(self, request: Request, token: str) -> str:
+        """Return the User-Agent that leaves, and warn once if it lacks the token."""
+        values = exact_header(request.headers, b"User-Agent")
+        # Most requests repeat the last one's.
+        if not values or values != self._last_values or token != self._last_token:
+            self._last_values, self._last_token = list(values or ()), token
+            self._last_agent = header(request, "User-Agent")
+            self._check_sent(request, token, self._last_agent)
+        return self._last_agent
+
+    def _is_exempt(self, request: Request) -> bool:
+        if request.meta.get("dont_obey_robotstxt") or not self._config.judges:
+            return True
+        return is_robots_txt(request.url)
+
+    def _check_sent(self, request: Request, token: str, sent: str) -> None:
         if self._is_checking and token.lower() not in sent.lower():
             self._is_checking = False
             logger.warning(

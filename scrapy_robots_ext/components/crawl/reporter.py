@@ -170,10 +170,8 @@ class Reporter:
             self.waits.skip(turn, skipped)
         if self._audit:
             gap = self._state.pacer.since_last_end(turn)
-            may_wait = self._state.engine.sends_at_next_poll(request)
-            self._audit.sent(
-                request.url, user_agent, ruling, turn.gap, skipped, gap, waited, may_wait
-            )
+            sending = user_agent, ruling, turn.gap, skipped, gap, waited
+            self._audit.sent(request.url, sending, self._state.engine.sends_at_next_poll(request))
 
     def withheld(self, what: str, url: str, page_url: str, cause: str) -> None:
         """Report a link or item that a page's directives rule out."""
