@@ -57,16 +57,22 @@ class Ruling:
 
 
 @dataclass(slots=True)
-class Clearance:
-    """A target's file, when it sets no pace: found once, and confirmed for each request."""
+class SharedRulings:
+    """A target's present file, and its rulings by the lines that decide on fetching and on use."""
 
-    turn: Turn
     state: OriginState
     copy: Copy
     rules: AgentRules
+    by_lines: dict[object, Ruling] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Clearance:
+    """That a target sets no pace: found once, and confirmed for each request."""
+
+    rulings: SharedRulings
+    turn: Turn
     until: float
-    # Requests share them, by the lines that decide on fetching and on ROBOTS_PURPOSE.
-    rulings: dict[object, Ruling] = field(default_factory=dict)
 
 
 # Finding a clearance again counts as a use of its origin and host, so neither is evicted.
@@ -116,14 +122,20 @@ class Policy:
             return Ruling("unreachable", refusal=Refusal(Reason.UNREACHABLE, detail))
         return self._rule(state, copy, rules, rules.explain(url), url)
 
-    def judge_cleared(self, clearance: Clearance, url: str) -> Ruling:
-        rules, purpose = clearance.rules, self._config.purpose
+    def shared_rulings(self, target: Target) -> SharedRulings:
+        """Prepare to judge many URLs of a target that has a file and is not exempt."""
+        state = self._origins[target.origin]
+        assert state.copy
+        return SharedRulings(state, state.copy, state.copy.robots.for_agent(target.token))
+
+    def judge_shared(self, shared: SharedRulings, url: str) -> Ruling:
+        rules, purpose = shared.rules, self._config.purpose
         verdict = rules.explain(url)
         lines = verdict.line, purpose and rules.explain_use(url, purpose).line
-        ruling = clearance.rulings.get(lines)
+        ruling = shared.by_lines.get(lines)
         if ruling is None:
-            ruling = self._rule(clearance.state, clearance.copy, rules, verdict, url)
-            clearance.rulings[lines] = ruling
+            ruling = self._rule(shared.state, shared.copy, rules, verdict, url)
+            shared.by_lines[lines] = ruling
         return ruling
 
     def is_enforced(self, refusal: Refusal) -> bool:
@@ -133,16 +145,16 @@ class Policy:
     def clear(self, target: Target) -> Clearance | None:
         """Return a clearance when neither `file_hold` nor `turn_hold` would hold the target."""
         copy = None if target.is_exempt else self._origins.fresh_copy(target.origin)
-        if copy is None or (rules := copy.robots.for_agent(target.token)).pace is not NO_PACE:
+        if copy is None or copy.robots.for_agent(target.token).pace is not NO_PACE:
             return None
-        state = self._origins[target.origin]
-        until = min(state.expires_at, self._clock.now() + _CLEARED_FOR)
-        clearance = Clearance(self._pacer.free_turn(target.origin.host), state, copy, rules, until)
+        rulings = self.shared_rulings(target)
+        until = min(rulings.state.expires_at, self._clock.now() + _CLEARED_FOR)
+        clearance = Clearance(rulings, self._pacer.free_turn(target.origin.host), until)
         return clearance if self.stands(clearance) else None
 
     def stands(self, clearance: Clearance) -> bool:
         return (
-            clearance.state.copy is clearance.copy
+            clearance.rulings.state.copy is clearance.rulings.copy
             and self._clock.now() < clearance.until
             and self._pacer.is_free(clearance.turn)
         )

@@ -76,10 +76,11 @@ def test_a_new_pace_waits_for_all_who_took_the_shared_turn(fake):
     assert site.policy.asked_hold(TARGET).wake_at == fake.now + 2
 
 
+@pytest.mark.parametrize("delay", [0, 1, 9999])
 @pytest.mark.parametrize("purpose", [None, "ai-train"])
-def test_shared_rulings_equal_those_made_for_each_url(fake, purpose):
+def test_shared_rulings_equal_those_made_for_each_url(fake, purpose, delay):
     lines = "Disallow: /a", "Allow: /a/b", "Content-Usage: /books/ train-ai=n"
-    policy = Site(fake, *lines, purpose=purpose).policy
-    clearance = policy.clear(TARGET)
+    policy = Site(fake, *lines, f"Crawl-delay: {delay}", purpose=purpose).policy
+    shared = policy.shared_rulings(TARGET)
     for path in ["/", "/books/1", "/a", "/a/b", "/free", "/a/c", "/books/2"]:
-        assert policy.judge_cleared(clearance, path) == policy.judge(TARGET, path)
+        assert policy.judge_shared(shared, path) == policy.judge(TARGET, path)

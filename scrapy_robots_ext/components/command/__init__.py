@@ -7,6 +7,7 @@ from scrapy.exceptions import UsageError
 from scrapy.settings import default_settings
 
 _JOBS = ("check", "show", "lint", "sitemap", "report")
+_COOKIES = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
 
 # The project says who we are and how to connect. What it does with a crawl must not run.
 _FORCED = {
@@ -60,6 +61,10 @@ class RobotsCommand(ScrapyCommand):
             raise UsageError(f"{args[0]} takes one argument", print_help=False)
         assert self.settings is not None
         self.settings.setdict(_FORCED, "cmdline")
+        if args[0] != "sitemap":
+            # robots.txt is fetched without cookies, and loading them is a tenth of a short job.
+            self.settings.set("COOKIES_ENABLED", False, "cmdline")
+            self.settings["DOWNLOADER_MIDDLEWARES_BASE"].pop(_COOKIES, None)
         if opts.agent:
             self.settings.set("ROBOTSTXT_USER_AGENT", opts.agent, "cmdline")
             self.settings.set("USER_AGENT", opts.agent, "cmdline")

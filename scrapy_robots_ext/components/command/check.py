@@ -73,8 +73,9 @@ async def _judge(
         except CommandError as error:
             results.update(dict.fromkeys(urls, _Result(None, None, None, str(error))))
             continue
+        shared = state.policy.shared_rulings(target)
         for url in urls:
-            ruling = state.policy.judge(target, url)
+            ruling = state.policy.judge_shared(shared, url)
             basis = "no rule" if local else ruling.basis
             results[url] = _result(basis, ruling.verdict, ruling.refusal)
 

@@ -114,7 +114,9 @@ class CrawlState:
         url, meta = request.url, request.meta
         policy = self.policy
         ruling = ticket.ruling = (
-            policy.judge_cleared(clearance, url) if clearance else policy.judge(ticket.target, url)
+            policy.judge_shared(clearance.rulings, url)
+            if clearance
+            else policy.judge(ticket.target, url)
         )
         meta["robots_basis"] = ruling.basis
         meta["robots_usage"] = ruling.rules.usage(url) if ruling.rules else NOTHING_SAID.copy()
