@@ -1,12 +1,12 @@
 """What a page tells robots in its meta tags and headers."""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from .dates import read_date
-from .usage import Usage, combine, read_preferences
+from .usage import TDM_USES, Usage, combine, read_preferences
 
 # A directive's name, with its value or else True.
 Directives = dict[str, str | bool]
@@ -27,9 +27,17 @@ _PART = re.compile(
 )
 
 
+class _Directive(NamedTuple):
+    name: str
+    value: str
+    names_us: bool
+
+
 class PageSignals(NamedTuple):
     directives: Directives
     usage: Usage
+    # Whether a `nofollow` or `none` was addressed to our product token, not to all robots.
+    nofollow_names_us: bool = False
 
 
 def may_have_tags(html: bytes, token: str) -> bool:
@@ -51,59 +59,74 @@ def _tag_pattern(token: str) -> re.Pattern[bytes]:
 
 
 def read_page(
-    headers: Iterable[tuple[str, str]], tags: Iterable[tuple[str, str]], token: str
+    headers: Iterable[tuple[str, str]],
+    tags: Iterable[tuple[str, str]],
+    token: str,
+    *,
+    tdm_reserved: bool | None = None,
 ) -> PageSignals:
-    """Read headers, as (name, value), and meta tags, as (name, content)."""
+    """Read headers, as (name, value), and meta tags, as (name, content).
+
+    `tdm_reserved` is what tdmrep.json says of the page. A header outranks it, and a tag both.
+    """
     token = token.lower()
-    directives: Directives = {}
+    said: list[_Directive] = []
     usages = []
-    reservation = None
+    in_headers, in_tags = [], []
     for name, value in headers:
         name = name.lower()
         if name == X_ROBOTS_TAG:
-            _add_directives(directives, value, token)
+            said += _directives_in(value, token, names_us=False)
         elif name in _USAGE_HEADERS:
             usages.append(read_preferences(value))
         elif name == _TDM and value.strip() in ("0", "1"):
-            reservation = max(reservation or "0", value.strip())
-    tagged = []
+            in_headers.append(value.strip() == "1")
     for name, content in tags:
         name = name.strip().lower()
         if name and name in ("robots", token):
-            _add_directives(directives, content, token)
+            said += _directives_in(content, token, names_us=name == token)
         elif name == _TDM and content.strip() in ("0", "1"):
-            tagged.append(content.strip())
-    if reservation := max(tagged, default=reservation):
-        usages.append(dict.fromkeys(("ai-input", "ai-train"), reservation == "0"))
+            in_tags.append(content.strip() == "1")
+    reserved = max(in_tags or in_headers, default=tdm_reserved)
+    if reserved is not None:
+        usages.append(dict.fromkeys(TDM_USES, not reserved))
+    directives = _strictest(said)
     if "noai" in directives:
         usages.append({"ai-train": False})
-    for permission in ("index", "follow", "archive"):
-        if f"no{permission}" in directives:
-            directives.pop(permission, None)
-            directives.pop("all", None)
-    return PageSignals(directives, combine(usages))
+    names_us = any(each.name == "nofollow" and each.names_us for each in said)
+    return PageSignals(directives, combine(usages), names_us)
 
 
-def _add_directives(directives: Directives, text: str, token: str) -> None:
+def _directives_in(text: str, token: str, names_us: bool) -> Iterator[_Directive]:
     for_us = True
     for dated, date, limit, amount, word, colon in _PART.findall(text):
         name = (dated or limit or word).lower().strip("\"'")
         if colon:
             # An agent prefix holds until the next one.
-            for_us = name.partition("/")[0] in (token, "robots", "*")
+            agent = name.partition("/")[0]
+            for_us, names_us = agent in (token, "robots", "*"), agent == token
         elif not for_us:
             continue
         elif value := date.strip() or amount.lower():
-            _keep_stricter(directives, name, value)
-        elif name == "none":
-            directives.update(noindex=True, nofollow=True)
+            yield _Directive(name, value, names_us)
         elif word and name:
+            for each in ("noindex", "nofollow") if name == "none" else (name,):
+                yield _Directive(each, "", names_us)
+
+
+def _strictest(said: list[_Directive]) -> Directives:
+    directives: Directives = {}
+    for name, value, _ in said:
+        if value:
+            known = str(directives.get(name, value))
+            directives[name] = min(known, value, key=partial(_leniency, name))
+        else:
             directives.setdefault(name, True)
-
-
-def _keep_stricter(directives: Directives, name: str, value: str) -> None:
-    known = str(directives.get(name, value))
-    directives[name] = min(known, value, key=lambda each: _leniency(name, each))
+    for permission in ("index", "follow", "archive"):
+        if f"no{permission}" in directives:
+            directives.pop(permission, None)
+            directives.pop("all", None)
+    return directives
 
 
 def _leniency(name: str, value: str) -> float:

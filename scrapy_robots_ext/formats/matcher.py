@@ -33,8 +33,8 @@ class Matcher:
 
     __slots__ = ("_chains", "_heads", "_prefixes", "_ranks")
 
-    def __init__(self, rules: list[Record]) -> None:
-        literal, wildcards = _index(rules)
+    def __init__(self, rules: list[Record], *, first_wins: bool = False) -> None:
+        literal, wildcards = _index(rules, 0 if first_wins else _PER_CHARACTER)
         self._heads = heads = sorted(literal)
         prefixes, ranks = [0] * len(heads), [0] * len(heads)
         chains: list[_Chain | None] = [None] * len(heads)
@@ -79,7 +79,7 @@ class Matcher:
         return best
 
 
-def _index(rules: list[Record]) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
+def _index(rules: list[Record], weight: int) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
     literal = {"": 0}
     wildcards: dict[str, list[_Wildcard]] = {}
     needs_encoding = not is_encoded("".join([rule[2] for rule in rules]))
@@ -88,7 +88,7 @@ def _index(rules: list[Record]) -> tuple[dict[str, int], dict[str, list[_Wildcar
             continue
         if needs_encoding and not is_encoded(head):
             head = encode(head)
-        rank = len(head) * _PER_CHARACTER + (_FIRST_ALLOW if field is ALLOW else _LAST_LINE) - line
+        rank = len(head) * weight + (_FIRST_ALLOW if field is ALLOW else _LAST_LINE) - line
         if "$" in head:
             head = head[:-1].replace("$", "%24") + (END if head[-1] == "$" else head[-1])
         if "*" in head:

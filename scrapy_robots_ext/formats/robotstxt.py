@@ -34,7 +34,8 @@ class Verdict(NamedTuple):
         return self.allowed
 
     def __str__(self) -> str:
-        return f"{printable(self.rule[:200])} (line {self.line})" if self.rule else "no rule"
+        rule = printable(self.rule[:200]) if self.rule else "no rule"
+        return f"{rule} (line {self.line})" if self.line else rule
 
 
 NO_RULE = Verdict(True)

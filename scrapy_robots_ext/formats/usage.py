@@ -8,6 +8,8 @@ from .records import CONTENT_SIGNAL, CONTENT_USAGE, Record
 
 USAGE_FIELDS = (CONTENT_SIGNAL, CONTENT_USAGE)
 USES = ("search", "ai-input", "ai-train")
+# The uses that a reservation of text and data mining speaks of.
+TDM_USES = ("ai-input", "ai-train")
 
 # For each use: True for yes, False for no, None when nothing is said.
 Usage = dict[str, bool | None]

@@ -102,3 +102,37 @@ def test_a_page_without_tags_is_never_parsed():
 def test_quotes_do_not_make_the_search_run_away():
     head = '<meta name="a" content="b">' * 2000 + '<meta " a="' * 2000
     assert read(head).directives == {}
+
+
+@pytest.mark.parametrize(
+    ("in_file", "header", "tag", "may_train"),
+    [
+        (True, "", "", False),
+        (False, "", "", True),
+        (None, "", "", None),
+        (True, "0", "", True),
+        (False, "1", "", False),
+        (True, "1", "0", True),
+        (True, "junk", "junk", False),
+    ],
+)
+def test_a_header_outranks_tdmrep_json_and_a_tag_the_header(in_file, header, tag, may_train):
+    name = "tdm-reservation"
+    signals = read_page([(name, header)], [(name, tag)], "MyBot", tdm_reserved=in_file)
+    assert signals.usage["ai-train"] is may_train
+
+
+@pytest.mark.parametrize(
+    ("head", "header", "names_us"),
+    [
+        (TAG, "nofollow", False),
+        (TAG, "MyBot: noindex", False),
+        ("", "MyBot: noindex, *: nofollow", False),
+        ("", "Other: nofollow", False),
+        (TAG, "mybot: nofollow", True),
+        ("", "MyBot: noarchive, none", True),
+        ('<meta name="MYBOT" content="none">', "", True),
+    ],
+)
+def test_a_nofollow_knows_whether_it_names_us(head, header, names_us):
+    assert read(head, {"X-Robots-Tag": header}).nofollow_names_us is names_us
