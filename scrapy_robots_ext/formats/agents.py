@@ -7,7 +7,10 @@ _NAME = r"[^\s/;(),]"
 _FIRST_NAME = re.compile(rf"\s*({_NAME}*)")
 _COMPATIBLE = re.compile(rf"compatible[;,] *(?!MSIE|Konqueror)({_NAME}+)", re.IGNORECASE)
 _ROBOT_PRODUCT = re.compile(r"[\s(;]([\w.-]*(?:bot|crawler|spider)[\w.-]{0,40})/", re.IGNORECASE)
+_LISTED = re.compile(r"(?:[^,(]++|\([^)]*+)++")
 _BROWSER = "mozilla"
+# Where a site's text is cut before we look for a product token in it.
+_LONGEST = 300
 
 
 @lru_cache(maxsize=256)
@@ -21,16 +24,26 @@ def product_token(user_agent: str) -> str:
     return token
 
 
+def listed_agents(line_value: str) -> list[str]:
+    """Split the value of a User-agent line at the commas outside brackets."""
+    return [agent for found in _LISTED.findall(line_value) if (agent := found.strip(" \t\"'"))]
+
+
 def names(line_value: str, token: str) -> bool:
     """Tell whether the value of a User-agent line names this lower-case token."""
     value = line_value.lower()
-    if not token or not value.startswith(token):
-        return False
-    following = value[len(token) : len(token) + 1]
-    if following.isalnum() or following in ("_", "-"):
-        return False
-    return token != _BROWSER or product_token(value[:300]) == _BROWSER
+    return bool(token) and any(_is_name(agent, token) for agent in listed_agents(value))
+
+
+def _is_name(agent: str, token: str) -> bool:
+    if _FIRST_NAME.findall(agent[:20])[0] == _BROWSER:
+        # A whole User-Agent string, pasted from the server's log.
+        return product_token(agent[:_LONGEST]) == token
+    following = agent[len(token) : len(token) + 1]
+    return agent.startswith(token) and not following.isalnum() and following not in ("_", "-")
 
 
 def names_everyone(line_value: str) -> bool:
-    return line_value[:2].rstrip() == "*"
+    return line_value == "*" or any(
+        agent[:2].rstrip() == "*" for agent in listed_agents(line_value)
+    )

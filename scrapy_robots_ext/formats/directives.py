@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -18,9 +19,16 @@ HEADERS = (X_ROBOTS_TAG, _TDM, *_USAGE_HEADERS)
 
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _PREVIEWS = ("none", "standard", "large")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_ISO_DAY = re.compile(r"([0-9]{4})-(0[1-9]|1[0-2])-([0-9]{2})[T ]")
+_DIRECTIVE_OR_AGENT = r"no(?!v|on\b)|max-|index|follow|archive|all\b|[\w./*-]++\s*+:(?![0-9])"
+# A date holds spaces, colons and commas of its own: `Tuesday, June 25, 2030 15:00 PST`.
+_DATE = (
+    rf"(?:(?:\s*+,(?=\s*+(?:[0-9]|{'|'.join(_MONTHS)})))?+"
+    rf"\s*+(?!{_DIRECTIVE_OR_AGENT})[^\s,;]++)*+"
+)
 _PART = re.compile(
-    # A date may hold one comma, after its weekday.
-    r"(unavailable_after)\s*+:\s*+((?:[a-z]++,)?[^,;]*+)"
+    rf"(unavailable_after)\s*+:({_DATE})"
     r"|(max-[a-z-]++)\s*+:\s*+([^\s,;]*+)"
     r"|([^\s,;:]++)(\s*+:)?",
     re.IGNORECASE,
@@ -131,9 +139,15 @@ def _strictest(said: list[_Directive]) -> Directives:
 
 def _leniency(name: str, value: str) -> float:
     if name == "unavailable_after":
-        date = read_date(value)
+        date = _read_expiry(value)
         return date.timestamp() if date else float("inf")
     if value in _PREVIEWS:
         return _PREVIEWS.index(value)
     # The only other valid value, -1, means no limit.
     return float(value) if value.isdecimal() else float("inf")
+
+
+def _read_expiry(text: str) -> datetime | None:
+    """Also read `25 Jun 2030` without a time, and an ISO date with a zone's name."""
+    in_words = _ISO_DAY.sub(lambda day: f"{day[3]} {_MONTHS[int(day[2]) - 1]} {day[1]} ", text)
+    return read_date(text) or read_date(in_words) or read_date(f"{text} 00:00")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .agents import listed_agents, product_token
 from .pace import NO_PACE, read_pace
 from .records import (
     ALLOW,
@@ -18,13 +19,14 @@ from .records import (
     Records,
     as_text,
     read_lines,
+    whole_lines,
 )
 from .urls import origin_of
 from .usage import USAGE_FIELDS, read_preferences, split_path
 
 _PACE_FORMS = {CRAWL_DELAY: "10 or 0.5", REQUEST_RATE: "1/10s", VISIT_TIME: "0400-0845"}
 _PLAIN_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
-_HTML = re.compile(r"\s*<(?:!doctype|html|head|body)", re.IGNORECASE)
+_HTML = re.compile(rb"\s*<(?:!doctype|html|head|body|pre)", re.IGNORECASE)
 _FULL_WIDTH = re.compile("[\uff01-\uff0f\uff1a-\uff20]")
 _FIELD_NAME = re.compile(r"\s*([A-Za-z][\w -]*?)\s*(?:[:\uff1a]|\s\S+\s*$)")
 # Yandex reads these. They do no harm.
@@ -41,7 +43,8 @@ def lint(body: bytes | str) -> list[Finding]:
     raw_lines = read_lines(body)
     lines, records = [as_text(line) for line in raw_lines], list(Records(raw_lines))
     findings = [*_groups(records), *(each for record in records for each in _value(record))]
-    html = next((number for number, line in enumerate(lines, 1) if _HTML.match(line)), None)
+    served = whole_lines(body).splitlines()
+    html = next((number for number, line in enumerate(served, 1) if _HTML.match(line)), None)
     if html:
         findings.append(Finding(html, "html", "this is HTML: serve robots.txt as plain text"))
     fields = {number: field for number, field, _ in records}
@@ -76,6 +79,8 @@ def _value(record: Record) -> Iterator[Finding]:
         yield Finding(
             number, "never-matches", "a path that starts with neither / nor * never matches"
         )
+    elif field is USER_AGENT:
+        yield from _agents(number, value)
     elif field in _PACE_FORMS:
         is_odd = field is CRAWL_DELAY and not _PLAIN_NUMBER.fullmatch(value[:50])
         if is_odd or read_pace([record]) is NO_PACE:
@@ -85,6 +90,16 @@ def _value(record: Record) -> Iterator[Finding]:
         yield Finding(number, "relative-sitemap", "a Sitemap line needs a whole http(s) URL")
     elif field in USAGE_FIELDS and not read_preferences(split_path(value)[1]):
         yield Finding(number, "unreadable-usage", f"this {field} states no known preference")
+
+
+def _agents(number: int, value: str) -> Iterator[Finding]:
+    agents = listed_agents(value[:1000])
+    if len(agents) > 1:
+        message = "most crawlers read one name only: give each a User-agent line of its own"
+        yield Finding(number, "agent-list", message)
+    elif agents and not value.startswith(token := product_token(agents[0][:300])):
+        message = f"most crawlers will not find their name in this: write 'User-agent: {token}'"
+        yield Finding(number, "agent-string", message)
 
 
 def _groups(records: list[Record]) -> Iterator[Finding]:
@@ -100,8 +115,11 @@ def _groups(records: list[Record]) -> Iterator[Finding]:
                 )
                 yield Finding(lone_pace[0], "swallowed-group", message)
             any_group, in_rules, lone_pace = True, False, None
-        elif not any_group and (field in (ALLOW, DISALLOW) or field in _PACE_FORMS):
+        elif not any_group and field in (ALLOW, DISALLOW):
             yield Finding(number, "outside-group", f"{field} before any User-agent binds nobody")
+        elif not any_group and field in _PACE_FORMS:
+            message = f"most crawlers skip a {field} before any User-agent: move it into a group"
+            yield Finding(number, "outside-group", message)
         elif field in (ALLOW, DISALLOW):
             in_rules, lone_pace = True, None
         elif field in _PACE_FORMS and not in_rules:

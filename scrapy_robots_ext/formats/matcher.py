@@ -3,8 +3,16 @@
 from array import array
 from bisect import bisect_right
 
+from .escapes import (
+    encode,
+    end_of_escaped,
+    has_stray_percent,
+    is_encoded,
+    longest_fixed_part,
+    settle,
+)
 from .records import ALLOW, Record
-from .urls import END, encode, is_encoded
+from .urls import END
 
 # A rank packs a pattern's length, whether it is an Allow, and its line (earlier is higher)
 # into one integer, so that the best match is simply the largest.
@@ -31,10 +39,11 @@ class Matcher:
     revisited: the worst case is one scan of the path for each wildcard pattern.
     """
 
-    __slots__ = ("_chains", "_heads", "_prefixes", "_ranks")
+    __slots__ = ("_chains", "_heads", "_prefixes", "_ranks", "has_stray_percent")
 
     def __init__(self, rules: list[Record], *, first_wins: bool = False) -> None:
-        literal, wildcards = _index(rules, 0 if first_wins else _PER_CHARACTER)
+        self.has_stray_percent = False
+        literal, wildcards = self._index(rules, 0 if first_wins else _PER_CHARACTER)
         self._heads = heads = sorted(literal)
         prefixes, ranks = [0] * len(heads), [0] * len(heads)
         chains: list[_Chain | None] = [None] * len(heads)
@@ -69,34 +78,43 @@ class Matcher:
                         break
                     at = start
                     for part in rest.split("*"):
-                        at = path.find(part, at)
+                        if "%" in part:
+                            at = end_of_escaped(path, part, at)
+                        elif (at := path.find(part, at)) >= 0:
+                            at += len(part)
                         if at < 0:
                             break
-                        at += len(part)
                     else:
                         best = rank
                         break
         return best
 
-
-def _index(rules: list[Record], weight: int) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
-    literal = {"": 0}
-    wildcards: dict[str, list[_Wildcard]] = {}
-    needs_encoding = not is_encoded("".join([rule[2] for rule in rules]))
-    for line, field, head in rules:
-        if not head or (head[0] != "/" and head[0] != "*"):
-            continue
-        if needs_encoding and not is_encoded(head):
-            head = encode(head)
-        rank = len(head) * weight + (_FIRST_ALLOW if field is ALLOW else _LAST_LINE) - line
-        if "$" in head:
-            head = head[:-1].replace("$", "%24") + (END if head[-1] == "$" else head[-1])
-        if "*" in head:
-            head, _, rest = head.partition("*")
-            if rest := rest.strip("*"):
-                required = max(rest.split("*"), key=len) if "*" in rest else rest
-                wildcards.setdefault(head, []).append((rank, required, rest))
-                rank = 0
-        if head not in literal or literal[head] < rank:
-            literal[head] = rank
-    return literal, wildcards
+    def _index(
+        self, rules: list[Record], weight: int
+    ) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
+        literal = {"": 0}
+        wildcards: dict[str, list[_Wildcard]] = {}
+        needs_encoding = not is_encoded("".join([rule[2] for rule in rules]))
+        for line, field, head in rules:
+            if not head or (head[0] != "/" and head[0] != "*"):
+                continue
+            rank = (_FIRST_ALLOW if field is ALLOW else _LAST_LINE) - line
+            if needs_encoding and not is_encoded(head):
+                head, star, rest = encode(head).partition("*")
+                head = settle(head) + star + rest
+                rank += len(settle(head)) * weight
+                if has_stray_percent(head):
+                    self.has_stray_percent = True
+            else:
+                rank += len(head) * weight
+            if "$" in head:
+                head = head[:-1].replace("$", "%24") + (END if head[-1] == "$" else head[-1])
+            if "*" in head:
+                head, _, rest = head.partition("*")
+                if rest := rest.strip("*"):
+                    required = longest_fixed_part(rest) if "*" in rest or "%" in rest else rest
+                    wildcards.setdefault(head, []).append((rank, required, rest))
+                    rank = 0
+            if head not in literal or literal[head] < rank:
+                literal[head] = rank
+        return literal, wildcards

@@ -8,6 +8,8 @@ from itertools import accumulate
 
 from w3lib.encoding import read_bom
 
+from .wrapping import unwrapped
+
 MAX_SIZE = 4 * 1024 * 1024
 
 USER_AGENT = "User-agent"
@@ -53,6 +55,11 @@ _loose_field = re.compile(
 
 
 def read_lines(body: bytes | str) -> list[bytes]:
+    """Return the whole lines within MAX_SIZE, out of any HTML that a browser put around them."""
+    return unwrapped(whole_lines(body)).splitlines()
+
+
+def whole_lines(body: bytes | str) -> bytes:
     """Return the whole lines within MAX_SIZE, in UTF-8 or in bytes that were never valid."""
     start = body[:MAX_SIZE]
     if isinstance(start, str):
@@ -62,8 +69,9 @@ def read_lines(body: bytes | str) -> list[bytes]:
         start = start[len(mark) :]
         if encoding != "utf-8":
             start = start.decode(encoding, "replace").encode()
-    lines = start.splitlines()
-    return lines[:-1] if len(body) > MAX_SIZE and start[-1:] not in b"\r\n" else lines
+    if len(body) > MAX_SIZE:
+        return start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
+    return start
 
 
 def as_text(line: bytes) -> str:

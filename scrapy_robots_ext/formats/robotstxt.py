@@ -16,8 +16,8 @@ from .records import (
     read_lines,
 )
 from .text import printable
-from .urls import END, path_of, without_dot_segments
-from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules, combine
+from .urls import END, path_as_written, path_of, without_dot_segments
+from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules
 
 _ROBOTS_PATH = "/robots.txt" + END
 _AGENTS_KEPT = 32
@@ -88,12 +88,12 @@ class AgentRules:
         """Return True, False or None (nothing said) for each use of the URL's content."""
         if not self._usage:
             return NOTHING_SAID.copy()
-        return combine(statement.usage for statement in self._usage.statements(path_of(url)))
+        return self._usage.usage(path_of(url))
 
     def explain_use(self, url: str, use: str) -> Verdict:
         """Return the line that reserves this use of the URL, or a verdict that allows it."""
         if self._usage:
-            for (line, field, value), usage in self._usage.statements(path_of(url)):
+            for (line, field, value), _, usage in self._usage.statements(path_of(url), use):
                 if usage.get(use) is False:
                     return Verdict(False, f"{field}: {value}", line)
         return NO_RULE
@@ -103,6 +103,9 @@ class AgentRules:
         if path == _ROBOTS_PATH:
             return 0
         rank = self._matcher.best(path)
+        if self._matcher.has_stray_percent:
+            # `/*%` is about escapes themselves, and the one spelling has lost some.
+            rank = max(rank, self._matcher.best(path_as_written(url) + END))
         if "/." in path and (not rank or rank & IS_ALLOW):
             # `/open/../private` reaches `/private`, so both spellings must be allowed.
             return self._matcher.best(without_dot_segments(path))
@@ -170,9 +173,11 @@ def merged_group(records: Records, token: str) -> Group:
             elif "*" in record[2] and not ours.agents and names_everyone(record[2]):
                 current = everyone
                 everyone.agents.append(record)
-        elif current and field is not SITEMAP:
+        elif field is SITEMAP:
+            continue
+        elif current:
             current.others.append(record)
-        elif not any_group and field in USAGE_FIELDS:
+        elif not any_group:
             ungrouped.append(record)
     group = ours if ours.agents else everyone
     group.others.extend(ungrouped)

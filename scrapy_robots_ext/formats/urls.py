@@ -1,26 +1,22 @@
-"""Origins, and the one percent-encoding in which rules and URLs are compared."""
+"""Origins, and the part of a URL that rules are matched against."""
 
 import re
-import string
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import quote, urljoin
+from urllib.parse import urljoin
+
+from w3lib.url import safe_url_string
+
+from .escapes import PLAIN, encode, settle
 
 # Ends every path and stands for a rule's `$`. No encoded path holds it elsewhere.
 END = "\n"
 
-_UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
-# Reserved characters differ from their escapes, but for `[`, `]` and `'`: Scrapy and browsers
-# escape those on the way out, and a rule that is typed with them must still match.
-_RESERVED = ":/?@!&()+,;="
-_LITERAL = rf"A-Za-z0-9\-._~{_RESERVED}"
-_PATTERN_BYTES = f"{''.join(_UNRESERVED)}{_RESERVED}*$".encode()
 _AUTHORITY = r"[A-Za-z][A-Za-z0-9+.\-]*+://[^/?#]*+"
 
-_encoded_url = re.compile(f"(?:{_AUTHORITY})?+(/[{_LITERAL}]*+)").fullmatch
+_encoded_url = re.compile(f"(?:{_AUTHORITY})?+(/[{re.escape(PLAIN)}]*+)").fullmatch
 _AROUND_PATH = re.compile(f"^{_AUTHORITY}|#.*", re.DOTALL)
-_TO_ENCODE = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{_LITERAL}%*$]")
 _web_authority = re.compile(r"(https?)://([^/?#]*)", re.IGNORECASE).match
 _DEFAULT_PORTS = {"http": "80", "https": "443"}
 
@@ -54,12 +50,14 @@ def _origin(scheme: str, authority: str) -> Origin | None:
 
 
 def normal_host(host: str) -> str:
-    host = host.strip("[]").rstrip(".").lower()
-    if not host.isascii():
-        # A name that IDNA rejects cannot be requested either, so any spelling will do.
-        with suppress(UnicodeError):
-            return host.encode("idna").decode()
-    return host
+    """Return the name that Scrapy connects to for this host."""
+    host = host.strip("[]")
+    if not host.isascii() or "%" in host:
+        # Requests are spelt by w3lib, whose versions differ on `straße.example`. A name that it
+        # rejects cannot be requested either, so any spelling will do.
+        with suppress(ValueError):
+            host = safe_url_string(f"http://{host}/").removeprefix("http://").removesuffix("/")
+    return host.rstrip(".").lower()
 
 
 def resolve(base: str, reference: str) -> str | None:
@@ -77,27 +75,13 @@ def path_of(url: str) -> str:
     found = _encoded_url(url)
     if found:
         return found[1] + END
-    path = encode(_AROUND_PATH.sub("", url)).replace("*", "%2A").replace("$", "%24")
-    return path + END if path.startswith("/") else f"/{path}{END}"
+    return settle(encode(path_as_written(url))) + END
 
 
-def is_encoded(text: str) -> bool:
-    """Tell, far faster than `encode`, that it would change nothing."""
-    return text.isascii() and not text.encode().translate(None, _PATTERN_BYTES)
-
-
-def encode(text: str) -> str:
-    """Apply RFC 9309 2.2.2, leaving `*` and `$` to the caller."""
-    return _TO_ENCODE.sub(_encode_one, text)
-
-
-def _encode_one(found: re.Match[str]) -> str:
-    text = found[0]
-    if text[0] == "%":
-        char = chr(int(text[1:], 16))
-        return char if char in _UNRESERVED else text.upper()
-    is_raw_byte = "\udc80" <= text <= "\udcff"
-    return quote(text, errors="surrogateescape" if is_raw_byte else "replace")
+def path_as_written(url: str) -> str:
+    """Return the path and query with their escapes left as they are."""
+    path = _AROUND_PATH.sub("", url).replace("*", "%2A").replace("$", "%24").replace(END, "%0A")
+    return path if path.startswith("/") else f"/{path}"
 
 
 def without_dot_segments(path: str) -> str:

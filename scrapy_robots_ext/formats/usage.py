@@ -15,18 +15,20 @@ TDM_USES = ("ai-input", "ai-train")
 Usage = dict[str, bool | None]
 NOTHING_SAID: Usage = dict.fromkeys(USES)
 
-# The labels that speak of each use, the most specific first. `ai-use`, `train-genai`,
-# `bots` and `all` come from aipref drafts that sites have already published under.
+# The labels of Content-Signal, and of every aipref draft that sites have published under.
+_EVERY_USE = ("all", "bots", "tdm")
+# For each use: its own labels, which outrank those of every use, and the labels of a part of it.
 _LABELS = {
-    "search": (("search",), ("bots", "all")),
-    "ai-input": (("ai-input", "ai-use"), ("bots", "all")),
-    "ai-train": (("ai-train", "train-ai", "train-genai"), ("bots", "all")),
+    "search": (("search",), ()),
+    "ai-input": (("ai-input", "ai-use", "inference"), ("ai-output",)),
+    "ai-train": (("ai-train", "train-ai", "ai"), ("train-genai", "genai")),
 }
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
 
 class Statement(NamedTuple):
     record: Record
+    path: str
     usage: Usage
 
 
@@ -36,12 +38,15 @@ def read_preferences(text: str) -> Usage:
     for member in text.lower().split(","):
         label, _, answer = member.partition(";")[0].partition("=")
         said[label.strip()] = _ANSWERS.get(answer.strip())
+
+    def answers(labels: tuple[str, ...]) -> list[bool]:
+        return [answer for label in labels if (answer := said.get(label)) is not None]
+
     usage: Usage = {}
-    for use, levels in _LABELS.items():
-        for labels in levels:
-            if answers := [said[label] for label in labels if said.get(label) is not None]:
-                usage[use] = all(answers)
-                break
+    for use, (own, parts) in _LABELS.items():
+        # We cannot tell which part of a use a crawl is for, so a no to any part counts.
+        if found := (answers(own) or answers(_EVERY_USE)) + answers(parts):
+            usage[use] = all(found)
     return usage
 
 
@@ -60,25 +65,29 @@ class UsageRules:
 
     def __init__(self, records: Iterable[Record]) -> None:
         # The longest path wins within each field; the two fields speak independently.
-        fields: dict[str, dict[str, list[Statement]]] = {}
+        fields: dict[str, list[Statement]] = {}
         for record in records:
             path, preferences = split_path(record[2])
-            statements = fields.setdefault(record[1], {}).setdefault(path, [])
-            usage = read_preferences(preferences)
-            if all(usage != known.usage for known in statements):
-                statements.append(Statement(record, usage))
-        self._matchers = [
-            Matcher([(found[0].record[0], field, path) for path, found in paths.items()])
-            for field, paths in fields.items()
-        ]
-        self._by_line = {
-            found[0].record[0]: found for paths in fields.values() for found in paths.values()
-        }
+            statement = Statement(record, path, read_preferences(preferences))
+            fields.setdefault(record[1], []).append(statement)
+        self._indexes = {use: [_index(found, use) for found in fields.values()] for use in USES}
 
-    def statements(self, path: str) -> Iterator[Statement]:
-        for matcher in self._matchers:
+    def statements(self, path: str, use: str) -> Iterator[Statement]:
+        """Yield the line of each field that decides this use of a path from `path_of`."""
+        for matcher, statements in self._indexes.get(use, ()):
             if rank := matcher.best(path):
-                yield from self._by_line[line_of(rank)]
+                yield statements[line_of(rank)]
+
+    def usage(self, path: str) -> Usage:
+        return combine(
+            {use: each.usage.get(use)} for use in USES for each in self.statements(path, use)
+        )
+
+
+def _index(statements: list[Statement], use: str) -> tuple[Matcher, list[Statement]]:
+    # Of paths that are equally long the first wins, so a no goes first and silence last.
+    ordered = sorted(statements, key=lambda each: (False, True, None).index(each.usage.get(use)))
+    return Matcher([(at, each.record[1], each.path) for at, each in enumerate(ordered)]), ordered
 
 
 def split_path(value: str) -> tuple[str, str]:

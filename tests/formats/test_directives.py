@@ -41,6 +41,39 @@ def test_x_robots_tag_on_any_content_type(value, expected):
     assert list(read_response(response, "MyBot").directives) == expected.split()
 
 
+DATES = [
+    "25 Jun 2030 15:00:00 PST",
+    "Tue, 25 Jun 2030 15:00:00 -0800",
+    "Tuesday, 25-Jun-30 15:00:00 GMT",
+    "25-Jun-2030 15:00:00 EST",
+    "Tue Jun 25 15:00:00 2030",
+    "Tuesday, June 25, 2030 15:00 PST",
+    "25 Nov 2030",
+    "2030-06-25",
+    "2030-06-25T15:00:00,5-08:00",
+    "2030-06-25 15:00:00 PST",
+]
+
+
+@pytest.mark.parametrize("date", [*DATES, "never"])
+@pytest.mark.parametrize(
+    "rest",
+    [", nofollow", ",NOFOLLOW", " nofollow", "; nofollow", ", MyBot: nofollow, 360Spider: none"],
+)
+def test_a_date_neither_swallows_nor_hides_the_next_directive(date, rest):
+    text = f"unavailable_after: {date}{rest}"
+    expected = {"unavailable_after": date, "nofollow": True}
+    assert read(headers={"X-Robots-Tag": text}).directives == expected
+    assert read(f'<meta name="robots" content="{text}">').directives == expected
+
+
+@pytest.mark.parametrize("date", DATES)
+def test_the_earlier_of_two_dates_wins_in_any_form(date):
+    for other, winner in (("2031-01-01", date), ("2029-01-01", "2029-01-01")):
+        headers = {"X-Robots-Tag": [f"unavailable_after: {each}" for each in (other, date)]}
+        assert read(headers=headers).directives == {"unavailable_after": winner}
+
+
 @pytest.mark.parametrize(
     "head",
     [

@@ -18,6 +18,14 @@ from ..support.content import robots
         (robots("Disallow /a"), [(2, "missing-colon")]),
         (robots("Noindex: /a"), [(2, "unknown-field")]),
         ("Disallow: /a\n" + robots(), [(1, "outside-group")]),
+        ("Crawl-delay: 5\n" + robots(), [(1, "outside-group")]),
+        ("User-agent: Alpha, MyBot", [(1, "agent-list")]),
+        (
+            "User-agent: Mozilla/5.0 (KHTML, like Gecko; compatible; MyBot/2.1)",
+            [(1, "agent-string")],
+        ),
+        ("User-agent: MyBot/2.1 (a, b)\nUser-agent: Offline Explorer", []),
+        ("<html><body><pre>User-agent: *\nDisallow: a</pre>", [(1, "html"), (2, "never-matches")]),
         (robots("Disallow: https://a.test/a"), [(2, "never-matches")]),
         (
             robots("Crawl-delay: soon", "Visit-time: 9-5"),

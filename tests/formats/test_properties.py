@@ -46,6 +46,28 @@ def test_the_fast_matcher_agrees_with_a_plain_one_and_explain_with_allows():
             assert verdict.rule is None or lines[verdict.line - 2] == verdict.rule
 
 
+def test_a_rule_cut_from_a_url_matches_every_spelling_that_a_server_reads_alike():
+    rng = random.Random(6)
+
+    def spelt(pieces):
+        return [
+            f"%{ord(char):02X}" if must or (may and rng.random() < 0.5) else char
+            for char, may, must in pieces
+        ]
+
+    def data(separators):
+        return [(char, True, char in separators) for char in text_of(rng, "a:/?&=+", 3)]
+
+    for _ in range(3000):
+        slash, mark, equals, ampersand = ([(char, False, False)] for char in "/?=&")
+        pieces = slash + data("/?") + slash + data("/?")
+        for start in [mark, ampersand][: rng.randint(0, 2)]:
+            pieces += start + data("&+=") + equals + data("&+")
+        rule = "/" + "".join("*" if rng.random() < 0.2 else each for each in spelt(pieces)[1:])
+        url = "".join(spelt(pieces))
+        assert not RobotsTxt(robots(f"Disallow: {rule}$")).for_agent("x").allows(url), (rule, url)
+
+
 def mangled(rng, body):
     body = bytearray(body)
     for _ in range(rng.randint(1, 6)):
@@ -68,7 +90,9 @@ def test_no_bytes_make_the_robots_txt_parser_raise():
         "Sitemap: http://a/s",
     ).encode()
     for _ in range(3000):
-        body = rng.choice([b"", b"", b"\xff\xfe", b"\0\0\xfe\xff"]) + mangled(rng, clean)
+        body = rng.choice([b"", b"<html><pre>&#9", b"\xff\xfe", b"\0\0\xfe\xff"]) + mangled(
+            rng, clean
+        )
         group = RobotsTxt(body).for_agent("MyBot")
         url = mangled(rng, b"http://a/a%2fb?c").decode(errors="surrogateescape") + "\ud800"
         assert group.allows(url) == group.explain(url).allowed

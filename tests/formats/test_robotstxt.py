@@ -1,5 +1,6 @@
 """RFC 9309 section by section, then what real files add to it."""
 
+import html
 import string
 
 import pytest
@@ -39,6 +40,15 @@ def refused(body, agent="MyBot"):
         ("User-agent: MyBot/2.1 (old)\nDisallow: /a", "a"),
         ("User-agent: MyBot-News\nUser-agent: MyBot2\nUser-agent: Bot\nDisallow: /a", ""),
         ("User-agent: *bot\nDisallow: /a", ""),
+        ("User-agent: Mozilla/5.0 (compatible; MyBot/2.1)\nDisallow: /a", "a"),
+        ("User-agent: Mozilla/5.0 (KHTML, like Gecko); compatible; mybot/1\nDisallow: /a", "a"),
+        ("User-agent: Mozilla/5.0 (compatible; Other; +http://a.test/MyBot)\nDisallow: /a", ""),
+        ("User-agent: Mozilla/5.0 (compatible; MyBot-News/2.1)\nDisallow: /a", ""),
+        ("User-agent: Alpha, MyBot\nDisallow: /a\nUser-agent: *\nDisallow: /b", "a"),
+        ('User-agent: Alpha/1 (a, b),"MyBot/2",Beta\nDisallow: /a', "a"),
+        ("User-agent: Alpha (like Beta, MyBot)\nDisallow: /a", ""),
+        ("User-agent: Alpha, *\nDisallow: /a", "a"),
+        ("User-agent: Offline MyBot\nDisallow: /a", ""),
     ],
 )
 def test_2_2_1_groups(body, expected):
@@ -98,6 +108,11 @@ def test_2_2_2_robots_txt_is_always_allowed():
         ("/a%2Fb", "/a/b", False),
         ("/a%2fb", "/a%2Fb", True),
         ("/a b", "/a%20b", True),
+        ("/wiki/Special:", "/wiki/Special%3ASearch", True),
+        ("/list(all)", "/list%28all%29", True),
+        ("/*%", "/a%3Ab", True),
+        ("/*%", "/a:b", False),
+        ("/*url%2", "/?url%2F", True),
         ("/*filter[", "/?filter%5Bsize%5D=1", True),
         ("/*%5b", "/?filter[size]=1", True),
         ("/?q", "https://a.test?q", True),
@@ -130,6 +145,31 @@ def test_2_2_3_special_characters(pattern, path, matches):
     assert rules(f"Disallow: {pattern}").allows(path) is not matches
 
 
+@pytest.mark.parametrize(
+    ("escaped", "plain", "are_alike"),
+    [
+        *((f"/a%{ord(char):02x}b", f"/a{char}b", True) for char in ":@!'(),;=&+[]"),
+        *((f"/a?b=c%{ord(char):02X}d", f"/a?b=c{char}d", True) for char in ":@!'(),;=/?[]"),
+        ("/foo/bar?baz=https%3A%2F%2Ffoo.bar", "/foo/bar?baz=https://foo.bar", True),
+        ("/a%2Fb", "/a/b", False),
+        ("/a%3Fb", "/a?b", False),
+        ("/a?b%3Dc", "/a?b=c", False),
+        ("/a?b=c%26d", "/a?b=c&d", False),
+        ("/a?b=c%2Bd", "/a?b=c+d", False),
+    ],
+)
+def test_2_2_2_a_character_equals_its_escape_unless_it_separates(escaped, plain, are_alike):
+    """Also after a star, where a rule does not say whether it is about path or query."""
+    for pattern, url in ((escaped, plain), (plain, escaped)):
+        for rule in (pattern, f"/*{pattern[1:]}", f"/*{pattern[-5:].lstrip('/')}$"):
+            assert rules(f"Disallow: {rule}").allows(url) is not are_alike, rule
+            assert not rules(f"Disallow: {rule}").allows(pattern), rule
+
+
+def test_2_2_2_two_spellings_of_one_rule_tie():
+    assert rules("Disallow: /a%3Ab?c=%2F", "Allow: /a:b?c=/").allows("/a%3Ab?c=%2F")
+
+
 def test_a_rule_matches_its_own_path_after_scrapy_has_escaped_it():
     for char in set(string.punctuation + " é") - set("#*\\%"):
         for path in (f"/a{char}b", f"/a?b{char}c"):
@@ -140,6 +180,16 @@ def test_2_2_4_other_records_end_no_group_and_bind_only_the_agents_above():
     file = RobotsTxt("User-agent: A\nCrawl-delay: 7\nSitemap: /s\nUser-agent: B\nDisallow: /")
     assert [file.for_agent(name).crawl_delay for name in "AB"] == [7, None]
     assert not file.for_agent("A").allows("/")
+
+
+def test_a_pace_above_the_first_group_binds_everyone():
+    file = RobotsTxt(
+        "Crawl-delay: 5\nVisit-time: 0100-0200\n"
+        "User-agent: A\nCrawl-delay: 1\nAllow: /\nUser-agent: B\nCrawl-delay: 9"
+    )
+    assert [file.for_agent(name).crawl_delay for name in "ABC"] == [5, 9, 5]
+    assert file.for_agent("C").visit_times == ((3600, 7200),)
+    assert RobotsTxt("Crawl-delay: 5").for_agent("A").crawl_delay == 5
 
 
 def test_2_2_4_sitemaps_keep_their_order_without_repeats():
@@ -173,6 +223,39 @@ def test_2_5_the_limit_cuts_at_the_last_whole_line():
 )
 def test_files_as_people_save_them_read_like_clean_ones(body):
     assert refused(body) == "a"
+
+
+STYLE = 'style="word-wrap: break-word; white-space: pre-wrap;"'
+WRAPPERS = {
+    "plain": "<html><body><pre>{}</pre></body></html>",
+    "chromium": '<html><head><meta name="color-scheme" content="light dark"></head>'
+    f"<body><pre {STYLE}>{{}}</pre></body></html>",
+    "firefox": '<html><head><link rel="stylesheet" href="resource://content-accessible/'
+    'plaintext.css"></head><body><pre>{}</pre></body></html>',
+    "webkit": f"<html><head></head><body><pre {STYLE}>{{}}</pre></body></html>",
+    "saved": "<!DOCTYPE html>\r\n<!-- saved from url=(0025)https://a.test/robots.txt -->\r\n"
+    "<HTML><HEAD>\r\n<TITLE>a</TITLE></HEAD>\r\n<BODY><PRE>{}</PRE><div></div></BODY></HTML>",
+    "served as HTML": "<html><head></head><body>{}</body></html>",
+    "cut short": "<html><body><pre>{}",
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("wrapper", WRAPPERS.values(), ids=WRAPPERS)
+def test_a_file_that_a_browser_wrapped_reads_as_the_plain_one(wrapper, encoding):
+    text = "User-agent: *\nDisallow: /é?a&copy=</pre>\nDisallow: /&amp;'\nDisallow: /private"
+    wrapped = wrapper.format(html.escape(text)).encode(encoding)
+    assert list(RobotsTxt(wrapped).records) == list(RobotsTxt(text).records)
+
+
+def test_unwrapping_spares_a_bare_ampersand_and_what_follows_the_wrapper():
+    assert (
+        not RobotsTxt("<pre>User-agent: *<br>Disallow: /?a&copy=1</pre>")
+        .for_agent("x")
+        .allows("/?a&copy=1")
+    )
+    assert refused("<pre>Warning: no cache</pre>\nUser-agent: *\nDisallow: /a") == "a"
+    assert not rules("Disallow: /a&amp;b").allows("/a&amp;b")
 
 
 def test_bytes_that_are_not_utf_8_match_their_own_escapes():
@@ -240,6 +323,32 @@ def test_a_content_signal_outside_any_group_binds_everyone():
 def test_a_specific_label_outranks_a_general_one():
     usage = rules("Content-Usage: bots=n, search=y;note=1, train-ai=maybe").usage()
     assert usage == {"search": True, "ai-input": False, "ai-train": False}
+
+
+@pytest.mark.parametrize(
+    ("preferences", "search_input_train"),
+    [
+        ("ai=n", [None, None, False]),
+        ("genai=n", [None, None, False]),
+        ("ai=y, genai=n", [None, None, False]),
+        ("tdm=n", [False, False, False]),
+        ("tdm=n, search=y, inference=y, ai=y", [True, True, True]),
+        ("tdm=n, genai=y", [False, False, False]),
+        ("inference=n", [None, False, None]),
+        ("ai-output=n, search=y", [True, False, None]),
+    ],
+)
+def test_the_labels_of_earlier_drafts_count(preferences, search_input_train):
+    assert list(rules(f"Content-Usage: {preferences}").usage().values()) == search_input_train
+
+
+@pytest.mark.parametrize("paths", [("/a/*", "/*/b"), ("/a*", "/a/"), ("/a/b", "/a/%62")])
+def test_of_equally_long_usage_paths_the_no_wins_for_each_use(paths):
+    said = ["train-ai=y, search=n", "train-ai=n, search=y, ai-use=y"]
+    lines = [f"Content-Usage: {path} {each}" for path, each in zip(paths, said, strict=True)]
+    for group in (rules(*lines), rules(*reversed(lines))):
+        assert group.usage("/a/b") == {"search": False, "ai-input": True, "ai-train": False}
+        assert group.explain_use("/a/b", "ai-train").rule == lines[1]
 
 
 def test_the_adapter_speaks_scrapys_parser_interface():
