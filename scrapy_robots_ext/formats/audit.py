@@ -1,85 +1,136 @@
-"""Reads an audit log, and sums it up by host."""
+"""The audit log's records: one JSON object a line.
+
+Fields and events are only ever added, so whatever the first release lacks has a default.
+"""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated
 
-from .agents import product_token
-from .urls import origin_of
+import msgspec
+from msgspec import Meta, Struct, field
 
 VERSION = 1
 BYPASS = "bypass"
+# How every line that we write begins.
+LINE_START = b'{"v":'
 
 
 class UnknownVersion(ValueError):
     pass
 
 
-@dataclass
-class HostSummary:
-    pages: int = 0
-    refusals: Counter[str] = field(default_factory=Counter)
-    dropped: Counter[str] = field(default_factory=Counter)
+class Event(Struct, tag_field="event", tag=str.lower, kw_only=True, gc=False):
+    v: int
+    run: str
+    time: float
+
+
+class Settings(Struct):
+    """Those of a crawl's settings that bear on how it is judged."""
+
+    obey: bool = field(default=True, name="ROBOTSTXT_OBEY")
+    user_agent: str | None = field(default=None, name="ROBOTSTXT_USER_AGENT")
+    report_only: bool = field(default=False, name="ROBOTS_REPORT_ONLY")
+    purpose: str | None = field(default=None, name="ROBOTS_PURPOSE")
+    max_delay: float = field(default=300.0, name="ROBOTS_MAX_DELAY")
+    groups: dict[str, list[str]] = field(default_factory=dict, name="ROBOTS_PACE_GROUPS")
+
+
+class Start(Event):
+    token: str
+    spider: str | None = None
+    job: str | int | None = None
+    settings: Settings = field(default_factory=Settings)
+
+
+class End(Event):
+    pass
+
+
+class Robots(Event):
+    origin: str
+    outcome: str
+    status: int | None = None
+    via: str = "site"
+    sha256: str | None = None
+    text: str | None = None
+
+
+class Sent(Event):
+    # Without its site, a request would drop out of every count.
+    url: Annotated[str, Meta(pattern="^(?i:https?)://[^/?#]")]
+    basis: str
+    user_agent: str = ""
+    token: str | None = None
+    line: int | None = None
+    sha256: str | None = None
     delay: float = 0.0
-    smallest_gap: float | None = None
+    gap: float | None = None
+    would_refuse: str | None = None
 
 
-@dataclass
-class Summary:
-    hosts: defaultdict[str, HostSummary] = field(default_factory=lambda: defaultdict(HostSummary))
-    bypasses: list[str] = field(default_factory=list)
-    # For each run that lacks its end, the spider's name.
-    unfinished: dict[str, str] = field(default_factory=dict)
-    unreadable_lines: list[int] = field(default_factory=list)
-    runs: int = 0
+class Answer(Event):
+    url: str
+    # The `time` of the request's own record.
+    sent: float
+    # None when the download failed.
+    status: int | None = None
 
 
-def summarise(lines: Iterable[str], agent: str | None = None) -> Summary:
-    """With an agent, only the runs under its product token count."""
-    summary = Summary()
-    token = agent and product_token(agent).lower()
-    other_runs = set()
-    last_sent: dict[str, float] = {}
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-            if record["v"] != VERSION:
-                raise UnknownVersion(f"line {number} has the unknown version {record['v']!r}")
-            if token and record["event"] == "start" and str(record["token"]).lower() != token:
-                other_runs.add(record["run"])
-            if record["run"] not in other_runs:
-                _add(summary, record, last_sent)
-        except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
-            summary.unreadable_lines.append(number)
-    return summary
+class Pause(Event):
+    url: str
+    seconds: float
+    cause: str
 
 
-def _add(summary: Summary, record: dict[str, Any], last_sent: dict[str, float]) -> None:
-    event, run = record["event"], record["run"]
-    if event == "start":
-        summary.runs += 1
-        summary.unfinished[run] = record["spider"]
-    elif event == "end":
-        summary.unfinished.pop(run, None)
-    elif event in ("sent", "refused", "dropped") and (origin := origin_of(record["url"])):
-        host = summary.hosts[origin.host]
-        if event != "sent":
-            if event == "refused":
-                counts, cause = host.refusals, record["rule"] or record["reason"]
-            else:
-                counts, cause = host.dropped, record["reason"]
-            counts[cause if record["enforced"] else f"{cause} (not enforced)"] += 1
-            return
-        host.pages += 1
-        host.delay = max(host.delay, record["delay"])
-        # A job measures gaps from its own downloads only; other jobs show in the times.
-        before, last_sent[origin.host] = last_sent.get(origin.host), record["time"]
-        between = None if before is None else round(abs(record["time"] - before), 6)
-        gaps = [gap for gap in (host.smallest_gap, record["gap"], between) if gap is not None]
-        host.smallest_gap = min(gaps, default=None)
-        if record["basis"] == BYPASS or record.get("would_refuse"):
-            summary.bypasses.append(record["url"])
+class Limit(Event):
+    url: str
+    # Requests a second, or None when the limit is lifted.
+    rate: float | None
+    source: str
+
+
+class Refused(Event):
+    url: str
+    reason: str
+    rule: str | None = None
+    enforced: bool = True
+
+
+class Dropped(Event):
+    url: str
+    reason: str
+    enforced: bool = True
+
+
+Record = Start | End | Robots | Sent | Answer | Pause | Limit | Refused | Dropped
+
+_decode = msgspec.json.Decoder(Record).decode
+# The year 9000: any later time could not be shown.
+_END_OF_TIME = 2.2e11
+
+
+def read_record(line: bytes) -> Record | None:
+    """Return the line's record, or None when it holds none."""
+    try:
+        record: Record | None = _decode(line)
+    except (ValueError, RecursionError):
+        record = _read_leniently(line)
+    if record is None or not 0 <= record.time < _END_OF_TIME:
+        return None
+    if record.v != VERSION:
+        raise UnknownVersion(record.v)
+    return record
+
+
+def _read_leniently(line: bytes) -> Record | None:
+    """A robots.txt that is not UTF-8 is logged with lone surrogates, which msgspec rejects."""
+    try:
+        members = json.loads(line.decode())
+        version, _, _ = members["v"], members["run"], members["event"]
+        if version == VERSION:
+            record: Record = msgspec.convert(members, Record)
+            return record
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    raise UnknownVersion(version)

@@ -31,7 +31,7 @@ class RobotsCommand(ScrapyCommand):
     default_settings = {"ROBOTS_UNREACHABLE_WAIT": 0}
 
     def syntax(self) -> str:
-        return "check URL... | show SITE | lint SITE | sitemap SITE | report AUDIT_LOG"
+        return "check URL... | show SITE | lint SITE | sitemap SITE | report AUDIT_LOG..."
 
     def short_desc(self) -> str:
         return "Explain what a site asks of robots"
@@ -40,7 +40,8 @@ class RobotsCommand(ScrapyCommand):
         return (
             "check: the verdict on each URL, given as arguments or on standard input. "
             "show: all that applies to our agent. lint: what the site's owner should fix. "
-            "sitemap: the URLs in the site's sitemaps. report: a summary of an audit log. "
+            "sitemap: the URLs in the site's sitemaps. "
+            "report: judges audit logs again, given as files or folders. "
             "A SITE is a URL, a hostname or a local file. Exits with 0 when all is well, "
             "1 on a refusal or finding, and 2 on an error."
         )
@@ -50,14 +51,25 @@ class RobotsCommand(ScrapyCommand):
         parser.add_argument("--agent", help="the product token or User-Agent to judge for")
         parser.add_argument("--json", action="store_true", help="print JSON Lines")
         parser.add_argument("--file", help="check: use this robots.txt, not the site's")
-        parser.add_argument("--since", help="sitemap: only entries since a date, or an age like 2h")
+        parser.add_argument("--since", help="sitemap, report: from this date, or an age like 2h")
+        parser.add_argument("--until", help="report: up to the start of this date, or an age")
+        parser.add_argument("--host", help="report: only this site, with all of its hostnames")
+        parser.add_argument("--html", metavar="FILE", help="report: write a page to send to a site")
+        parser.add_argument(
+            "--clock-skew",
+            metavar="SECONDS",
+            default="0",
+            help="report: how far two jobs' clocks may differ (default: a tenth of the gap)",
+        )
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         if not args or args[0] not in _JOBS:
             raise UsageError
         if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
             raise UsageError(f"unknown option {unknown[0]}", print_help=False)
-        if args[0] != "check" and len(args) != 2:
+        if args == ["report"]:
+            raise UsageError("report needs audit logs, as files or folders", print_help=False)
+        if args[0] not in ("check", "report") and len(args) != 2:
             raise UsageError(f"{args[0]} takes one argument", print_help=False)
         assert self.settings is not None
         self.settings.setdict(_FORCED, "cmdline")

@@ -44,7 +44,8 @@ def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -
     command.exitcode = ERROR
     with _ending_cleanly(command):
         if args[0] == "report":
-            command.exitcode = report(args[1], opts)
+            assert command.settings is not None
+            command.exitcode = report(args[1:], opts, command.settings.get)
             return
         process = command.crawler_process
         assert process

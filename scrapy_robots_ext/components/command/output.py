@@ -1,7 +1,10 @@
 """Prints for people or for programs. Text from sites never reaches the terminal raw."""
 
 import json
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...formats.text import printable, without_credentials
@@ -22,7 +25,11 @@ def say(*lines: str) -> None:
 
 
 def say_json(value: dict[str, Any]) -> None:
-    sys.stdout.write(json.dumps(_cleaned(value)) + "\n")
+    sys.stdout.write(as_json(value) + "\n")
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(_cleaned(value))
 
 
 def say_table(rows: list[list[str]]) -> None:
@@ -33,6 +40,16 @@ def say_table(rows: list[list[str]]) -> None:
 
 def complain(message: str) -> None:
     print(f"scrapy robots: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def ignoring_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has enough. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _cleaned(value: Any) -> Any:

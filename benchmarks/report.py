@@ -1,0 +1,78 @@
+"""`scrapy robots report` on large folders of logs: its time, and its memory at ten times the size.
+
+No other tool reads these logs. The peer is a loop that only decodes each line with `json`.
+"""
+
+import gzip
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.report.logs import Job
+from tests.support.programs import SCRAPY
+
+from .measure import header, row, target
+
+RULES = [f"Disallow: /{'*/' * (n % 4 == 0)}section{n}/" for n in range(100)]
+DECODE = """
+import gzip, json, pathlib, sys
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    for line in (gzip.open if path.suffix == ".gz" else open)(path, "rb"):
+        json.loads(line)
+"""
+SITES = 50
+
+
+def write_logs(folder, records, jobs, delay, packed):
+    """All jobs run at once, and take turns on every site with 0.05 s between requests."""
+    for number in range(jobs):
+        job = Job(f"job{number}")
+        for site in range(SITES if jobs < 100 else 1):
+            job.robots(*RULES, f"Crawl-delay: {delay}", origin=f"https://site{site}.example")
+        origins, head = list(job.hashes), job.lines(ends=False)
+        sent = job.sent(0, "/products/%d", origins[0]).lines(ends=False)[-1]
+        start = job.records[-1]["time"]
+        sent = sent.replace(b"%d" % start, b"%.6f").replace(origins[0].encode(), b"%s")
+        path = folder / f"{number}.jsonl{'.gz' * packed}"
+        with gzip.open(path, "wb", 1) if packed else path.open("wb") as file:
+            file.writelines(head)
+            for at in range(records // jobs):
+                turn, site = divmod(at, len(origins))
+                when = start + (turn * jobs + number) * 0.05 + site / 10_000
+                file.write(sent % (when, origins[site].encode(), at))
+            file.write(job.add("end", when - start + 1).lines(ends=False)[-1])
+
+
+def measure(command):
+    """Return the exit code, the seconds and the peak memory in MB."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    return os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def case(title, records, jobs=8, delay=0.05, packed=False, options=()):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name, "audit")
+        folder.mkdir()
+        write_logs(folder, records, jobs, delay, packed)
+        page = ["--html", Path(name, "page.html")]
+        code, seconds, memory = measure([*SCRAPY, "robots", "report", folder, *page, *options])
+        assert code == (delay > 0.05)
+        goal = peer = ""
+        if records == 1_000_000:
+            peer = f"{measure([sys.executable, '-c', DECODE, folder])[1]:.1f} s"
+            goal = target("10 s", seconds < 10)
+    row(title, f"{records:,}", f"{seconds:.1f} s", f"{memory:.0f} MB", peer, goal)
+
+
+def run(options):
+    header("Logs", "Records", "Time", "Memory", "Decoding alone", "Target")
+    case("8 jobs on 50 sites", 1_000_000)
+    case("The same, with `--host`", 1_000_000, options=["--host", "site0.example"])
+    case("The same, every request early", 1_000_000, delay=0.1)
+    case("5,000 jobs at once on one site, gzipped", 1_000_000, jobs=5000, packed=True)
+    case("8 jobs on 50 sites, gzipped", 10_000_000, packed=True)

@@ -1,0 +1,1 @@
+"""Judges a finished crawl again, from its audit log."""

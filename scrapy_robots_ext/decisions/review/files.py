@@ -1,0 +1,64 @@
+"""The robots.txt files that the logs record, and which one each origin had when."""
+
+from dataclasses import dataclass
+
+from ...formats.audit import Robots
+from ...formats.robotstxt import RobotsTxt
+
+_NO_RULES = RobotsTxt(b"")
+OVERRIDE = "override"
+
+
+@dataclass(slots=True)
+class Version:
+    """An origin's answer for robots.txt, from when it was first read until it changed."""
+
+    origin: str
+    outcome: str
+    status: int | None
+    sha256: str | None
+    first_read: float
+    last_read: float
+    # None while no record has given the text.
+    robots: RobotsTxt | None
+    # How many of the requests under review were judged by it.
+    requests: int = 0
+
+
+class Files:
+    def __init__(self) -> None:
+        # A run logs a text once, even when many origins serve it.
+        self._texts: dict[str, RobotsTxt] = {}
+        self._latest: dict[str, Version] = {}
+        # What the origin last told any job.
+        self.latest = self._latest.get
+
+    def keep_text(self, record: Robots) -> None:
+        if record.sha256 and record.text is not None and record.sha256 not in self._texts:
+            self._texts[record.sha256] = RobotsTxt(record.text)
+
+    def read(self, record: Robots, known: list[Version]) -> Version:
+        """Return the version that a run has just got. A new one is added to those known."""
+        key = record.origin, record.outcome, record.sha256
+        latest = self._latest.get(record.origin)
+        # A store or a cache may hand out a file that the site has since replaced.
+        candidates = [latest] if record.via == "site" and latest else known[::-1]
+        version = next(
+            (each for each in candidates if (each.origin, each.outcome, each.sha256) == key), None
+        )
+        if version is None:
+            version = Version(*key[:2], record.status, record.sha256, record.time, 0.0, None)
+            known.append(version)
+            if record.outcome != OVERRIDE and (record.via == "site" or latest is None):
+                self._latest[record.origin] = version
+        version.last_read = record.time
+        if record.sha256:
+            version.robots = self._texts.get(record.sha256)
+        elif record.outcome not in ("file", OVERRIDE):
+            version.robots = _NO_RULES
+        return version
+
+    def cited(self, origin: str, sha256: str, time: float, known: list[Version]) -> Version:
+        """Return the file that a request names, when the record of its fetch is lost."""
+        record = Robots(origin, "file", via="log", sha256=sha256, v=1, run="", time=time)
+        return self.read(record, known)

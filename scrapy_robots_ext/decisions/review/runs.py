@@ -1,0 +1,76 @@
+"""What one run knew of each site and origin, as its records tell it."""
+
+from dataclasses import dataclass, field
+from math import inf
+
+from ...formats.agents import product_token
+from ...formats.audit import Sent, Settings, Start
+from ...formats.pace import Pace
+from ...formats.robotstxt import RobotsTxt
+from .files import Version
+from .findings import SiteSummary
+from .traffic import Traffic
+
+_DEFAULTS = Settings()
+
+
+@dataclass(slots=True)
+class Stay:
+    """A run's dealings with one site."""
+
+    site: SiteSummary
+    traffic: Traffic
+    ended_at: float = -inf
+    # By origin and product token. The slowest binds them all.
+    paces: dict[tuple[str, str], Pace] = field(default_factory=dict)
+    is_counted: bool = False
+
+
+@dataclass(slots=True)
+class Visit:
+    """A run's dealings with one origin."""
+
+    origin: str
+    host: str
+    stay: Stay
+    version: Version | None = None
+    read_at: float = -inf
+    replaced: Version | None = None
+    is_unreachable: bool = False
+
+
+@dataclass(slots=True)
+class Run:
+    # None when the logs begin in the middle of the run.
+    start: Start | None
+    first: float
+    last: float
+    settings: Settings
+    # None stands for an origin outside the review.
+    visits: dict[str, Visit | None] = field(default_factory=dict)
+    stays: dict[str, Stay] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, start: Start | None, time: float) -> "Run":
+        return cls(start, time, time, start.settings if start else _DEFAULTS)
+
+    def token_for(self, sent: Sent, robots: RobotsTxt | None) -> str:
+        """Return the product token that a request was bound by."""
+        if sent.token is not None:
+            return sent.token
+        # The first release logged only the header. One that the spider set counts, and one that
+        # a middleware rotated does not, so only the recorded ruling tells them apart.
+        named = product_token(sent.user_agent)
+        if self.start is None:
+            return named
+        usual = self.start.token
+        if named == usual or not named or self.settings.user_agent or robots is None:
+            return usual
+        return max(usual, named, key=lambda token: _agreement(sent, robots, token))
+
+
+def _agreement(sent: Sent, robots: RobotsTxt, token: str) -> tuple[bool, bool, bool]:
+    rules = robots.for_agent(token)
+    verdict = rules.explain(sent.url)
+    is_same_verdict = verdict.allowed == (sent.would_refuse is None)
+    return verdict.line == sent.line, is_same_verdict, rules.pace.gap(sent.time) <= sent.delay
