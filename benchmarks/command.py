@@ -3,15 +3,13 @@
 import random
 import subprocess
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 from tests.support.content import robots
 from tests.support.programs import SCRAPY
 from tests.support.server import Web
 
-from .measure import OURS, best_times, crawl, header, row
+from .measure import best_times, header, row
 from .parser import urls_for
 from .sitemaps import PLAIN, sitemap
 
@@ -43,7 +41,7 @@ def timed(title, ours, peer=None, stdin="", lines=None):
 def run(options):
     header("Command", "Ours", "Peer", "Ratio")
     rules = [f"Disallow: /{'*/' * (n % 4 == 0)}section{n}/" for n in range(100)]
-    with Web() as web, tempfile.TemporaryDirectory() as folder:
+    with Web() as web:
         site = web.site()
         body = site.routes["/robots.txt"] = robots(*rules, f"Sitemap: {site.url}/map.xml")
         for count in (10, 100_000):
@@ -56,9 +54,5 @@ def run(options):
             timed(title, ["sitemap", site.url], [USP, site.url], lines=count)
         timed("`show`, 100 rules", ["show", site.url])
         timed("`lint`, 100 rules", ["lint", site.url])
-        audit = Path(folder, "audit.jsonl")
-        crawl(OURS | {"ROBOTS_AUDIT_LOG": str(audit)}, urls=site.urls(1000))
-        audit.write_text(audit.read_text() * 100)
-        timed("`report`, 100,000 requests", ["report", audit])
     start = best_times(partial(subprocess.run, [*SCRAPY, "version"], capture_output=True))[0]
     row("`scrapy version`, for Scrapy's own start-up", f"{start:.2f} s", "", "")

@@ -4,10 +4,12 @@ Fields and events are only ever added, so whatever the first release lacks has a
 """
 
 import json
-from typing import Annotated
+from typing import final
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
+
+from .urls import origin_of
 
 VERSION = 1
 BYPASS = "bypass"
@@ -36,6 +38,7 @@ class Settings(Struct):
     groups: dict[str, list[str]] = field(default_factory=dict, name="ROBOTS_PACE_GROUPS")
 
 
+@final
 class Start(Event):
     token: str
     spider: str | None = None
@@ -43,10 +46,12 @@ class Start(Event):
     settings: Settings = field(default_factory=Settings)
 
 
+@final
 class End(Event):
     pass
 
 
+@final
 class Robots(Event):
     origin: str
     outcome: str
@@ -56,9 +61,9 @@ class Robots(Event):
     text: str | None = None
 
 
+@final
 class Sent(Event):
-    # Without its site, a request would drop out of every count.
-    url: Annotated[str, Meta(pattern="^(?i:https?)://[^/?#]")]
+    url: str
     basis: str
     user_agent: str = ""
     token: str | None = None
@@ -69,6 +74,7 @@ class Sent(Event):
     would_refuse: str | None = None
 
 
+@final
 class Answer(Event):
     url: str
     # The `time` of the request's own record.
@@ -85,9 +91,11 @@ class Pause(Event):
 
 class Limit(Event):
     url: str
-    # Requests a second, or None when the limit is lifted.
+    # Requests a second, or None. Without `concurrency` either, the limit is lifted.
     rate: float | None
     source: str
+    # Requests at once, where the site limits those.
+    concurrency: int | None = None
 
 
 class Refused(Event):
@@ -105,7 +113,8 @@ class Dropped(Event):
 
 Record = Start | End | Robots | Sent | Answer | Pause | Limit | Refused | Dropped
 
-_decode = msgspec.json.Decoder(Record).decode
+_decoder = msgspec.json.Decoder(Record)
+_WEB = ("https://", "http://")
 # The year 9000: any later time could not be shown.
 _END_OF_TIME = 2.2e11
 
@@ -113,14 +122,25 @@ _END_OF_TIME = 2.2e11
 def read_record(line: bytes) -> Record | None:
     """Return the line's record, or None when it holds none."""
     try:
-        record: Record | None = _decode(line)
+        record: Record | None = _decoder.decode(line)
     except (ValueError, RecursionError):
         record = _read_leniently(line)
     if record is None or not 0 <= record.time < _END_OF_TIME:
         return None
     if record.v != VERSION:
         raise UnknownVersion(record.v)
+    # Without its site, a request would drop out of every count.
+    if type(record) is Sent and not (record.url.startswith(_WEB) or origin_of(record.url)):
+        return None
     return record
+
+
+def read_records(lines: list[bytes]) -> list[Record]:
+    """Read, in one go, lines that are each known to hold a record."""
+    try:
+        return _decoder.decode_lines(b"\n".join(lines))
+    except ValueError:
+        return [record for line in lines if (record := read_record(line))]
 
 
 def _read_leniently(line: bytes) -> Record | None:

@@ -38,6 +38,13 @@ def test_each_request_is_judged_by_the_file_of_its_time(judge):
     assert judge(job).faults == [("forbidden", "new/late"), ("forbidden", "new/by-the-old-file")]
 
 
+def test_a_pace_that_the_site_has_eased_binds_no_longer(judge):
+    job = paced("a").sent(0)
+    old = job.hashes[SHOP]
+    job.robots("Crawl-delay: 1", at=19.9).sent(20, sha256=old).every(1, 3, at=21)
+    assert judge(job).code == 0
+
+
 def test_rules_belong_to_an_origin_and_a_text_may_serve_several(judge):
     job = Job().robots("Disallow: /x", origin="https://other.example").robots(origin=WWW)
     job.robots("Disallow: /x", at=-40, text=None).sent(0, "/x/1").sent(1, "/x/2", WWW)

@@ -82,7 +82,7 @@ def test_lines_come_out_in_order_and_once(monkeypatch, seed):
     chance = random.Random(seed)
     times = [chance.randrange(300) for _ in range(seed * 60)]
     lines = [(float(time), b"%03d %d" % (time, chance.randrange(3))) for time in times]
-    found = list(ordering.TimeOrder(lines))
+    found = [line for batch in ordering.TimeOrder(lines) for line in batch]
     assert sorted(found) == sorted({line for _, line in lines})
     assert [line[:3] for line in found] == sorted(line[:3] for line in found)
 

@@ -9,7 +9,7 @@ _NO_RULES = RobotsTxt(b"")
 OVERRIDE = "override"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Version:
     """An origin's answer for robots.txt, from when it was first read until it changed."""
 
@@ -21,8 +21,8 @@ class Version:
     last_read: float
     # None while no record has given the text.
     robots: RobotsTxt | None
-    # How many of the requests under review were judged by it.
-    requests: int = 0
+    # Whether a request under review was judged by it.
+    is_used: bool = False
 
 
 class Files:

@@ -7,13 +7,14 @@ from ...formats.pace import NO_PACE, Pace
 from ...formats.robotstxt import AgentRules, is_robots_txt
 from .files import OVERRIDE, Files, Version
 from .findings import EXAMPLES, Breach, Doubt, Fault
-from .runs import Run, Visit
+from .runs import Run, Stay, Terms, Visit
 from .scope import DAY
 
 # A request is recorded a moment after it was cleared, and a new file or hour may come between.
 _MOMENT = 1.0
 # RFC 9309 2.4 lets a copy serve for 24 hours.
 _MAX_AGE = DAY + 60
+_TERMS_KEPT = 64
 
 
 class Judge:
@@ -24,40 +25,40 @@ class Judge:
     def judge(self, sent: Sent, run: Run, visit: Visit) -> None:
         """Add the request, with its faults and doubts, to its site's summary."""
         stay, time = visit.stay, sent.time
-        site, traffic = stay.site, stay.traffic
-        version = self._in_force(sent, visit)
-        robots = version.robots if version else None
-        token = run.token_for(sent, robots)
-        rules = robots.for_agent(token) if robots else None
-        pace = rules.pace if rules else NO_PACE
-        gap = self._gap(sent, run, visit, token, pace)
-        own_gap = time - stay.ended_at
+        site, version = stay.site, self._in_force(sent, visit)
+        claims = version, sent.token, sent.user_agent, sent.line, sent.basis, sent.would_refuse
+        terms = visit.terms.get(claims)
+        if terms is None:
+            if len(visit.terms) >= _TERMS_KEPT:
+                visit.terms.clear()
+            terms = visit.terms[claims] = _terms(sent, run, visit, version)
+        rules, pace, host = terms.rules, terms.pace, terms.host
+        gap = _slowest_gap(time, terms, stay, run.settings.max_delay)
+        if sent.delay > gap:
+            gap = sent.delay
+        own_gap, any_gap = time - stay.ended_at, time - stay.traffic.busy_until
         if sent.gap is not None and sent.gap < own_gap:
             # The job's own figure runs from the end of a response, on a clock that never steps.
             own_gap = sent.gap
 
         forbidden = _forbidden(sent, rules, run.settings.purpose) if rules else None
         early = _out_of_hours(sent, pace) if pace.visit_times else None
-        early = early or traffic.too_soon(sent, gap, own_gap)
-        if forbidden or early:
-            for fault in filter(None, (forbidden, early)):
+        early = early or stay.traffic.too_soon(sent, gap, own_gap)
+        for fault in (forbidden, early):
+            if fault:
                 site.add_fault(fault)
                 self._on_fault(fault)
-        self._weigh_proof(sent, run, visit, version, token)
+        for doubt in terms.doubts:
+            site.doubts[doubt] += 1
+        if terms.may_be_stale and version and self._is_stale(sent, visit, version, terms.token):
+            site.doubts[Doubt.STALE_COPY] += 1
 
-        if version:
-            version.requests += 1
-        host = site.host(visit.host)
         host.pages += 1
         if gap > host.delay:
             host.delay = gap
-        if own_gap < host.smallest_gap or time - traffic.busy_until < host.smallest_gap:
-            host.smallest_gap = max(0.0, min(own_gap, time - traffic.busy_until))
-        if time < site.first:
-            site.first = time
+        if own_gap < host.smallest_gap or any_gap < host.smallest_gap:
+            host.smallest_gap = max(0.0, min(own_gap, any_gap))
         site.last = time
-        if len(site.user_agents) <= EXAMPLES:
-            site.user_agents[sent.user_agent] = site.tokens[token] = None
         site.timeline.add(time, gap, bool(forbidden or early))
 
     def _in_force(self, sent: Sent, visit: Visit) -> Version | None:
@@ -74,35 +75,6 @@ class Judge:
             return latest if latest and sent.time < latest.last_read + _MAX_AGE else None
         return visit.version
 
-    def _gap(self, sent: Sent, run: Run, visit: Visit, token: str, pace: Pace) -> float:
-        paces = visit.stay.paces
-        if pace is NO_PACE and not paces:
-            return sent.delay
-        paces[visit.origin, token] = pace
-        gap = _gap_around(pace, sent.time)
-        if len(paces) > 1:
-            # An origin that asks for more than the limit is refused, and binds no other.
-            others = (_gap_around(each, sent.time) for each in paces.values())
-            gap = max([gap, *(each for each in others if each <= run.settings.max_delay)])
-        return gap if gap > sent.delay else sent.delay
-
-    def _weigh_proof(
-        self, sent: Sent, run: Run, visit: Visit, version: Version | None, token: str
-    ) -> None:
-        doubts, basis = visit.stay.site.doubts, sent.basis
-        if run.settings.report_only or sent.would_refuse:
-            doubts[Doubt.REPORT_ONLY] += 1
-        if basis == BYPASS:
-            doubts[Doubt.BYPASS] += 1
-        elif basis == "robots.txt" and is_robots_txt(sent.url):
-            return
-        elif version is None or version.robots is None:
-            doubts[Doubt.MISSING_TEXT] += 1
-        if basis == OVERRIDE or (version and version.outcome == OVERRIDE):
-            doubts[Doubt.OVERRIDE] += 1
-        elif basis == "stale copy" or (version and self._is_stale(sent, visit, version, token)):
-            doubts[Doubt.STALE_COPY] += 1
-
     def _is_stale(self, sent: Sent, visit: Visit, version: Version, token: str) -> bool:
         if visit.version and (visit.is_unreachable or sent.time > visit.read_at + _MAX_AGE):
             return True
@@ -115,6 +87,44 @@ class Judge:
         is_closed = new.pace.opens_in(sent.time) > old.pace.opens_in(sent.time)
         is_stricter = is_slower or is_closed or not new.allows(sent.url)
         return is_stricter and sent.time > latest.first_read + _MOMENT > version.first_read
+
+
+def _terms(sent: Sent, run: Run, visit: Visit, version: Version | None) -> Terms:
+    stay, site = visit.stay, visit.stay.site
+    robots = version.robots if version else None
+    token = run.token_for(sent, robots)
+    rules = robots.for_agent(token) if robots else None
+    pace = rules.pace if rules else NO_PACE
+    source = visit.origin, token
+    if version is visit.version:
+        stay.paces.pop(source, None)
+        if pace is not NO_PACE:
+            stay.paces[source] = pace
+    if version:
+        version.is_used = True
+    if len(site.user_agents) <= EXAMPLES:
+        site.user_agents[sent.user_agent] = site.tokens[token] = None
+    site.first = min(site.first, sent.time)
+    needs_no_file = sent.basis == BYPASS or (sent.basis == "robots.txt" and is_robots_txt(sent.url))
+    holds = {
+        Doubt.REPORT_ONLY: run.settings.report_only or sent.would_refuse,
+        Doubt.BYPASS: sent.basis == BYPASS,
+        Doubt.MISSING_TEXT: rules is None and not needs_no_file,
+        Doubt.OVERRIDE: OVERRIDE in (sent.basis, version and version.outcome),
+        Doubt.STALE_COPY: sent.basis == "stale copy",
+    }
+    doubts = [doubt for doubt, does_hold in holds.items() if does_hold]
+    may_be_stale = not (holds[Doubt.OVERRIDE] or holds[Doubt.STALE_COPY])
+    return Terms(source, token, rules, pace, doubts, may_be_stale, site.host(visit.host))
+
+
+def _slowest_gap(time: float, terms: Terms, stay: Stay, max_delay: float) -> float:
+    gap = _gap_around(terms.pace, time)
+    for source, pace in stay.paces.items():
+        # An origin that asks for more than the limit is refused, and binds no other.
+        if source != terms.source and gap < (asked := _gap_around(pace, time)) <= max_delay:
+            gap = asked
+    return gap
 
 
 def _gap_around(pace: Pace, time: float) -> float:

@@ -71,22 +71,23 @@ class Replay:
             Doubt.NO_END: {},
         }
 
-    def add(self, record: Record) -> None:
-        run = self._runs.get(record.run)
-        if run is None:
-            run = self._runs[record.run] = Run.of(None, record.time)
-        run.last = record.time
-        if type(record) is Start:
-            run.start, run.settings = record, record.settings
-        elif type(record) is End:
-            self._end(record.run, has_end=True)
-        elif origin := origin_of(record.origin if type(record) is Robots else record.url):  # type: ignore[union-attr]
-            try:
-                visit = run.visits[origin.url]
-            except KeyError:
-                visit = run.visits[origin.url] = self._new_visit(run, *origin)
-            if visit:
-                self._handlers[type(record)](record, run, visit)
+    def add(self, records: list[Record]) -> None:
+        runs, handlers = self._runs, self._handlers
+        for record in records:
+            run = runs.get(record.run)
+            if run is None:
+                run = runs[record.run] = Run.of(None, record.time)
+            run.last = record.time
+            if type(record) is Start:
+                run.start, run.settings = record, record.settings
+            elif type(record) is End:
+                self._end(record.run, has_end=True)
+            else:
+                url = record.origin if type(record) is Robots else record.url
+                # Nearly every URL begins with its origin as it is normalised.
+                visit = run.visits.get(url[: url.find("/", 8) + 1]) or self._visit(run, url)
+                if visit:
+                    handlers[type(record)](record, run, visit)
 
     def finish(self) -> None:
         for name in list(self._runs):
@@ -98,6 +99,13 @@ class Replay:
 
     def _is_in_period(self, time: float) -> bool:
         return self._scope.since <= time < self._scope.until
+
+    def _visit(self, run: Run, url: str) -> Visit | None:
+        if (origin := origin_of(url)) is None:
+            return None
+        if (key := f"{origin.url}/") not in run.visits:
+            run.visits[key] = self._new_visit(run, *origin)
+        return run.visits[key]
 
     def _new_visit(self, run: Run, origin: str, host: str) -> Visit | None:
         name = self._site_of(host)
@@ -133,6 +141,7 @@ class Replay:
             if version is not visit.version:
                 visit.replaced, visit.version = visit.version, version
             visit.read_at = record.time
+            visit.terms.clear()
         if self._is_in_period(record.time):
             site.fetches += record.via == "site"
             site.failed_fetches += visit.is_unreachable
@@ -148,13 +157,11 @@ class Replay:
                 self._on_bypass(sent.url)
         # Asking for robots.txt needs no turn, as the pace is not known before.
         if visit.version or sent.basis != "robots.txt":
-            stay.ended_at = max(stay.ended_at, sent.time)
-            stay.traffic.use(sent.run, sent.time)
+            stay.use(sent.run, sent.time)
 
     def _answer(self, answer: Answer, run: Run, visit: Visit) -> None:
         stay = visit.stay
-        stay.ended_at = max(stay.ended_at, answer.time)
-        stay.traffic.use(answer.run, answer.time)
+        stay.use(answer.run, answer.time)
         if answer.status in REJECTIONS and self._is_in_period(answer.sent):
             stay.site.answers[answer.status] += 1
             stay.site.timeline.reject()

@@ -6,9 +6,9 @@ from math import inf
 from ...formats.agents import product_token
 from ...formats.audit import Sent, Settings, Start
 from ...formats.pace import Pace
-from ...formats.robotstxt import RobotsTxt
+from ...formats.robotstxt import AgentRules, RobotsTxt
 from .files import Version
-from .findings import SiteSummary
+from .findings import Doubt, HostSummary, SiteSummary
 from .traffic import Traffic
 
 _DEFAULTS = Settings()
@@ -25,6 +25,28 @@ class Stay:
     paces: dict[tuple[str, str], Pace] = field(default_factory=dict)
     is_counted: bool = False
 
+    def use(self, run: str, until: float) -> None:
+        """Note that a request kept the site busy until then."""
+        if until > self.ended_at:
+            self.ended_at = until
+        if until >= (traffic := self.traffic).busy_until:
+            traffic.busy_until, traffic.last_run = until, run
+
+
+@dataclass(slots=True)
+class Terms:
+    """What binds the requests that share an origin's file, an agent and a basis."""
+
+    # The key of the pace in its stay.
+    source: tuple[str, str]
+    token: str
+    # None without the file's text.
+    rules: AgentRules | None
+    pace: Pace
+    doubts: list[Doubt]
+    may_be_stale: bool
+    host: HostSummary
+
 
 @dataclass(slots=True)
 class Visit:
@@ -37,6 +59,7 @@ class Visit:
     read_at: float = -inf
     replaced: Version | None = None
     is_unreachable: bool = False
+    terms: dict[object, Terms] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -46,7 +69,7 @@ class Run:
     first: float
     last: float
     settings: Settings
-    # None stands for an origin outside the review.
+    # By the origin and a slash. None stands for an origin outside the review.
     visits: dict[str, Visit | None] = field(default_factory=dict)
     stays: dict[str, Stay] = field(default_factory=dict)
 

@@ -27,10 +27,6 @@ class Traffic:
         self.paused_until = -inf
         self._pauses: list[Pause] = []
 
-    def use(self, run: str, until: float) -> None:
-        if until >= self.busy_until:
-            self.busy_until, self.last_run = until, run
-
     def pause(self, pause: Pause) -> float:
         """Return the seconds that this adds to the pauses so far."""
         end = pause.time + pause.seconds
@@ -50,7 +46,7 @@ class Traffic:
         if own_gap < gap - _ROUNDING:
             return _early(Breach.GAP, sent, gap, own_gap, None)
         kept = sent.time - self.busy_until
-        if self.last_run != sent.run and kept < gap - self._skew(gap):
+        if kept < gap and self.last_run != sent.run and kept < gap - self._skew(gap):
             return _early(Breach.GAP, sent, gap, kept, self.last_run)
         return None
 

@@ -27,7 +27,7 @@ def editions(site: SiteSummary, scope: Scope) -> dict[str, list[Edition]]:
     """Return, for each origin, the editions that were read or used in the period."""
     by_origin: dict[str, list[Edition]] = defaultdict(list)
     for version in site.versions:
-        if version.requests or version.last_read >= scope.since:
+        if version.is_used or version.last_read >= scope.since:
             known, new = by_origin[version.origin], _edition(version, list(site.tokens))
             if known and _substance(known[-1]) == _substance(new):
                 continue

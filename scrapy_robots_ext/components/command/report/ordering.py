@@ -10,7 +10,6 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from math import inf
 from operator import itemgetter
 from typing import IO
 
@@ -20,7 +19,7 @@ _Block = tuple[float, int, int]
 
 _BATCH = 50_000
 _BLOCK = 250
-_time = itemgetter(0)
+_time, _line = itemgetter(0), itemgetter(1)
 
 
 class TimeOrder:
@@ -37,19 +36,13 @@ class TimeOrder:
             raise
         self._blocks.sort()
 
-    def __iter__(self) -> Iterator[bytes]:
+    def __iter__(self) -> Iterator[list[bytes]]:
         """Yield each line once, so that a log beside its own copy does not count twice."""
-        latest, seen = -inf, set()
         with self._file:
             for batch in self._merge():
-                for time, line in batch:
-                    if time != latest:
-                        latest, seen = time, {line}
-                    elif line in seen:
-                        continue
-                    else:
-                        seen.add(line)
-                    yield line
+                lines = list(dict.fromkeys(map(_line, batch)))
+                for at in range(0, len(lines), _BLOCK):
+                    yield lines[at : at + _BLOCK]
 
     def _spill(self, batch: list[Placed]) -> int:
         batch.sort(key=_time)

@@ -11,7 +11,7 @@ from ....decisions.review.findings import Doubt, Fault, Outcome, SiteSummary
 from ....decisions.review.replay import Replay, place_of
 from ....decisions.review.scope import Scope
 from ....decisions.sites import Sites
-from ....formats.audit import End, Robots, Start, read_record
+from ....formats.audit import End, Robots, Start, read_records
 from ....formats.urls import origin_of
 from ..output import CommandError
 from .logs import Damage, Logs
@@ -93,9 +93,8 @@ def review_logs(
     lines = TimeOrder(survey.read(logs))
     sites = Sites({name: sorted(patterns) for name, patterns in survey.groups.items()})
     replay = Replay(scope, sites, survey.files, on_fault, on_bypass)
-    for line in lines:
-        if record := read_record(line):
-            replay.add(record)
+    for batch in lines:
+        replay.add(read_records(batch))
     replay.finish()
     if survey.span[0] == inf:
         problems = "".join(f" {each.file} {each.problem}." for each in logs.damage[:3])

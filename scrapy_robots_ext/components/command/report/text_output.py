@@ -18,6 +18,7 @@ _DOUBTS = {
     Doubt.STALE_COPY: "Stale copy: {} to {} followed a robots.txt that was out of date",
     Doubt.MISSING_TEXT: "Missing text: {} to {} cannot be judged, as the logs lack its robots.txt",
 }
+_TITLES = {Breach.FORBIDDEN: "Forbidden"}
 _show_second = lru_cache(maxsize=1)(show_time)
 
 
@@ -27,7 +28,7 @@ def say_as_text(review: Review, listings: Listings) -> None:
     for faults in listings.faults.batches():
         say(
             *(
-                f"{'Forbidden' if each[0] == Breach.FORBIDDEN else 'Early'}: "
+                f"{_TITLES.get(each[0], 'Early')}: "
                 f"{_show_second(int(each[1]))}  {each[2]}  {what_was_wrong(each)}  (run {each[3]})"
                 for each in faults
             )
