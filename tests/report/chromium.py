@@ -55,6 +55,7 @@ class Chromium:
         return base64.b64decode(picture["data"])
 
     def pdf(self):
+        self._call("Emulation.setEmulatedMedia", media="print")
         return base64.b64decode(self._call("Page.printToPDF")["data"])
 
     def close(self):

@@ -183,6 +183,11 @@ def test_naming_a_file_that_is_no_log_is_an_error(report, folder):
         report(GOOD.write(folder), folder / "notes")
 
 
+def test_a_host_that_damaged_logs_do_not_show_is_not_cleared(report, folder):
+    (folder / "a.jsonl").write_bytes(WHOLE + LINES[3][:40])
+    assert report(folder, "--host", "other.example", "--json").json["outcome"] == "unproven"
+
+
 def test_a_later_version_is_an_error(report, folder):
     (folder / "a.jsonl").write_bytes(WHOLE + b'{"v":2,"run":"b","event":"new"}\n')
     with pytest.raises(CommandError, match="line 9 has the unknown version 2"):

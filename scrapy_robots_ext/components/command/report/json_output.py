@@ -52,7 +52,8 @@ def _site(site: SiteSummary, *, is_log_whole: bool) -> dict[str, Any]:
         "pauses": site.pause_count,
         "paused_seconds": round(site.paused_seconds, 3),
         "limits": [
-            {"time": each.time, "rate": each.rate, "source": each.source} for each in site.limits
+            {name: getattr(each, name) for name in ("time", "rate", "concurrency", "source")}
+            for each in site.limits
         ],
     }
 

@@ -32,6 +32,7 @@ def render(review: Review) -> str:
         counted=words.count,
         day=words.day,
         duration=words.duration,
+        limit=words.limit,
         moment=words.moment,
         rate=words.rate,
         times=words.times,

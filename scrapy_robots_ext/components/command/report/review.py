@@ -102,7 +102,7 @@ def review_logs(
     if scope.token and scope.token not in survey.tokens:
         known = ", ".join(sorted(survey.tokens)[:10])
         raise CommandError(f"the logs record no crawl for {scope.token}, only for: {known}")
-    if scope.host and not replay.sites:
+    if scope.host and not (replay.sites or logs.damage):
         _check_host(scope.host, sites, survey.hosts)
     found = [each for each in replay.sites.values() if each.hosts or each.fetches or each.doubts]
     found.sort(key=lambda site: site.name)

@@ -9,7 +9,7 @@ from ....formats.dates import show_time
 from ..output import say, say_table
 from .review import Review
 from .spool import Listings
-from .words import count, duration, period, rate, times, what_was_wrong
+from .words import count, duration, limit, period, times, what_was_wrong
 
 _DOUBTS = {
     Doubt.OVERRIDE: "Override: {} to {} followed ROBOTS_OVERRIDES, not the site's robots.txt",
@@ -67,8 +67,8 @@ def _answers(site: SiteSummary) -> Iterator[str]:
     if site.pause_count:
         pauses, seconds = times(site.pause_count), duration(site.paused_seconds)
         yield f"Pauses: {site.name} was paused {pauses}, for {seconds} in all"
-    if rates := [limit.rate for limit in site.limits if limit.rate]:
-        yield f"Limit: the last that was learnt for {site.name} is {rate(rates[-1])}"
+    if limits := list(filter(None, map(limit, site.limits))):
+        yield f"Limit: the last that was learnt for {site.name} is {limits[-1]}"
 
 
 def _doubts(review: Review) -> Iterator[str]:

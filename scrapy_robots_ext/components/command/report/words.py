@@ -6,6 +6,7 @@ from math import floor, inf
 
 from ....decisions.review.findings import Breach, Fault
 from ....decisions.review.scope import DAY, Scope
+from ....formats.audit import Limit
 
 _UNITS = (("day", DAY), ("hour", 3600), ("minute", 60))
 
@@ -32,6 +33,12 @@ def rate(each_second: float) -> str:
         return f"one request every {duration(round(1 / each_second, 1))}"
     amount = f"{each_second:,.1f}".removesuffix(".0")
     return f"{amount} request{'' if amount == '1' else 's'} a second"
+
+
+def limit(record: Limit) -> str:
+    """Return no words for a limit that is lifted."""
+    at_once = record.concurrency and f"{count(record.concurrency, 'request')} at a time"
+    return " and ".join(each for each in (record.rate and rate(record.rate), at_once) if each)
 
 
 def at(time: float) -> datetime:
