@@ -4,7 +4,7 @@ import multiprocessing
 import tempfile
 import time
 
-from scrapy_robots_ext.decisions.board import Board
+from scrapy_robots_ext.decisions.shared.board import Board
 from scrapy_robots_ext.decisions.stores import MEMORY, open_store
 from tests.support.content import delay
 from tests.support.programs import RedisServer

@@ -18,7 +18,7 @@ class Addon:
         settings.set("SCHEDULER_PRIORITY_QUEUE", "scrapy_robots_ext.ReadyQueue", "addon")
         add = settings.setdefault_in_component_priority_dict
         add("DOWNLOADER_MIDDLEWARES", RobotsMiddleware, _turn_stock_off(settings))
-        # After the HTTP cache (900), so that a cached page takes no turn.
+        # It acts after every other middleware, so a cached page takes no turn.
         add("DOWNLOADER_MIDDLEWARES", RobotsGate, 950)
         # Before HttpErrorMiddleware (50), so that errbacks get the directives too.
         add("SPIDER_MIDDLEWARES", DirectivesMiddleware, 40)

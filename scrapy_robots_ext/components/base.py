@@ -4,12 +4,10 @@ from typing import Self
 
 from scrapy.crawler import Crawler
 
-from .crawl.state import CrawlState
-
 
 class Component:
     def __init__(self, crawler: Crawler) -> None:
-        self._state = CrawlState.of(crawler)
+        raise NotImplementedError
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

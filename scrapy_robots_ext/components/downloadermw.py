@@ -1,35 +1,40 @@
 """The downloader middleware that refuses what robots.txt forbids."""
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 
+from ..formats.usage import NOTHING_SAID
 from .base import Component
-from .exceptions import Requeue
-from .internals import is_own_fetch, past_dupefilter
+from .inflight import START_OVER
+from .marks import RESERVED_KEY
+from .wiring import Wiring
 
 
 class RobotsMiddleware(Component):
-    async def process_request(self, request: Request) -> None:
-        state = self._state
-        ticket = state.tickets.get(request)
-        if ticket is None:
-            if is_own_fetch(request):
-                return
-            # A component downloads before the spider has opened.
-            state.attach()
-            raise Requeue
-        if ticket.target is None:
-            return
-        if request.meta.get("dont_obey_robotstxt"):
-            ticket.target, ticket.clearance = ticket.target._replace(is_exempt=True), None
-        elif ticket.refusal:
-            raise state.reporter.refuse(request, ticket.refusal)
-        elif not ticket.is_vetted:
-            await state.wait_for_file(request, ticket.target)
-        state.judge(request, ticket, ticket.clearance)
+    def __init__(self, crawler: Crawler) -> None:
+        wiring = Wiring.of(crawler)
+        self._flight_of = wiring.inflight.get
+        self._holding = wiring.holding
+        self._reporter = wiring.reporter
+        self._guard = wiring.guard
+        self._is_report_only = wiring.config.report_only
 
-    def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        # Done here, in the outermost middleware, so that the others see the attempt end.
-        if not isinstance(exception, Requeue):
+    async def process_request(self, request: Request) -> Request | None:
+        flight, meta = self._flight_of(request), request.meta
+        if flight is None:
+            return self._guard.start_over(request)
+        if flight.target is None:
             return None
-        ticket = self._state.tickets.get(request)
-        return past_dupefilter(request) if ticket and ticket.is_scheduled else request.copy()
+        if meta.get("dont_obey_robotstxt") and not flight.target.is_exempt:
+            # An earlier middleware has set it.
+            flight.target, flight.refusal = flight.target._replace(is_exempt=True), None
+        go = await self._holding.admit(request, flight, needs_turn=False)
+        if go is None:
+            return START_OVER
+        meta["robots_basis"] = go.basis
+        meta["robots_usage"] = go.rules.usage(request.url) if go.rules else NOTHING_SAID.copy()
+        if go.is_reserved is not None or RESERVED_KEY in meta:
+            meta[RESERVED_KEY] = go.is_reserved
+        if go.waived_refusal and self._is_report_only:
+            self._reporter.would_refuse(request, flight.target, go.waived_refusal)
+        return None

@@ -2,7 +2,7 @@
 
 from scrapy.exceptions import IgnoreRequest
 
-from ..decisions.policy import Reason, Refusal
+from ..decisions.answers import Reason, Refuse
 
 
 class RobotsRefusal(IgnoreRequest):
@@ -19,7 +19,7 @@ class Disallowed(RobotsRefusal):
 
 
 class Unreachable(RobotsRefusal):
-    """The site's robots.txt, or the store, could not be reached in time."""
+    """The site's robots.txt, the store or the audit log could not be reached in time."""
 
 
 class WaitTooLong(RobotsRefusal):
@@ -30,16 +30,13 @@ class CrawlClosing(RobotsRefusal):
     """The crawl closed while a `download_async` request was waiting."""
 
 
-class Requeue(IgnoreRequest):
-    """The request must start over. It never reaches an errback."""
-
-
 _ERRORS: dict[Reason, type[RobotsRefusal]] = {
     Reason.RULE: Disallowed,
     Reason.BANNED: Disallowed,
     Reason.PURPOSE: Disallowed,
     Reason.UNREACHABLE: Unreachable,
     Reason.STORE: Unreachable,
+    Reason.AUDIT_LOG: Unreachable,
     Reason.MAX_DELAY: WaitTooLong,
     Reason.RETRY_AFTER: WaitTooLong,
     Reason.VISIT_TIME: WaitTooLong,
@@ -47,7 +44,7 @@ _ERRORS: dict[Reason, type[RobotsRefusal]] = {
 }
 
 
-def error_for(refusal: Refusal) -> RobotsRefusal:
+def error_for(refusal: Refuse) -> RobotsRefusal:
     kind = _ERRORS[refusal.reason]
     # Errbacks written for Scrapy's own middleware look for these words.
     start = "Forbidden by robots.txt" if kind is Disallowed else "Not sent"

@@ -1,46 +1,52 @@
-"""The downloader middleware that holds any request until its host's turn."""
-
-from functools import partial
+"""The downloader middleware that holds any request until its site's turn."""
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from ..decisions.holds import Hold
 from .base import Component
-from .crawl.tickets import Ticket
-from .internals import is_own_fetch
+from .compat.engine import Send
+from .inflight import START_OVER, Flight
+from .marks import is_own_fetch
+from .throttle import TurnLost
+from .wiring import Wiring
 
 
 class RobotsGate(Component):
-    async def process_request(self, request: Request) -> Response | None:
-        state = self._state
-        ticket = state.tickets.get(request)
-        if ticket is None:
-            return state.fetcher.http.at_gate(request) if is_own_fetch(request) else None
-        if ticket.target is None:
-            return None
-        if state.engine.has_own_delay(request):
-            state.tickets.release(ticket)
-            await state.engine.wait_own_delay(request)
-        if not ticket.turn:
-            attempt = partial(self._try_turn, request, ticket)
-            await state.room.wait(request, ticket.target, "turn", attempt)
-        # A middleware may have renamed the slot since the queue chose the request.
-        if ticket.slot is None or "download_slot" in request.meta:
-            state.tickets.enter_slot(ticket, state.engine.slot_key(request))
-        assert ticket.slot
-        state.engine.settle_slot_delay(ticket.slot.name)
-        return None
+    """It acts after the last middleware, whatever its own priority. So a request holds no
+    turn while a middleware downloads something else for it, and a cached page takes none."""
 
-    def _try_turn(self, request: Request, ticket: Ticket) -> Hold | None:
-        state, target = self._state, ticket.target
-        assert target
-        # A long wait can outlast the file that allowed the request.
-        if hold := state.file_hold(request, target):
-            return hold
-        if not ticket.ruling or state.policy.is_outdated(target.origin, ticket.ruling):
-            state.judge(request, ticket)
-        if hold := state.policy.turn_hold(target):
-            return hold
-        state.tickets.take_turn(ticket)
-        return None
+    def __init__(self, crawler: Crawler) -> None:
+        wiring = Wiring.of(crawler)
+        self._engine = wiring.engine
+        self._inflight = wiring.inflight
+        self._holding = wiring.holding
+        self._slots = wiring.slots
+        self._guard = wiring.guard
+        self._prepare_fetch = wiring.http.at_gate
+        self._engine.after_middlewares = self._pass
+
+    async def _pass(self, send: Send, request: Request) -> Response | Request:
+        if is_own_fetch(request) and (replayed := self._prepare_fetch(request)):
+            return replayed
+        flight = self._inflight.get(request)
+        if flight is None or flight.target is None:
+            return await send(request)
+        if self._engine.has_own_delay(request):
+            self._inflight.release(flight)
+            await self._engine.wait_own_delay(request)
+        self._inflight.arrive(flight)
+        while await self._holding.admit(request, flight, needs_turn=True):
+            try:
+                return await self._send(send, request, flight)
+            except TurnLost:
+                continue
+        return START_OVER
+
+    async def _send(self, send: Send, request: Request, flight: Flight) -> Response:
+        self._slots.settle_delay(self._inflight.enter_slot(flight, request).name)
+        response = await send(request)
+        if flight.sent_at is None:
+            self._inflight.mark_sent(flight)
+            self._guard.stop("a download went past the check before sending")
+        return response

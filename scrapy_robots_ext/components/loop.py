@@ -41,14 +41,6 @@ def spawn(coroutine: Coroutine[Any, Any, None]) -> None:
     call_later(0, lambda: deferred_from_coro(coroutine).addErrback(log))
 
 
-def before_next_poll(call: Callable[[], None]) -> None:
-    """Call before the loop next serves a socket: as this turn ends or, without asyncio, now."""
-    try:
-        asyncio.get_running_loop().call_soon(call)
-    except RuntimeError:
-        call()
-
-
 class Alarm:
     """A single timer that rings at the earliest time it was set for."""
 

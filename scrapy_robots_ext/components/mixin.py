@@ -10,9 +10,10 @@ from typing import Any, Self
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
-from .crawl.state import CrawlState
 from .sitemaps.options import Options
+from .sitemaps.reach import Reach
 from .sitemaps.seeder import Seeder
+from .wiring import Wiring
 
 logger = logging.getLogger(__name__)
 
@@ -54,15 +55,20 @@ _KEEP_ALL = SitemapSeedMixin.sitemap_filter
 async def _start_and_seed(
     spider: Spider, start: Callable[[], AsyncIterator[Any]], options: Options
 ) -> AsyncIterator[Any]:
-    state = CrawlState.find(spider.crawler)
+    wiring = Wiring.find(spider.crawler)
     seeder = None
-    if state is None:
+    if wiring is None:
         logger.error(
             "SitemapSeedMixin seeds nothing without the add-on. "
             'Set ADDONS = {"scrapy_robots_ext.Addon": 100}.'
         )
     else:
-        seeder = state.seeder = Seeder(state, spider, options)
+        domains = getattr(spider, "allowed_domains", None) or ()
+        stats = spider.crawler.stats
+        reach = Reach(wiring.engine, wiring.site_rules, stats, wiring.reporter.is_new, domains)
+        seeder = Seeder(reach, wiring.waiting, wiring.sites, spider, options)
+        wiring.ending.sources.append(seeder)
+        wiring.inflight.on_dequeued.append(seeder.dequeued)
     async for output in start():
         if seeder and isinstance(output, Request):
             seeder.add_start_request(output)

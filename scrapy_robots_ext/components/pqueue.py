@@ -1,21 +1,39 @@
-"""The priority queue that hands the engine only requests whose host is ready."""
+"""The priority queue that hands the engine only requests whose site is ready."""
 
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.pqueues import ScrapyPriorityQueue
 
-from .crawl.lanes import Lane, LaneKey, Readiness
-from .crawl.state import CrawlState
-from .internals import peek, queue_folder
+from ..decisions.answers import Decision
+from ..decisions.ready import Lane
+from .compat.queues import PeekableQueue, queue_folder
+from .dispatch import NOT_SENT, Head
+from .wiring import Wiring
 
 # Part of the JOBDIR format: marks the lanes that this queue wrote.
 _LANE_PREFIX = "robots1-"
+# Further agents and download slots share a lane, as each on disk keeps files open.
+_LANES_FOR_EACH_ORIGIN = 64
+
+
+@dataclass(slots=True, eq=False)
+class _Lane(Lane):
+    origin: str
+    key: object
+    name: str
+    queue: PeekableQueue
+    # Kept between looks, as reading it from disk is slow.
+    head: Head | None = None
+
+    @property
+    def priority(self) -> int:
+        return self.queue.curprio or 0
 
 
 class ReadyQueue:
@@ -33,19 +51,14 @@ class ReadyQueue:
         *,
         start_queue_cls: Any = None,
     ) -> None:
+        wiring = Wiring.of(crawler)
+        wiring.guard.attach()
         self._crawler = crawler
         self._classes = downstream_queue_cls, start_queue_cls
         self._folder = key
-        self._state = CrawlState.of(crawler)
-        self._state.attach()
-        if not self._state.queues:
-            engine, queues = self._state.engine, self._state.queues
-            engine.read_start_in_batches(lambda: sum(queue.size for queue in queues))
-            engine.refill_in_batches(self._state.backlog.is_stocked)
-        self._hosts = Readiness(self._state, is_persistent=bool(key))
-        self._state.queues.append(self._hosts)
-        self._lanes: dict[LaneKey, Lane] = {}
-        self._last_lane: Lane | None = None
+        self._dispatch = wiring.dispatch
+        self._ready = self._dispatch.open_queue(self._check, is_persistent=bool(key))
+        self._lanes: dict[str, dict[object, _Lane]] = {}
         self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
         self._numbers = count()
         # Tells the scheduler that `state()` is worth writing again.
@@ -58,13 +71,17 @@ class ReadyQueue:
 
     def __len__(self) -> int:
         # Requests that are not worth waiting for must not keep the spider from going idle.
-        return 0 if self._hosts.all_overdue else self._hosts.size
+        return 0 if self._ready.is_all_overdue else self._ready.size
 
     def push(self, request: Request) -> None:
-        # Requests come in runs for one site, and their keys cost more than queueing them.
-        lane = self._last_lane
-        if not (lane and lane.size and self._plainly_belongs(request, lane)):
-            lane = self._last_lane = self._lane_for(request)
+        head = self._dispatch.head(request)
+        lanes, key = self._lanes.get(head.origin, {}), head.key
+        if key not in lanes and len(lanes) >= _LANES_FOR_EACH_ORIGIN:
+            key = None
+        lane = lanes.get(key)
+        if lane is None:
+            name = f"{self._run}-{next(self._numbers)}"
+            lane = _Lane(head.site, head.origin, key, name, self._open(name, ()))
         try:
             lane.queue.push(request)
         except ValueError:
@@ -75,88 +92,72 @@ class ReadyQueue:
         self._add(lane, 1)
 
     def pop(self) -> Request | None:
-        hosts = self._hosts
-        choice = hosts.choose()
-        if choice is None:
-            return None
-        lane = choice.lane
-        request = lane.queue.pop()
-        # After a kill, a queue's files may hold fewer requests than it counted.
-        self._resize(lane, -1 if request else -lane.size)
-        hosts.served(lane)
-        if not lane.size:
-            del self._lanes[lane.key]
-            self._discard(lane.name, lane.queue)
-        return hosts.hand_out(request, choice) if request else self.pop()
+        while choice := self._dispatch.choose(self._ready):
+            lane, decision = choice
+            if request := lane.queue.pop():
+                request = self._dispatch.hand_out(request, decision)
+            # After a kill, a queue's files may hold fewer requests than it counted.
+            self._ready.served(lane, lane.priority, 1 if request else lane.size)
+            self._note_change(lane)
+            if not lane.size:
+                del self._lanes[lane.origin][lane.key]
+                if not self._lanes[lane.origin]:
+                    del self._lanes[lane.origin]
+                self._discard(lane.name, lane.queue)
+            if request:
+                return request
+        return None
 
     def next_priority(self) -> int | None:
-        choice = self._hosts.choose()
-        return choice.lane.queue.curprio if choice else None
+        choice = self._dispatch.choose(self._ready)
+        return choice[0].priority if choice else None
 
     def state(self) -> dict[str, list[int]]:
-        return {lane.name: lane.queue.state() for lane in self._lanes.values()}
+        return {lane.name: lane.queue.state() for lane in self._all_lanes()}
 
     def close(self) -> dict[str, list[int]]:
-        self._hosts.close()
-        return {lane.name: lane.queue.close() for lane in self._lanes.values()}
+        return {lane.name: lane.queue.close() for lane in self._all_lanes()}
 
-    def _lane_for(self, request: Request) -> Lane:
-        key = self._key(request)
-        if lane := self._lanes.get(key):
-            return lane
-        name = f"{self._run}-{next(self._numbers)}"
-        return Lane(key, name, self._open(name, ()))
+    def _all_lanes(self) -> list[_Lane]:
+        return [lane for lanes in self._lanes.values() for lane in lanes.values()]
 
-    def _plainly_belongs(self, request: Request, lane: Lane) -> bool:
-        target, slot = lane.key
-        return (
-            target is not None
-            and slot == lane.host
-            and self._state.identity.plainly_has(request, target)
-            and self._state.engine.names_slots_by_host
-            and "download_slot" not in request.meta
-        )
+    def _check(self, lane: _Lane) -> Decision:
+        if lane.head is None and (request := lane.queue.peek()):
+            lane.head = self._dispatch.head(request)
+        return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
-    def _add(self, lane: Lane, requests: int) -> None:
+    def _add(self, lane: _Lane, requests: int) -> None:
         if not lane.size:
-            self._lanes[lane.key] = lane
-            self._hosts.add(lane)
-        elif self._state.engine.cache:
-            # A cached page need not wait for its host's turn.
-            self._hosts.wake(lane.host)
-        self._resize(lane, requests)
+            self._lanes.setdefault(lane.origin, {})[lane.key] = lane
+        self._note_change(lane)
+        self._ready.added(lane, lane.priority, requests)
 
-    def _resize(self, lane: Lane, change: int) -> None:
-        lane.size += change
-        self._hosts.size += change
-        if self._folder and getattr(lane.queue, "changed", False):
+    def _note_change(self, lane: _Lane) -> None:
+        lane.head = None
+        if getattr(lane.queue, "changed", False):
             self.changed, lane.queue.changed = True, False
-
-    def _key(self, request: Request) -> LaneKey:
-        return self._state.identity.target(request), self._state.engine.slot_key(request)
 
     def _resume(self, saved: Any) -> None:
         # ScrapyPriorityQueue saves a list, and keeps its files in the folder itself.
         for name, priorities in saved.items() if isinstance(saved, dict) else [(None, saved)]:
             queue = self._open(name, priorities)
-            head = peek(queue) if name and name.startswith(_LANE_PREFIX) and queue else None
-            if name and head and (key := self._key(head)) not in self._lanes:
-                self._add(Lane(key, name, queue, is_resumed=True), len(queue))
+            if name and name.startswith(_LANE_PREFIX) and (first := queue.peek()):
+                head = self._dispatch.head(first)
+                key = name if head.key in self._lanes.get(head.origin, ()) else head.key
+                self._add(_Lane(head.site, head.origin, key, name, queue), len(queue))
                 continue
             # Another queue wrote it, and may have mixed origins.
             while request := queue.pop():
                 self.push(request)
             self._discard(name or "", queue)
 
-    def _open(self, name: str | None, priorities: Any) -> ScrapyPriorityQueue:
+    def _open(self, name: str | None, priorities: Any) -> PeekableQueue:
         is_nested = self._folder and name is not None
         path = f"{self._folder}/{queue_folder(name or '')}" if is_nested else self._folder
         queue_cls, start_cls = self._classes
-        return ScrapyPriorityQueue(
-            self._crawler, queue_cls, path, priorities, start_queue_cls=start_cls
-        )
+        return PeekableQueue(self._crawler, queue_cls, path, priorities, start_queue_cls=start_cls)
 
-    def _discard(self, name: str, queue: ScrapyPriorityQueue) -> None:
+    def _discard(self, name: str, queue: PeekableQueue) -> None:
         queue.close()
         self.changed = True
         if self._folder:

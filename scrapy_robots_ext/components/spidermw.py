@@ -4,13 +4,16 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from ..formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_links, read_page
 from ..formats.page_links import NofollowLinks
 from ..formats.usage import combine
 from .base import Component
-from .crawl.identity import TOKEN_KEY, forget_copied_token
+from .identity import TOKEN_KEY, forget_copied_token
+from .marks import RESERVED_KEY
+from .wiring import Wiring
 
 _HEADERS = frozenset(name.encode() for name in HEADERS)
 
@@ -21,7 +24,9 @@ _RULED_OUT_KEY = "_robots_ruled_out"
 _Links = NofollowLinks | tuple[()]
 
 
-def read_response(response: Response, token: str) -> PageSignals | None:
+def read_response(
+    response: Response, token: str, is_reserved: bool | None = None
+) -> PageSignals | None:
     """Return what the page says, or None when it has no header or tag for robots."""
     headers = []
     if not _HEADERS.isdisjoint(map(bytes.lower, response.headers)):
@@ -34,7 +39,9 @@ def read_response(response: Response, token: str) -> PageSignals | None:
     if isinstance(response, HtmlResponse) and may_have_tags(response.body, token):
         metas = _elements(response, "meta")
         tags = [(tag.get("name", ""), tag.get("content", "")) for tag in metas]
-    return read_page(headers, tags, token) if headers or tags else None
+    if not (headers or tags) and is_reserved is None:
+        return None
+    return read_page(headers, tags, token, tdm_reserved=is_reserved)
 
 
 def _elements(response: HtmlResponse, *names: str) -> list[Any]:
@@ -44,12 +51,18 @@ def _elements(response: HtmlResponse, *names: str) -> list[Any]:
 
 
 class DirectivesMiddleware(Component):
+    def __init__(self, crawler: Crawler) -> None:
+        wiring = Wiring.of(crawler)
+        self._config = wiring.config
+        self._identity = wiring.identity
+        self._reporter = wiring.reporter
+
     def process_spider_input(self, response: Response) -> None:
         request = response.request
         if request is None:
             return
         meta = request.meta
-        page = read_response(response, self._state.identity.token(request))
+        page = read_response(response, self._identity.token(request), meta.get(RESERVED_KEY))
         meta["robots_directives"] = page.directives if page else {}
         meta[_RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
         if page or "robots_usage" not in meta:
@@ -81,17 +94,21 @@ class DirectivesMiddleware(Component):
                 yield output
 
     def _ruled_out(self, page: PageSignals) -> _Causes:
-        config = self._state.config
+        config = self._config
         if not config.judges:
             return _NOTHING
-        link_cause = "nofollow" if config.nofollow and "nofollow" in page.directives else None
+        obeys = config.nofollow
+        if obeys is None:
+            # One for all robots is mostly meant for search engines, as on a shop's second page.
+            obeys = page.nofollow_names_us or config.purpose is not None
+        link_cause = "nofollow" if obeys and "nofollow" in page.directives else None
         if config.drop_noindex and "noindex" in page.directives:
             return link_cause, "noindex"
         is_reserved = config.purpose and page.usage[config.purpose] is False
         return link_cause, "purpose" if is_reserved else None
 
     def _nofollow_links(self, response: Response, rel_of_all: str | None) -> _Links:
-        config = self._state.config
+        config = self._config
         if not isinstance(response, HtmlResponse) or not (
             rel_of_all or (config.rel_nofollow and config.judges and may_mark_links(response.body))
         ):
@@ -107,8 +124,8 @@ class DirectivesMiddleware(Component):
         """Report an output that is ruled out, and tell whether it passes all the same."""
         is_link = isinstance(output, Request)
         what, url = ("the link to", output.url) if is_link else ("an item of", page.url)
-        self._state.reporter.withheld(what, url, page.url, cause)
-        return not self._state.config.enforces
+        self._reporter.withheld(what, url, page.url, cause)
+        return not self._config.enforces
 
 
 def _is_exempt(request: Request, response: Response) -> bool:

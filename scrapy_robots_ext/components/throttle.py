@@ -6,13 +6,19 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from ..decisions.pacer import Turn
+from ..decisions.answers import Go
 from ..formats.dates import read_retry_after
 from ..formats.urls import origin_of
 from .base import Component
-from .crawl.tickets import Ticket
-from .exceptions import Requeue
-from .internals import Send, header, is_own_fetch
+from .compat.engine import Send
+from .compat.requests import header
+from .inflight import Flight
+from .marks import is_own_fetch
+from .wiring import Wiring
+
+
+class TurnLost(Exception):
+    """Sends a request from its download slot back to the gate. No middleware sees it."""
 
 
 class RobotsThrottle(Component):
@@ -23,45 +29,51 @@ class RobotsThrottle(Component):
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        super().__init__(crawler)
-        self._state.engine.around_download = self._download
+        wiring = Wiring.of(crawler)
+        self._admit = wiring.admission.admit
+        self._engine = wiring.engine
+        self._inflight = wiring.inflight
+        self._identity = wiring.identity
+        self._pacer = wiring.pacer
+        self._reporter = wiring.reporter
+        self._site_of = wiring.sites.key
+        self._send_fetch = wiring.http.send
+        self._wall = wiring.clock.wall
+        self._paces = wiring.config.paces
+        self._engine.around_handler = self._download
 
     async def _download(self, send: Send, request: Request) -> Response:
-        state = self._state
-        ticket = state.tickets.get(request)
-        if ticket and ticket.turn:
-            self._start(request, ticket, ticket.turn)
-        else:
-            state.engine.allow_resending(True)
-            if is_own_fetch(request):
-                send = partial(state.fetcher.http.send, send)
+        flight = self._inflight.get(request)
+        if is_own_fetch(request):
+            send = partial(self._send_fetch, send)
         try:
+            if flight and flight.turn:
+                self._start(request, flight)
+            else:
+                self._engine.allow_resending(True)
             response = await send(request)
-            if response.status in (429, 503):
-                self._pause(request, response)
+            self._learn(request, response)
             return response
         finally:
-            if ticket:
-                state.tickets.release(ticket)
+            if flight:
+                self._inflight.release(flight)
 
-    def _start(self, request: Request, ticket: Ticket, turn: Turn) -> None:
-        state, target = self._state, ticket.target
+    def _start(self, request: Request, flight: Flight) -> None:
+        target, turn = flight.target, flight.turn
         assert target
+        assert turn
         # A new file or a pause may have come while the request was in its slot.
-        if not (ticket.clearance and state.policy.stands(ticket.clearance)):
-            assert ticket.ruling
-            if state.policy.is_outdated(target.origin, ticket.ruling):
-                state.judge(request, ticket)
-            if not state.policy.is_still_lawful(target, turn):
-                raise Requeue
-        state.reporter.sending(request, ticket, state.identity.sent_agent(request, target.token))
-        state.tickets.mark_sent(ticket)
-        state.engine.allow_resending(not (turn.gap and state.config.enforces))
+        go = self._admit(target, request.url, turn=turn)
+        if not isinstance(go, Go):
+            raise TurnLost
+        agent = self._identity.sent_agent(request, target.token)
+        if not self._reporter.sending(request.url, target, go, turn, agent):
+            raise TurnLost
+        self._inflight.mark_sent(flight)
+        self._engine.allow_resending(not (turn.gap and self._paces))
 
-    def _pause(self, request: Request, response: Response) -> None:
-        if origin := origin_of(request.url):
-            seconds = read_retry_after(
-                header(response, "Retry-After"), header(response, "Date"), self._state.clock.wall()
-            )
-            if seconds:
-                self._state.pacer.pause(origin.host, seconds)
+    def _learn(self, request: Request, response: Response) -> None:
+        if response.status in (429, 503) and (origin := origin_of(request.url)):
+            retry_after, date = header(response, "Retry-After"), header(response, "Date")
+            if seconds := read_retry_after(retry_after, date, self._wall()):
+                self._pacer.pause(self._site_of(origin.host), seconds)

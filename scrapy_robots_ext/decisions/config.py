@@ -11,7 +11,7 @@ from typing import Any, Self
 from ..formats.dates import read_duration
 from ..formats.text import printable
 from ..formats.urls import normal_host
-from ..formats.usage import USES
+from ..formats.usage import TDM_USES, USES
 from .stores import SCHEMES, show_address
 
 
@@ -52,13 +52,25 @@ def _store(value: Any) -> str:
     return address
 
 
+def _hostname(value: Any) -> str:
+    host = normal_host(_text(value).strip())
+    # A URL or `host:port` would never match, and the setting would silently do nothing.
+    if not host or "/" in host or host.count(":") == 1:
+        raise ValueError
+    return host
+
+
 def _overrides(value: Any) -> dict[str, str]:
     pairs = dict(json.loads(value) if isinstance(value, str) else value)
-    overrides = {normal_host(_text(host).strip()): _text(text) for host, text in pairs.items()}
-    # A URL or `host:port` would never match, and the site's own rules would silently apply.
-    if any(not host or "/" in host or host.count(":") == 1 for host in overrides):
-        raise ValueError
-    return overrides
+    return {_hostname(host): _text(text) for host, text in pairs.items()}
+
+
+def _groups(value: Any) -> dict[str, list[str]]:
+    pairs = dict(json.loads(value) if isinstance(value, str) else value)
+    return {
+        _text(name): [*map(_hostname, hosts.split(",") if isinstance(hosts, str) else hosts)]
+        for name, hosts in pairs.items()
+    }
 
 
 _Reader = tuple[Callable[[Any], Any], str]
@@ -92,7 +104,18 @@ class Config:
         ),
     )
     report_only: bool = field(default=False, metadata=_setting("ROBOTS_REPORT_ONLY", _FLAG))
-    nofollow: bool = field(default=True, metadata=_setting("ROBOTS_NOFOLLOW", _FLAG))
+    pace: bool | None = field(default=None, metadata=_setting("ROBOTS_PACE", _FLAG))
+    learn_limits: bool = field(default=True, metadata=_setting("ROBOTS_LEARN_LIMITS", _FLAG))
+    pace_groups: Mapping[str, list[str]] = field(
+        default_factory=dict,
+        metadata=_setting(
+            "ROBOTS_PACE_GROUPS", (_groups, "a dict from a name to a list of hostname patterns")
+        ),
+    )
+    check_subrequests: bool = field(
+        default=True, metadata=_setting("ROBOTS_CHECK_SUBREQUESTS", _FLAG)
+    )
+    nofollow: bool | None = field(default=None, metadata=_setting("ROBOTS_NOFOLLOW", _FLAG))
     rel_nofollow: bool = field(default=False, metadata=_setting("ROBOTS_REL_NOFOLLOW", _FLAG))
     drop_noindex: bool = field(default=False, metadata=_setting("ROBOTS_DROP_NOINDEX", _FLAG))
     purpose: str | None = field(
@@ -131,6 +154,18 @@ class Config:
     @cached_property
     def judges(self) -> bool:
         return self.obey or self.report_only
+
+    @cached_property
+    def paces(self) -> bool:
+        return (self.obey if self.pace is None else self.pace) and not self.report_only
+
+    @cached_property
+    def reads_robots_txt(self) -> bool:
+        return self.judges or self.paces
+
+    @cached_property
+    def reads_tdmrep(self) -> bool:
+        return self.judges and self.purpose in TDM_USES
 
     def as_settings(self) -> dict[str, Any]:
         """Return the values by setting name, without passwords."""

@@ -1,4 +1,4 @@
-"""What is known of each origin's robots.txt, and when to fetch it.
+"""What is known of each origin's robots.txt, or tdmrep.json, and when to fetch it.
 
 Invariants: an origin has at most one fetch under way; no request is judged without a copy;
 and only a newer good answer replaces a good copy.
@@ -19,12 +19,13 @@ A failure that waiting cannot mend, such as a name that does not resolve, leads 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
+from typing import Generic
 
 from ..formats.urls import Origin
+from .answers import Cause, Reason, Refuse, Wait, until_repaired
 from .clock import Clock
 from .config import Config
-from .holds import FETCHING, Cause, Hold, until_repaired
-from .outcomes import Answer, Copy, Failure, Source
+from .outcomes import Answer, Copy, F, Failure, FileKind, Source
 from .recent import Recent
 
 FIRST_BACKOFF = 0.5
@@ -35,9 +36,10 @@ _BYTES_FOR_EACH_ENTRY = 8192
 
 
 @dataclass(slots=True)
-class OriginState:
+class OriginState(Generic[F]):
+    url: str = ""
     host: str = ""
-    copy: Copy | None = None
+    copy: Copy[F] | None = None
     expires_at: float = -inf
     fetching: bool = False
     failure: Failure | None = None
@@ -45,47 +47,52 @@ class OriginState:
     deadline: float | None = None
     backoff: float = 0.0
     retry_at: float = -inf
+    was_always_refused: bool = True
 
 
-class Origins:
-    def __init__(self, config: Config, clock: Clock, has_requests: Callable[[str], bool]) -> None:
+class Origins(Generic[F]):
+    """`has_requests` tells whether any request waits for a hostname."""
+
+    def __init__(
+        self, kind: FileKind[F], config: Config, clock: Clock, has_requests: Callable[[str], bool]
+    ) -> None:
+        self.kind = kind
         self._config = config
         self._now = clock.now
-        self._states = Recent(
+        self._states: Recent[OriginState[F]] = Recent(
             clock, OriginState, lambda state: state.fetching or has_requests(state.host)
         )
-        # Takes the origin's URL, and does not count as a use.
-        self.peek = self._states.get
 
     def __len__(self) -> int:
         return len(self._states)
 
-    def __getitem__(self, origin: Origin) -> OriginState:
-        return self._states[origin.url]
-
-    def fresh_copy(self, origin: Origin) -> Copy | None:
-        # Counts as a use, so that the copy is not evicted before the request is judged.
+    def __getitem__(self, origin: Origin) -> OriginState[F]:
         state = self._states[origin.url]
-        return state.copy if self._now() < state.expires_at else None
+        state.url, state.host = origin
+        return state
 
-    def needs_fetch(self, state: OriginState) -> bool:
+    def needs_fetch(self, state: OriginState[F]) -> bool:
         return not state.fetching and self._now() >= max(state.expires_at, state.retry_at)
 
-    def hold(self, state: OriginState) -> Hold | None:
-        """Return why the origin's requests cannot be judged yet."""
-        if self._now() < state.expires_at:
+    def wait(self, state: OriginState[F]) -> Wait | Refuse | None:
+        """Return why the origin's requests cannot be judged."""
+        now = self._now()
+        if now < state.expires_at:
             return None
         if state.failure is None or state.deadline is None:
-            return FETCHING
-        if state.copy or state.failure.is_final:
+            return Wait(Cause.FETCHING, on=state.url)
+        if state.copy:
             return None
+        detail = f"{self.kind.name} is unreachable ({state.failure.detail})"
+        if state.failure.is_final:
+            return Refuse(Reason.UNREACHABLE, detail)
         retry_at = inf if state.fetching else state.retry_at
-        detail = str(state.failure)
-        return until_repaired(Cause.UNREACHABLE, detail, retry_at, self._now(), state.deadline)
+        wait = until_repaired(Cause.UNREACHABLE, detail, retry_at, now, state.deadline)
+        return wait._replace(on=state.url, is_dead_link=state.was_always_refused)
 
     def start_fetch(self, origin: Origin) -> None:
         state = self[origin]
-        state.host, state.fetching = origin.host, True
+        state.fetching = True
         # An outage that nobody has been waiting out is not held against new requests.
         is_abandoned = self._now() > state.retry_at + MAX_BACKOFF
         if state.failure and not state.copy and (is_abandoned or state.failure.is_final):
@@ -98,7 +105,7 @@ class Origins:
             return Failure(f"HTTP {answer.status}", answer.status)
         return answer
 
-    def succeed(self, origin: Origin, copy: Copy, age: float = 0.0) -> None:
+    def succeed(self, origin: Origin, copy: Copy[F], age: float = 0.0) -> None:
         state = self[origin]
         life = inf if copy.source is Source.OVERRIDE else self._config.cache_ttl - age
         self._keep(origin, copy)
@@ -106,12 +113,13 @@ class Origins:
         state.fetching, state.failure, state.deadline, state.backoff = False, None, None, 0.0
 
     def fail(
-        self, origin: Origin, failure: Failure, not_before: float = -inf, old: Copy | None = None
+        self, origin: Origin, failure: Failure, not_before: float = -inf, old: Copy[F] | None = None
     ) -> None:
         """Record a failed fetch. `old` is a copy from a store or cache for an origin with none."""
         state, now, wait = self[origin], self._now(), self._config.unreachable_wait
         if old:
             self._keep(origin, old)
+        state.was_always_refused &= failure.is_connection_refused
         if state.deadline is None:
             state.deadline = now + wait
         state.backoff = min(state.backoff * 2 or FIRST_BACKOFF, MAX_BACKOFF)
@@ -122,6 +130,6 @@ class Origins:
             retry_at = min(retry_at, last_chance)
         state.fetching, state.failure, state.retry_at = False, failure, max(retry_at, not_before)
 
-    def _keep(self, origin: Origin, copy: Copy) -> None:
+    def _keep(self, origin: Origin, copy: Copy[F]) -> None:
         self[origin].copy = copy
-        self._states.weigh(origin.url, copy.robots.records.size // _BYTES_FOR_EACH_ENTRY)
+        self._states.weigh(origin.url, copy.size // _BYTES_FOR_EACH_ENTRY)

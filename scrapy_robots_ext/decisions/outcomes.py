@@ -1,11 +1,15 @@
 """What the answer to a robots.txt request means (RFC 9309 2.3.1)."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Generic, NamedTuple, TypeVar
 
 from ..formats.robotstxt import RobotsTxt
+from ..formats.tdmrep import TDMREP_PATH, TdmRep
+
+F = TypeVar("F")
 
 
 class Source(StrEnum):
@@ -28,22 +32,34 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Copy:
+class Copy(Generic[F]):
     """An origin's answer that requests can be judged by."""
 
     source: Source
     status: int
     # Where the redirects ended.
     url: str
-    robots: RobotsTxt
+    file: F
     sha256: str | None
+    size: int
 
-    @classmethod
-    def of(cls, answer: Answer) -> Self:
+
+@dataclass(frozen=True, slots=True)
+class FileKind(Generic[F]):
+    """A file in which every origin may speak to robots."""
+
+    name: str
+    path: str
+    parse: Callable[[bytes], F]
+    # What an origin without the file says.
+    empty: F
+
+    def copy_of(self, answer: Answer) -> Copy[F]:
         source, status, url, body = answer
         if source in (Source.NO_FILE, Source.FORBIDDEN):
-            return cls(source, status, url, _EMPTY, None)
-        return cls(source, status, url, RobotsTxt(body), hashlib.sha256(body).hexdigest())
+            return Copy(source, status, url, self.empty, None, 0)
+        sha256 = hashlib.sha256(body).hexdigest()
+        return Copy(source, status, url, self.parse(body), sha256, len(body))
 
 
 class Failure(NamedTuple):
@@ -51,12 +67,11 @@ class Failure(NamedTuple):
     status: int | None = None
     # Waiting would not help, so requests fail at once.
     is_final: bool = False
-
-    def __str__(self) -> str:
-        return f"robots.txt is unreachable ({self.detail})"
+    is_connection_refused: bool = False
 
 
-_EMPTY = RobotsTxt(b"")
+ROBOTS_TXT = FileKind("robots.txt", "/robots.txt", RobotsTxt, RobotsTxt(b""))
+TDMREP = FileKind("tdmrep.json", TDMREP_PATH, TdmRep, TdmRep(b"[]"))
 REDIRECTS = (301, 302, 303, 307, 308)
 MAX_REDIRECTS = 10
 CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action")

@@ -1,43 +1,43 @@
-"""The one object that decides when a host's next turn is.
+"""Each site's pace, and who holds its turn.
 
-Invariants: a host that sets a pace has at most one turn out; its gap runs from the end of
+Invariants: a site that sets a pace has at most one turn out; its gap runs from the end of
 one download to the start of the next; and every turn taken is given back.
 """
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Self
+from typing import Any
 
 from ..formats.dates import show_time
 from ..formats.pace import NO_PACE, Pace
+from . import hours
+from .answers import TURN_IN_USE, Cause, Target, Wait, until_time
 from .clock import Clock
 from .config import Config
-from .holds import TURN_IN_USE, Cause, Hold, until_time
-from .leases import Leases
 from .recent import Recent
+from .shared.leases import Leases
 
 _STATE_VERSION = 1
 
 
 @dataclass(slots=True)
-class Host:
-    # One hostname may have several origins and agents. The slowest pace binds them all.
-    paces: dict[tuple[str, str], Pace] = field(default_factory=dict)
+class Site:
+    # One site may have several origins and agents. The slowest pace binds them all.
+    paces: Counter[Pace] = field(default_factory=Counter)
+    paces_by_origin: dict[str, set[Pace]] = field(default_factory=dict)
     turns_out: int = 0
     ended_at: float = -inf
     last_gap: float = 0.0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Turn:
     name: str
-    host: Host
+    site: Site
     gap: float
     is_leased: bool
-
-    def take(self) -> Self:
-        self.host.turns_out += 1
-        return self
 
 
 class Pacer:
@@ -45,94 +45,107 @@ class Pacer:
         self._config = config
         self._clock = clock
         self._leases = leases
-        self._hosts = Recent(
+        self._sites = Recent(
             clock,
-            Host,
-            lambda host: host.turns_out > 0 or clock.now() < host.ended_at + host.last_gap,
+            Site,
+            lambda site: site.turns_out > 0 or clock.now() < site.ended_at + site.last_gap,
         )
 
-    def learn(self, name: str, source: tuple[str, str], pace: Pace) -> None:
-        """Note the pace that an (origin, product token) of this host asks for."""
-        if pace is not NO_PACE:
-            self._hosts[name].paces[source] = pace
-        elif (host := self._hosts.get(name)) and host.paces:
-            host.paces.pop(source, None)
-
-    def free_turn(self, name: str) -> Turn:
-        """Return a turn without a gap, which any number of requests may take while it is free."""
-        return Turn(name, self._hosts[name], 0.0, False)
-
-    def is_free(self, turn: Turn) -> bool:
-        """Tell whether the turn's host is known to set no pace and no pause."""
-        return not turn.host.paces and turn.name not in self._leases.pauses
-
-    def gap(self, name: str) -> float:
-        host = self._hosts.get(name)
-        if host is None or not host.paces:
+    def gap(self, name: str, pace: Pace = NO_PACE) -> float:
+        """Return the seconds between the site's requests, with `pace` among its paces."""
+        site = self._sites.get(name)
+        if pace is NO_PACE and not (site and site.paces):
             return 0.0
-        wall = self._clock.wall()
-        gaps = (pace.gap(wall) for pace in host.paces.values())
-        # Requests under a longer gap are refused, so it binds no others.
-        return max((gap for gap in gaps if gap <= self._config.max_delay), default=0.0)
+        wall, limit = self._clock.wall(), self._config.max_delay
+        paces = {pace, *site.paces} if site else {pace}
+        return max(hours.gap_within(each, wall, limit) for each in paces)
 
-    def any_pace(self, name: str) -> Pace:
-        """Return one of the host's paces, which is good enough for an estimate."""
-        host = self._hosts.get(name)
-        return next(iter(host.paces.values()), NO_PACE) if host else NO_PACE
+    def opens_in(self, name: str) -> float:
+        """Return roughly the seconds for which a pause or the time of day closes the site."""
+        site, limit = self._sites.get(name), self._config.max_delay
+        pause = max(0.0, self.paused_until(name) - self._clock.now())
+        wall = self._clock.wall() + pause
+        closed = (hours.opens_in(pace, wall, limit) for pace in (site.paces if site else ()))
+        return pause + min((seconds for seconds in closed if seconds < inf), default=0.0)
 
-    def closure(self, name: str, pace: Pace = NO_PACE) -> Hold | None:
-        """Return the Retry-After or Visit-time that closes the host now."""
-        if name not in self._leases.pauses and not pace.visit_times:
+    def paused_until(self, name: str) -> float:
+        return self._leases.pauses.get(name, -inf)
+
+    def closure(self, target: Target, pace: Pace) -> Wait | None:
+        """Return the pause, or the time of day, that keeps the target's requests away now."""
+        if pace is NO_PACE and target.site not in self._leases.pauses:
             return None
-        now, wall = self._clock.now(), self._clock.wall()
-        pause = max(0.0, self._leases.pauses.get(name, now) - now)
-        if closed := pace.opens_in(wall + pause):
-            cause = Cause.VISIT_TIME
-            why = f"Visit-time is {', '.join(map(str, pace.visit_times[:5]))} UTC"
+        now, wall, limit = self._clock.now(), self._clock.wall(), self._config.max_delay
+        pause = max(0.0, self.paused_until(target.site) - now)
+        if 0 < (closed := hours.opens_in(pace, wall + pause, limit)) < inf:
+            cause, on, seconds = Cause.VISIT_TIME, target.origin.url, pause + closed
+            why = "its Request-rate for these hours is slower than ROBOTS_MAX_DELAY"
+            if pace.opens_in(wall + pause):
+                why = f"Visit-time is {', '.join(map(str, pace.visit_times[:5]))} UTC"
         elif pause:
-            cause, why = Cause.RETRY_AFTER, "the site sent Retry-After"
+            cause, on, seconds, why = Cause.RETRY_AFTER, "", pause, "the site sent Retry-After"
         else:
             return None
-        detail = f"{why}, so the next lawful time is {show_time(wall + pause + closed)}"
-        return until_time(cause, detail, now + pause + closed, now, self._config.max_wait)
+        detail = f"{why}, so the next lawful time is {show_time(wall + seconds)}"
+        return until_time(cause, detail, now + seconds, now, self._config.max_wait)._replace(on=on)
 
-    def own_hold(self, name: str) -> Hold | None:
-        """Return why this job's own requests leave no turn now."""
-        if not (gap := self.gap(name)):
-            return None
-        host = self._hosts[name]
-        if host.turns_out:
+    def store_wait(self) -> Wait | None:
+        return self._leases.outage()
+
+    def turn_wait(self, name: str, gap: float, behind: float, turn: Turn | None) -> Wait | None:
+        """Return why it is not a request's turn, or why the turn that it has is of no use."""
+        now, site = self._clock.now(), self._sites[name]
+        if turn and turn.gap < gap:
+            return Wait(Cause.DELAY, now)
+        if site.turns_out > (turn is not None):
             return TURN_IN_USE
-        due = host.ended_at + gap
-        return Hold(Cause.DELAY, due) if self._clock.now() < due else None
+        if now < (due := site.ended_at + gap):
+            return Wait(Cause.DELAY, due)
+        if now < behind:
+            return Wait(Cause.BUSY, behind)
+        return self._leases.wait(name, gap) if self._config.paces and not turn else None
 
-    def shared_hold(self, name: str) -> Hold | None:
-        """Return why other jobs leave no turn now. Asking starts to get one."""
-        gap = self.gap(name)
-        return self._leases.hold(name, gap) if gap else None
+    def pursue(self, name: str, wait: Wait) -> None:
+        """Ask the other jobs for the turn, when that is all that a request waits for."""
+        if wait.lease_gap:
+            self._leases.ask(name, wait.lease_gap)
 
-    def take_turn(self, name: str) -> Turn:
-        host = self._hosts[name]
-        gap = self.gap(name) if host.paces else 0.0
-        return Turn(name, host, gap, gap > 0 and self._leases.use(name)).take()
+    def learn(self, target: Target, pace: Pace) -> None:
+        """Bind the site to the pace that an origin asks of one of our agents."""
+        if pace is not NO_PACE:
+            site = self._sites[target.site]
+            known = site.paces_by_origin.setdefault(target.origin.url, set())
+            if pace not in known:
+                known.add(pace)
+                site.paces[pace] += 1
 
-    def since_last_end(self, turn: Turn) -> float:
-        """Return the gap before a turn: 0 beside another one, and infinite for the first."""
-        return 0.0 if turn.host.turns_out > 1 else self._clock.now() - turn.host.ended_at
-
-    def give_back(self, turn: Turn, *, was_sent: bool) -> None:
-        host = turn.host
-        host.turns_out -= 1
-        if was_sent:
-            host.ended_at, host.last_gap = self._clock.now(), turn.gap
-        if turn.is_leased:
-            self._leases.give_back(turn.name, was_sent=was_sent)
+    def learn_anew(self, target: Target, pace: Pace) -> None:
+        """Learn from a new file, which replaces all that the origin asked before."""
+        if site := self._sites.get(target.site):
+            site.paces -= Counter(site.paces_by_origin.pop(target.origin.url, ()))
+        self.learn(target, pace)
 
     def pause(self, name: str, seconds: float) -> None:
         self._leases.pause(name, seconds)
 
-    def paused_until(self, name: str) -> float:
-        return self._leases.pauses.get(name, -inf)
+    def take_turn(self, target: Target, pace: Pace) -> Turn:
+        self.learn(target, pace)
+        name = target.site
+        site, gap = self._sites[name], self.gap(name)
+        site.turns_out += 1
+        return Turn(name, site, gap, gap > 0 and self._leases.use(name))
+
+    def since_last_end(self, turn: Turn) -> float:
+        """Return the gap before a turn: 0 beside another one, and infinite for the first."""
+        return 0.0 if turn.site.turns_out > 1 else self._clock.now() - turn.site.ended_at
+
+    def give_back(self, turn: Turn, *, was_sent: bool) -> None:
+        site = turn.site
+        site.turns_out -= 1
+        if was_sent:
+            site.ended_at, site.last_gap = self._clock.now(), turn.gap
+        if turn.is_leased:
+            self._leases.give_back(turn.name, was_sent=was_sent)
 
     def snapshot(self) -> dict[str, Any]:
         """Return, as JSON values, the gaps and pauses that a restart must still keep."""
@@ -140,19 +153,21 @@ class Pacer:
         return {
             "version": _STATE_VERSION,
             "ended": {
-                name: [to_wall(host.ended_at), host.last_gap]
-                for name, host in self._hosts.items()
-                if now < host.ended_at + host.last_gap
+                name: [to_wall(site.ended_at), site.last_gap]
+                for name, site in self._sites.items()
+                if now < site.ended_at + site.last_gap
             },
             "paused": {name: to_wall(at) for name, at in self._leases.pauses.items() if at > now},
         }
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, snapshot: dict[str, Any], site_of: Callable[[str], str]) -> None:
+        """`site_of` maps the saved names, as the sites may have been grouped differently."""
         if snapshot["version"] != _STATE_VERSION:
             raise ValueError(f"unknown version {snapshot['version']!r}")
         now, wall = self._clock.now(), self._clock.wall()
         for name, (ended, gap) in snapshot["ended"].items():
-            host = self._hosts[name]
-            host.ended_at, host.last_gap = now + min(0.0, ended - wall), gap
+            site = self._sites[site_of(name)]
+            site.ended_at = max(site.ended_at, now + min(0.0, ended - wall))
+            site.last_gap = max(site.last_gap, gap)
         for name, until in snapshot["paused"].items():
-            self.pause(name, until - wall)
+            self.pause(site_of(name), until - wall)

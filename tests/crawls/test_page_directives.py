@@ -13,8 +13,8 @@ from ..support.crawling import Recorder, crawl
 from ..support.server import Reply
 
 
-def tag(content):
-    return f'<meta name="robots" content="{content}">'
+def tag(content, name="MyBot"):
+    return f'<meta name="{name}" content="{content}">'
 
 
 class AsyncCallback(Recorder):
@@ -58,7 +58,7 @@ def test_nofollow_applies_to_an_errbacks_links(web):
         def failed(self, failure):
             return failure.value.response.follow_all(css="a")
 
-    site = web.site(routes={"/": Reply(page("/a"), 404, {"X-Robots-Tag": "nofollow"})})
+    site = web.site(routes={"/": Reply(page("/a"), 404, {"X-Robots-Tag": "mybot: nofollow"})})
     assert crawl([f"{site.url}/"], Spider).stats["robots/dropped/nofollow"] == 1
     assert site.paths == ["/"]
 
@@ -76,10 +76,20 @@ def test_a_callback_that_consumes_the_directives_is_still_bound(web, returns_lis
     assert site.paths == ["/"]
 
 
-def test_nofollow_can_be_turned_off(web):
-    site = web.site(routes={"/": page("/a", head=tag("nofollow"))})
-    crawl([f"{site.url}/"], ROBOTS_NOFOLLOW=False)
-    assert site.paths == ["/", "/a"]
+@pytest.mark.parametrize(
+    ("name", "settings", "is_obeyed"),
+    [
+        ("robots", {}, False),
+        ("MyBot", {}, True),
+        ("robots", {"ROBOTS_PURPOSE": "search"}, True),
+        ("robots", {"ROBOTS_NOFOLLOW": True}, True),
+        ("MyBot", {"ROBOTS_NOFOLLOW": False, "ROBOTS_PURPOSE": "search"}, False),
+    ],
+)
+def test_by_default_a_nofollow_must_name_us_or_meet_a_purpose(web, name, settings, is_obeyed):
+    site = web.site(routes={"/": page("/a", head=tag("noindex,nofollow", name))})
+    crawl([f"{site.url}/"], **settings)
+    assert site.paths == (["/"] if is_obeyed else ["/", "/a"])
 
 
 @pytest.mark.parametrize("on", [False, True])
@@ -115,7 +125,7 @@ def test_without_a_purpose_signals_are_only_reported(reserving):
 
 def test_a_purpose_refuses_reserved_paths_and_drops_the_items_of_reserved_pages(reserving, log):
     result = crawl([f"{reserving.url}/"], ROBOTS_PURPOSE="ai-train")
-    assert reserving.paths == ["/", "/free"]
+    assert reserving.paths == ["/", "/.well-known/tdmrep.json", "/free"]
     assert result.items == [{"url": f"{reserving.url}/free"}]
     assert isinstance(result.errors[0], Disallowed)
     assert "Content-Usage: /books/ train-ai=n (line 3)" in repr(result.errors[0])

@@ -96,7 +96,9 @@ def test_requests_stop_while_the_log_cannot_be_written(web, log, audit, monkeypa
                 raise OSError(errno.ENOSPC, "No space left on device")
 
     log.expects_tracebacks = True
-    monkeypatch.setattr("scrapy_robots_ext.components.crawl.audit._open", lambda path: FullDisk())
+    monkeypatch.setattr(
+        "scrapy_robots_ext.components.reporting.audit._open", lambda path: FullDisk()
+    )
     site = web.site()
     result = crawl(site.urls(20), ROBOTS_AUDIT_LOG=audit, CONCURRENT_REQUESTS_PER_DOMAIN=1)
     assert len(site.pages) <= 1
@@ -132,7 +134,7 @@ def test_no_password_or_control_character_reaches_a_log_or_an_error(web, log, au
 
 def test_report_only_counts_what_obeying_would_cost(web, log, audit):
     slow = web.site(robots("Disallow: /p0", "Crawl-delay: 200"))
-    slow.routes["/p1"] = Reply(page("/x"), headers={"X-Robots-Tag": "nofollow"})
+    slow.routes["/p1"] = Reply(page("/x"), headers={"X-Robots-Tag": "MyBot: nofollow"})
     closed, down = web.site(robots(closed_hours())), web.site(Reply(status=503))
     result = crawl(
         [*slow.urls(2), closed.url, down.url], ROBOTS_REPORT_ONLY=1, ROBOTS_AUDIT_LOG=audit

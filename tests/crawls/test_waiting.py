@@ -61,11 +61,11 @@ def test_a_time_beyond_the_limit_is_not_waited_for(web, log, queue):
     assert ":00:00 UTC" in log.warnings[0]
 
 
-def test_a_crawl_that_fetched_pages_finishes_though_some_requests_failed(web):
+def test_a_crawl_that_left_pages_behind_says_so_whatever_else_it_fetched(web):
     busy = web.site(routes={"/p0": Reply(status=429, headers={"Retry-After": "7200"})})
     result = crawl([*busy.urls(1), web.site().url])
     assert "Retry-After" in repr(result.errors[0])
-    assert (len(busy.pages), result.reason) == (1, "finished")
+    assert (len(busy.pages), result.reason) == (1, "robots_deferred")
 
 
 def test_download_async_fails_within_the_same_limits(web):
@@ -84,7 +84,7 @@ def test_a_jobdir_job_fetches_every_page_on_its_next_run(web, log, job, trouble)
     urls = site.urls(4) + healthy.urls(2)
     first = crawl(urls, ROBOTS_UNREACHABLE_WAIT=0.8, ROBOTS_TIMEOUT=0.5, **job)
     assert (first.reason, first.errors, site.pages) == ("robots_deferred", [], [])
-    assert log.count(f"4 requests for {site.host} stay in the JOBDIR") == 1
+    assert log.count(f"4 requests for {site.host} stay in the queue") == 1
     site.routes["/robots.txt"] = robots()
     assert crawl(urls, **job).reason == "finished"
     assert (len(site.pages), len(healthy.pages)) == (4, 2)

@@ -3,25 +3,25 @@
 import pytest
 
 from scrapy_robots_ext.decisions import recent
+from scrapy_robots_ext.decisions.answers import Cause, Refuse, Wait
 from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.holds import Cause
 from scrapy_robots_ext.decisions.origins import Origins
-from scrapy_robots_ext.decisions.outcomes import Answer, Copy, Failure, Source
+from scrapy_robots_ext.decisions.outcomes import ROBOTS_TXT, Answer, Failure, Source
 from scrapy_robots_ext.formats.urls import origin_of
 
 SITE = origin_of("https://a.test")
-COPY = Copy.of(Answer(Source.FILE, 200, "https://a.test/robots.txt"))
+COPY = ROBOTS_TXT.copy_of(Answer(Source.FILE, 200, "https://a.test/robots.txt"))
 DOWN = Failure("HTTP 503")
 
 
 @pytest.fixture
 def origins(fake):
-    return Origins(Config(), fake.clock, lambda host: host == "busy.test")
+    return Origins(ROBOTS_TXT, Config(), fake.clock, lambda host: host == "busy.test")
 
 
 def status(origins):
-    hold = origins.hold(origins[SITE])
-    return hold and hold.cause, origins.needs_fetch(origins[SITE])
+    hold = origins.wait(origins[SITE])
+    return hold and hold[0], origins.needs_fetch(origins[SITE])
 
 
 def test_unknown_to_fetching_to_known_to_expired(origins, fake):
@@ -49,28 +49,29 @@ def test_a_stale_copy_stays_in_force_while_it_is_retried(origins, fake):
 
 def test_an_outage_backs_off_and_is_tried_once_more_before_its_deadline(origins, fake):
     attempts, hold = [], None
-    while not (hold and hold.overdue):
+    while not (hold and hold.is_overdue):
         origins.start_fetch(SITE)
         attempts.append(fake.now - 1000)
         origins.fail(SITE, DOWN)
-        hold = origins.hold(origins[SITE])
+        hold = origins.wait(origins[SITE])
         fake.now = hold.wake_at
     assert attempts == [0, 0.5, 1.5, 3.5, 7.5, 15.5, 31.5, 59]
     origins.start_fetch(SITE)
-    assert origins.hold(origins[SITE]).overdue
+    assert origins.wait(origins[SITE]).is_overdue
     origins.succeed(SITE, COPY)
     assert status(origins) == (None, False)
 
 
 def test_a_retry_time_beyond_the_limit_is_overdue_at_once(origins, fake):
     origins.fail(SITE, DOWN, not_before=fake.now + 61)
-    assert origins.hold(origins[SITE]).overdue
+    assert origins.wait(origins[SITE]).is_overdue
 
 
 @pytest.mark.parametrize("failure", [DOWN, Failure("no such name", is_final=True)])
 def test_a_request_that_comes_much_later_waits_for_a_new_attempt(origins, fake, failure):
     origins.fail(SITE, failure)
-    assert status(origins) == (None if failure.is_final else Cause.UNREACHABLE, False)
+    assert status(origins) == (Cause.UNREACHABLE, False)
+    assert isinstance(origins.wait(origins[SITE]), Refuse if failure.is_final else Wait)
     fake.now += 600
     origins.start_fetch(SITE)
     assert status(origins) == (Cause.FETCHING, False)
@@ -85,15 +86,6 @@ def test_idle_origins_are_evicted_and_those_with_requests_kept(origins, fake, mo
         fake.now += 1
     assert len(origins) <= 50
     assert (origins[busy].copy, origins[SITE].copy) == (COPY, None)
-
-
-def test_a_copy_that_was_found_fresh_is_still_there_to_judge_by(origins, fake, monkeypatch):
-    monkeypatch.setattr(recent, "CAPACITY", 1)
-    origins.succeed(SITE, COPY)
-    fake.now += 3600
-    assert origins.fresh_copy(SITE) is COPY
-    origins.start_fetch(origin_of("https://new.test"))
-    assert origins[SITE].copy is COPY
 
 
 @pytest.mark.parametrize(

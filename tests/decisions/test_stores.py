@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ext.decisions.board import Board
 from scrapy_robots_ext.decisions.outcomes import Answer, Source
+from scrapy_robots_ext.decisions.shared.board import Board
 from scrapy_robots_ext.decisions.stores import MEMORY, Row, StoreError, open_store, show_address
 
 from ..support.programs import wait_until

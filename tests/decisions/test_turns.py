@@ -2,17 +2,20 @@
 
 import pytest
 
-from scrapy_robots_ext.decisions.board import LEASE, Board
+from scrapy_robots_ext.decisions.answers import Cause, Target
 from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.holds import Cause
-from scrapy_robots_ext.decisions.leases import RECOVERY, Leases
 from scrapy_robots_ext.decisions.pacer import Pacer
+from scrapy_robots_ext.decisions.ready import Waiting
+from scrapy_robots_ext.decisions.shared.board import LEASE, Board
+from scrapy_robots_ext.decisions.shared.leases import RECOVERY, Leases
 from scrapy_robots_ext.decisions.stores import StoreError
 from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.dates import read_retry_after
 from scrapy_robots_ext.formats.pace import Pace, Window
+from scrapy_robots_ext.formats.urls import origin_of
 
 HOST = "a.test"
+TARGET, PACE = Target(origin_of("https://a.test"), HOST, "MyBot"), Pace(10)
 
 
 class FlakyStore(MemoryStore):
@@ -34,17 +37,19 @@ def run_at_once(work, then):
 
 class Job:
     def __init__(self, store, fake):
-        self.leases = Leases(Board(store), fake.clock, run_at_once, lambda host: None, 60)
+        self.leases = Leases(Board(store), fake.clock, run_at_once, Waiting(), 60)
         self.pacer = Pacer(Config(), fake.clock, self.leases)
-        self.pacer.learn(HOST, ("origin", "token"), Pace(10))
 
     def hold(self):
-        hold = self.pacer.closure(HOST) or self.pacer.own_hold(HOST)
-        # The first call only asks the store.
-        return hold or (self.pacer.shared_hold(HOST) and self.pacer.shared_hold(HOST))
+        pacer = self.pacer
+        if wait := pacer.closure(TARGET, PACE) or pacer.store_wait():
+            return wait
+        if wait := pacer.turn_wait(HOST, 10, 0, None):
+            pacer.pursue(HOST, wait)
+        return pacer.store_wait() or pacer.turn_wait(HOST, 10, 0, None)
 
     def start(self):
-        self.turn = None if self.hold() else self.pacer.take_turn(HOST)
+        self.turn = None if self.hold() else self.pacer.take_turn(TARGET, PACE)
         return self.turn is not None
 
     def end(self, was_sent=True):
@@ -113,9 +118,9 @@ def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
     jobs[0].start()
     store.is_down = True
     jobs[0].leases.tick()
-    assert (jobs[1].hold().cause, jobs[1].hold().overdue) == (Cause.STORE, False)
+    assert (jobs[1].hold().cause, jobs[1].hold().is_overdue) == (Cause.STORE, False)
     fake.now += 60
-    assert jobs[1].hold().overdue
+    assert jobs[1].hold().is_overdue
     store.close()
     store.is_down = False
     jobs[1].leases.tick()
@@ -132,18 +137,18 @@ def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
 def test_a_pause_reaches_the_other_jobs_at_their_next_tick(jobs, fake):
     jobs[0].pacer.pause(HOST, 3700)
     jobs[1].leases.tick()
-    assert (jobs[1].hold().cause, jobs[1].hold().overdue) == (Cause.RETRY_AFTER, True)
+    assert (jobs[1].hold().cause, jobs[1].hold().is_overdue) == (Cause.RETRY_AFTER, True)
     fake.now = jobs[1].hold().wake_at
-    assert not jobs[1].hold().overdue
+    assert not jobs[1].hold().is_overdue
     fake.now = jobs[1].hold().wake_at
     assert jobs[1].start()
 
 
 def test_a_pause_that_ends_after_hours_lasts_until_they_open_again(jobs, fake):
     hours = Pace(visit_times=(Window(0, 600),))
-    assert jobs[0].pacer.closure(HOST, hours) is None
+    assert jobs[0].pacer.closure(TARGET, hours) is None
     jobs[0].pacer.pause(HOST, 700)
-    assert jobs[0].pacer.closure(HOST, hours).next_chance == fake.now + 86400
+    assert jobs[0].pacer.closure(TARGET, hours).until == fake.now + 86400
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ def test_sitemap_ends_quietly_when_its_reader_leaves(web, tmp_path):
 
 def test_report_sums_up_by_host_and_exits_1_on_a_bypass_or_a_missing_end(web, scrapy, tmp_path):
     site, audit = web.site(delay(0.2) + "Disallow: /p0"), tmp_path / "audit.jsonl"
-    site.routes["/p1"] = page("/closed", head='<meta name="robots" content="nofollow">')
+    site.routes["/p1"] = page("/closed", head='<meta name="mybot" content="nofollow">')
     crawl(site.urls(3), ROBOTS_AUDIT_LOG=audit)
     done = scrapy("robots", "report", audit, "--json")
     host = json_lines(done)[0]["hosts"][site.host]

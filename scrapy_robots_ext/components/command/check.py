@@ -5,19 +5,17 @@ import io
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import gatherResults
 
+from ...decisions.answers import Go, Refuse
 from ...decisions.outcomes import Copy
-from ...decisions.policy import Refusal
-from ...formats.robotstxt import Verdict
+from ...formats.robotstxt import RobotsTxt
 from ...formats.urls import Origin, origin_of
-from ..crawl.state import CrawlState
 from .output import ERROR, FOUND, OK, CommandError, say, say_json
-from .source import LOCAL, load, read_file
+from .source import LOCAL, SiteReader, read_file
 
 _SITES_AT_ONCE = 32
 _WORDS = {True: "allowed", False: "refused", None: "error  "}
@@ -31,7 +29,7 @@ class _Result(NamedTuple):
     cause: str
 
 
-async def check(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
+async def check(reader: SiteReader, arguments: list[str], opts: argparse.Namespace) -> int:
     urls = arguments if arguments and arguments != ["-"] else _read_input()
     if not urls:
         raise CommandError("check needs URLs, as arguments or on standard input")
@@ -44,7 +42,7 @@ async def check(state: CrawlState, arguments: list[str], opts: argparse.Namespac
         else:
             results[url] = _Result(None, None, None, "not an http(s) URL")
     sites = iter(by_origin.items())
-    workers = [_judge(state, sites, local, results) for _ in range(_SITES_AT_ONCE)]
+    workers = [_judge(reader, sites, local, results) for _ in range(_SITES_AT_ONCE)]
     await maybe_deferred_to_future(gatherResults(map(deferred_from_coro, workers)))
     answers = ((url, results[url]) for url in urls)
     if opts.json:
@@ -62,27 +60,22 @@ def _read_input() -> list[str]:
 
 
 async def _judge(
-    state: CrawlState,
+    reader: SiteReader,
     sites: Iterator[tuple[Origin, list[str]]],
-    local: Copy | None,
+    local: Copy[RobotsTxt] | None,
     results: dict[str, _Result],
 ) -> None:
     for origin, urls in sites:
         try:
-            target = await load(state, origin, local)
+            target = await reader.load(origin, local)
+            for url in urls:
+                results[url] = _result(await reader.judge(target, url), is_local=local is not None)
         except CommandError as error:
             results.update(dict.fromkeys(urls, _Result(None, None, None, str(error))))
-            continue
-        shared = state.policy.shared_rulings(target)
-        for url in urls:
-            ruling = state.policy.judge_shared(shared, url)
-            basis = "no rule" if local else ruling.basis
-            results[url] = _result(basis, ruling.verdict, ruling.refusal)
 
 
-# Many URLs share a few results.
-@lru_cache(maxsize=1024)
-def _result(basis: str, verdict: Verdict, refusal: Refusal | None) -> _Result:
-    if refusal:
-        return _Result(False, refusal.verdict.rule, refusal.verdict.line, refusal.detail)
-    return _Result(True, verdict.rule, verdict.line, str(verdict) if verdict.rule else basis)
+def _result(decision: Go | Refuse, *, is_local: bool) -> _Result:
+    _, rule, line = verdict = decision.verdict
+    if isinstance(decision, Refuse):
+        return _Result(False, rule, line, decision.detail)
+    return _Result(True, rule, line, str(verdict) if rule or is_local else decision.basis)

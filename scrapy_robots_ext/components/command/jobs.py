@@ -6,24 +6,41 @@ import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from scrapy import Spider
 from scrapy.commands import ScrapyCommand
+from scrapy.crawler import Crawler
 
 from ...decisions.config import Config, SettingError
 from ..addon import Addon
-from ..crawl.state import CrawlState
-from ..crawl.store import open_configured_store
+from ..sitemaps.reach import Reach
+from ..store import open_configured_store
+from ..wiring import Wiring
 from .check import check
 from .lint import lint_site
 from .output import ERROR, OK, CommandError, complain
 from .report import report
 from .show import show
 from .sitemap import list_sitemap
+from .source import SiteReader
 
-_Job = Callable[[CrawlState, list[str], argparse.Namespace], Awaitable[int]]
-_JOBS: dict[str, _Job] = {"check": check, "show": show, "lint": lint_site, "sitemap": list_sitemap}
+_Job = Callable[[list[str], argparse.Namespace], Awaitable[int]]
+
+
+def _jobs(crawler: Crawler) -> dict[str, _Job]:
+    parts = Wiring.of(crawler)
+    sites = SiteReader(
+        parts.admission, parts.fetcher, parts.identity, parts.room, parts.robots, parts.reservations
+    )
+    reach = Reach(parts.engine, parts.site_rules, crawler.stats, parts.reporter.is_new)
+    return {
+        "check": partial(check, sites),
+        "show": partial(show, sites, parts.config),
+        "lint": partial(lint_site, sites),
+        "sitemap": partial(list_sitemap, reach),
+    }
 
 
 def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -> None:
@@ -33,8 +50,7 @@ def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -
         async def start(self) -> AsyncIterator[Any]:
             gc.freeze()
             with _ending_cleanly(command):
-                state = CrawlState.of(self.crawler)
-                command.exitcode = await _JOBS[args[0]](state, args[1:], opts)
+                command.exitcode = await _jobs(self.crawler)[args[0]](args[1:], opts)
             return
             yield
 

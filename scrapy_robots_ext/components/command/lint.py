@@ -3,13 +3,12 @@
 import argparse
 
 from ...formats.lint import lint
-from ..crawl.state import CrawlState
 from .output import FOUND, OK, say, say_json
-from .source import read_site
+from .source import SiteReader
 
 
-async def lint_site(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    _, body, fetch = await read_site(state, arguments[0])
+async def lint_site(sites: SiteReader, arguments: list[str], opts: argparse.Namespace) -> int:
+    _, body, fetch, _ = await sites.read(arguments[0])
     findings = lint(body)
     for finding in findings:
         if opts.json:

@@ -1,21 +1,24 @@
 """`scrapy robots show`: all that a site's robots.txt asks of our agent."""
 
 import argparse
+import time
 from typing import Any
 
+from ...decisions.config import Config
 from ...formats.records import Record
 from ...formats.robotstxt import merged_group
 from ...formats.usage import USAGE_FIELDS
-from ..crawl.state import CrawlState
 from .output import OK, say_json, say_table
-from .source import read_site
+from .source import SiteReader
 
 
-async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
-    copy, _, fetch = await read_site(state, arguments[0])
-    token = state.identity.default_token
-    group, rules = merged_group(copy.robots.records, token), copy.robots.for_agent(token)
-    gap = rules.pace.gap(state.clock.wall())
+async def show(
+    sites: SiteReader, config: Config, arguments: list[str], opts: argparse.Namespace
+) -> int:
+    copy, _, fetch, reservations = await sites.read(arguments[0])
+    token = sites.identity.default_token
+    group, rules = merged_group(copy.file.records, token), copy.file.for_agent(token)
+    gap = rules.pace.gap(time.time())
     facts: dict[str, Any] = {
         "fetch": fetch,
         "status": copy.status,
@@ -32,12 +35,14 @@ async def show(state: CrawlState, arguments: list[str], opts: argparse.Namespace
         "pages_per_hour": round(3600 / gap, 2) if gap else None,
         "usage": rules.usage(),
         "usage_lines": _lines([r for r in group.others if r[1] in USAGE_FIELDS]),
-        "sitemaps": copy.robots.sitemaps,
+        "tdmrep": reservations
+        and [{"location": at, "reserved": said} for at, said in reservations.rules],
+        "sitemaps": copy.file.sitemaps,
     }
     if opts.json:
         say_json(facts)
     else:
-        _say_facts(facts, state.config.max_delay)
+        _say_facts(facts, config.max_delay)
     return OK
 
 
@@ -65,6 +70,11 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
         "AI use": [uses, *numbered("usage_lines")],
         "Sitemaps": facts["sitemaps"],
     }
+    if facts["tdmrep"] is not None:
+        sections["tdmrep.json"] = [
+            f"{rule['location']}: {'reserved' if rule['reserved'] else 'not reserved'}"
+            for rule in facts["tdmrep"]
+        ] or ["nothing is reserved"]
     say_table(
         [
             ["" if at else title, line]

@@ -7,15 +7,15 @@ from pathlib import Path
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.sitemap.reader import read_batches
 from ...formats.urls import path_of
-from ..crawl.identity import Route
-from ..crawl.state import CrawlState
+from ..fetching.route import Route
 from ..sitemaps.options import Options, read_since
+from ..sitemaps.reach import Reach
 from ..sitemaps.walk import Walk
 from .output import ERROR, OK, complain, say, say_json
 from .source import is_file, site_origin
 
 
-async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.Namespace) -> int:
+async def list_sitemap(reach: Reach, arguments: list[str], opts: argparse.Namespace) -> int:
     # Imported late, as the other jobs load this module too.
     from tqdm import tqdm
 
@@ -30,7 +30,7 @@ async def list_sitemap(state: CrawlState, arguments: list[str], opts: argparse.N
     is_sitemap = "://" in site and path_of(site) != path_of("/")
     options = Options(urls=(site,) if is_sitemap else (), since=since)
     walk = Walk(
-        state,
+        reach,
         options,
         origin,
         Route(meta={}, headers={}),

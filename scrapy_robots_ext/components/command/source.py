@@ -2,19 +2,26 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from scrapy import Request
 
-from ...decisions.outcomes import Answer, Copy, Source
-from ...decisions.policy import Target
+from ...decisions.admission import Admission
+from ...decisions.answers import Decision, Go, Reason, Refuse, Target, Wait
+from ...decisions.origins import Origins
+from ...decisions.outcomes import ROBOTS_TXT, TDMREP, Answer, Copy, Source
 from ...formats.records import MAX_SIZE
+from ...formats.robotstxt import RobotsTxt
+from ...formats.tdmrep import TdmRep
 from ...formats.urls import Origin, origin_of
-from ..crawl.state import CrawlState
-from ..exceptions import RobotsRefusal
+from ..fetching.fetcher import Fetcher
+from ..identity import Identity
+from ..room import Waiter, WaitingRoom
 from .output import CommandError
 
 # Stands in for the site when a local file is judged.
 LOCAL = Origin("https://local.invalid", "local.invalid")
+_VERDICTS = (Reason.RULE, Reason.BANNED, Reason.PURPOSE, Reason.MAX_DELAY)
 _FILE_NAME = re.compile(r"^[./~]|^[^/]*\.(?:txt|xml|gz)$|^[^./:]+/")
 
 
@@ -34,44 +41,65 @@ def site_origin(argument: str) -> Origin:
     return origin
 
 
-def read_file(path: str) -> tuple[Copy, bytes]:
+def read_file(path: str) -> tuple[Copy[RobotsTxt], bytes]:
     with Path(path).open("rb") as file:
         body = file.read(MAX_SIZE + 1)
-    return Copy.of(Answer(Source.OVERRIDE, 200, path, body)), body
+    return ROBOTS_TXT.copy_of(Answer(Source.OVERRIDE, 200, path, body)), body
 
 
-async def load(state: CrawlState, origin: Origin, local: Copy | None = None) -> Target:
-    """Make the origin's rules known, from the site or from a local file."""
-    target = Target(origin, state.identity.default_token, False)
-    if local:
-        state.origins.succeed(origin, local)
+class SiteFiles(NamedTuple):
+    robots: Copy[RobotsTxt]
+    body: bytes
+    # How robots.txt was got.
+    fetch: str
+    # None when tdmrep.json is not read.
+    reservations: TdmRep | None = None
+
+
+class SiteReader(NamedTuple):
+    admission: Admission
+    fetcher: Fetcher
+    identity: Identity
+    room: WaitingRoom
+    robots: Origins[RobotsTxt]
+    reservations: Origins[TdmRep]
+
+    async def load(self, origin: Origin, local: Copy[RobotsTxt] | None = None) -> Target:
+        """Make the origin's files known, from the site or from a local robots.txt."""
+        try:
+            trigger = Request(f"{origin.url}/robots.txt")
+        except ValueError as error:
+            raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
+        target = self.identity.reader_target(origin, trigger)._replace(is_content=True)
+        if local:
+            self.robots.succeed(origin, local)
+            self.reservations.succeed(origin, TDMREP.copy_of(Answer(Source.OVERRIDE, 200, "")))
+        # No rule forbids this path, so the decision waits for both files.
+        decision = await self.room.decide(Waiter(target, trigger, needs_turn=False))
+        if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
+            cause = decision.detail.partition(", and the wait is longer")[0]
+            raise CommandError(f"{origin.url}: {cause}")
         return target
-    try:
-        await state.wait_for_file(Request(origin.url), target)
-    except RobotsRefusal as error:
-        cause = str(error)
-    except ValueError as error:
-        raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
-    else:
-        cause = ""
-    known = state.origins[origin]
-    if known.copy is None:
-        cause = str(known.failure) if known.failure else cause
-        raise CommandError(f"{origin.url}: {cause}")
-    return target
 
+    async def judge(self, target: Target, url: str) -> Go | Refuse:
+        decision: Decision = self.admission.admit(target, url, needs_turn=False)
+        if isinstance(decision, Wait):
+            decision = await self.room.decide(Waiter(target, Request(url), needs_turn=False))
+        if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
+            raise CommandError(f"{target.origin.url}: {decision.detail}")
+        assert not isinstance(decision, Wait)
+        return decision
 
-async def read_site(state: CrawlState, site: str) -> tuple[Copy, bytes, str]:
-    """Return the site's copy, its body, and how it was got."""
-    if is_file(site):
-        return *read_file(site), f"the local file {site}"
-    origin = site_origin(site)
-    bodies: list[bytes] = []
-    state.fetcher.on_body = bodies.append
-    await load(state, origin)
-    known = state.origins[origin]
-    assert known.copy
-    fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"
-    if known.failure:
-        fetch += f", a stale copy ({known.failure.detail})"
-    return known.copy, bodies[-1], fetch
+    async def read(self, site: str) -> SiteFiles:
+        if is_file(site):
+            return SiteFiles(*read_file(site), f"the local file {site}")
+        origin = site_origin(site)
+        bodies: list[bytes] = []
+        self.fetcher.on_body = bodies.append
+        await self.load(origin)
+        known, reserving = self.robots[origin], self.reservations[origin].copy
+        assert known.copy
+        fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"
+        if known.failure:
+            fetch += f", a stale copy ({known.failure.detail})"
+        return SiteFiles(known.copy, bodies[-1], fetch, reserving.file if reserving else None)

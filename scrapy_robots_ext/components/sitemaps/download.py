@@ -8,9 +8,9 @@ from scrapy.http.request import NO_CALLBACK
 from ...formats.sitemap.reader import MAX_SIZE
 from ...formats.text import printable
 from ...formats.unpack import is_gzip
-from ..crawl.ending import SITEMAP_KEY
-from ..crawl.identity import Route
-from ..crawl.state import CrawlState
+from ..fetching.route import Route
+from ..marks import SITEMAP_KEY
+from .reach import Reach
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +25,12 @@ _META = {
 }
 
 
-async def download(state: CrawlState, url: str, route: Route) -> tuple[bytes, str]:
+async def download(reach: Reach, url: str, route: Route) -> tuple[bytes, str]:
     """Return the body and final URL, never the response: Scrapy counts its size while it lives."""
     for _ in range(_ATTEMPTS_WHEN_CUT):
         meta = route["meta"] | _META
         request = Request(url, NO_CALLBACK, headers=route["headers"], meta=meta, dont_filter=True)
-        response = await state.engine.download(request)
+        response = await reach.engine.download(request)
         if not 200 <= response.status < 300:
             raise OSError(f"HTTP {response.status}")
         body, final_url, is_cut = response.body, response.url, "dataloss" in response.flags
@@ -42,5 +42,5 @@ async def download(state: CrawlState, url: str, route: Route) -> tuple[bytes, st
         # Half a line of a text sitemap would pass for a URL.
         if b"<" not in body and not is_gzip(body):
             body = body[: body.rfind(b"\n") + 1]
-    state.crawler.stats.inc_value("robots/sitemap/read")
+    reach.stats.inc_value("robots/sitemap/read")
     return body, final_url

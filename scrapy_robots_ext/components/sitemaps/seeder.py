@@ -8,14 +8,17 @@ from typing import Any
 from scrapy import Request, Spider
 from scrapy.utils.asyncio import call_later
 
+from ...decisions.answers import Target
 from ...decisions.config import SettingError
+from ...decisions.ready import Waiting
+from ...decisions.sites import Sites
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
-from ..crawl.identity import Route, route_of
-from ..crawl.state import CrawlState
+from ..fetching.route import Route, route_of
 from ..loop import sleep, spawn, wait_for
 from .options import Options
+from .reach import Reach
 from .walk import Walk
 
 logger = logging.getLogger(__name__)
@@ -33,11 +36,16 @@ class Seeder:
     """Runs one task for each site. A task that cannot go on is parked until a request of its
     host leaves the scheduler, or the spider is idle."""
 
-    def __init__(self, state: CrawlState, spider: Spider, options: Options) -> None:
-        self._state = state
+    def __init__(
+        self, reach: Reach, waiting: Waiting, sites: Sites, spider: Spider, options: Options
+    ) -> None:
+        self._reach = reach
+        self._waiting = waiting
+        self._site_of = sites.key
+        self._is_kept = bool(spider.settings.get("JOBDIR"))
         self._options = options
         self._max_url_length = spider.settings.getint("URLLENGTH_LIMIT")
-        self._spider_state: dict[str, Any] = getattr(spider, "state", {}) if state.jobdir else {}
+        self._spider_state: dict[str, Any] = getattr(spider, "state", {}) if self._is_kept else {}
         progress = self._spider_state.setdefault(
             _STATE_KEY, {"version": _STATE_VERSION, "sites": {}, "done": set()}
         )
@@ -51,10 +59,6 @@ class Seeder:
         self._unbegun: dict[str, list[tuple[Origin, Route, bool]]] = {}
         self._parked: dict[str, list[Callable[[None], None]]] = {}
         self._running = 0
-
-    @property
-    def is_unfinished(self) -> bool:
-        return bool(self._unfinished)
 
     def add_start_request(self, request: Request) -> None:
         if origin := origin_of(request.url):
@@ -72,9 +76,12 @@ class Seeder:
         for url in self._options.urls:
             if origin := origin_of(url):
                 self._add_site(origin, Route(meta={}, headers={}), is_start_site=False)
-        self._begin_some([host for host in self._unbegun if not self._state.queued(host)])
+        self._begin_some(
+            [host for host in self._unbegun if not self._waiting.queued(self._site_of(host))]
+        )
 
-    def dequeued(self, host: str) -> None:
+    def dequeued(self, target: Target) -> None:
+        host = target.origin.host
         # A site begins when the crawl reaches it, so a broad crawl opens few sitemaps at once.
         if host in self._unbegun:
             self._begin(host)
@@ -91,9 +98,11 @@ class Seeder:
             self._wake(_IDLE)
         return self._running > 0
 
-    def forget_progress(self) -> None:
-        """Make the next run of a finished job read the sitemaps afresh."""
-        self._spider_state.pop(_STATE_KEY, None)
+    def finish(self) -> bool:
+        if not (self._is_kept and self._unfinished):
+            # The next run of a finished job reads the sitemaps afresh.
+            self._spider_state.pop(_STATE_KEY, None)
+        return bool(self._unfinished)
 
     def close(self) -> None:
         for key in list(self._parked):
@@ -112,7 +121,7 @@ class Seeder:
     def _begin(self, host: str) -> None:
         for origin, route, is_start_site in self._unbegun.pop(host):
             walk = Walk(
-                self._state,
+                self._reach,
                 self._options,
                 origin,
                 route,
@@ -124,7 +133,7 @@ class Seeder:
             spawn(self._run(origin, route, walk))
 
     async def _run(self, origin: Origin, route: Route, walk: Walk) -> None:
-        engine = self._state.engine
+        engine = self._reach.engine
         try:
             seeds = await self._feed(route, walk)
             if walk.is_unfinished and not engine.is_closing:
@@ -142,7 +151,7 @@ class Seeder:
             engine.wake()
 
     async def _feed(self, route: Route, walk: Walk) -> int:
-        engine, seeds = self._state.engine, 0
+        engine, seeds = self._reach.engine, 0
         async for pages in walk.pages():
             for url, entry in pages:
                 request = self._request(url, entry, route, walk)
@@ -158,7 +167,7 @@ class Seeder:
                 if engine.is_closing:
                     return seeds
                 if (request.url, request.callback) not in self._unfiltered_starts:
-                    self._state.crawler.stats.inc_value("robots/sitemap/seeds")
+                    self._reach.stats.inc_value("robots/sitemap/seeds")
                     engine.crawl(request)
         return seeds
 
@@ -178,16 +187,16 @@ class Seeder:
             return None
 
     def _backlog_key(self, host: str) -> str:
-        return host if self._state.queues else _WHOLE_SCHEDULER
+        return self._site_of(host) if self._waiting.queues else _WHOLE_SCHEDULER
 
     def _fullness(self, key: str) -> float:
         if key == _WHOLE_SCHEDULER:
-            return self._state.engine.scheduled_count() / _TOTAL_BACKLOG
-        return self._state.queued(key) / _HOST_BACKLOG
+            return self._reach.engine.scheduled_count() / _TOTAL_BACKLOG
+        return self._waiting.queued(key) / _HOST_BACKLOG
 
     async def _park(self, key: str) -> None:
         self._running -= 1
-        self._state.engine.wake()
+        self._reach.engine.wake()
         await wait_for(self._parked.setdefault(key, []).append)
 
     def _wake(self, key: str) -> None:

@@ -5,21 +5,17 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from scrapy import Request
-
-from ...decisions.policy import Target
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.sitemap.reader import read_batches
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of, resolve
-from ..crawl.ending import SITEMAP_KEY
-from ..crawl.identity import Route
-from ..crawl.state import CrawlState
 from ..exceptions import RobotsRefusal
+from ..fetching.route import Route
 from ..loop import sleep
 from .download import download
 from .filtering import Page, listed_urls
 from .options import Options
+from .reach import Reach
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +36,7 @@ class Walk:
 
     def __init__(
         self,
-        state: CrawlState,
+        reach: Reach,
         options: Options,
         origin: Origin,
         route: Route,
@@ -49,7 +45,7 @@ class Walk:
         *,
         is_start_site: bool,
     ) -> None:
-        self._state = state
+        self._reach = reach
         self._options = options
         self._origin = origin
         self._route = route
@@ -57,7 +53,7 @@ class Walk:
         self._done = done
         self._site = origin.host.removeprefix("www.")
         self._hosts = {self._site}
-        domains = getattr(state.crawler.spider, "allowed_domains", None) or ()
+        domains = reach.allowed_domains
         self._domains = tuple(f".{domain.lower()}" for domain in domains if domain)
         self._sitemap_hosts: set[str] = set()
         self._pending: deque[_Pending] = deque()
@@ -80,10 +76,10 @@ class Walk:
         if self._needs_discovery:
             await self._discover()
         postponed = []
-        while self._pending and not self._state.engine.is_closing:
+        while self._pending and not self._reach.engine.is_closing:
             sitemap = self._pending.popleft()
             try:
-                body, url = await download(self._state, sitemap.url, self._route)
+                body, url = await download(self._reach, sitemap.url, self._route)
                 async for batch in self._read(sitemap, body, url):
                     yield batch
                 del body
@@ -95,7 +91,7 @@ class Walk:
 
     def skip(self, why: str) -> None:
         self._skipped[why] += 1
-        self._state.crawler.stats.inc_value(f"robots/sitemap/skipped/{why}")
+        self._reach.stats.inc_value(f"robots/sitemap/skipped/{why}")
 
     def explain_nothing(self) -> str | None:
         """Return why no page came, unless another origin or an earlier run had them."""
@@ -113,12 +109,9 @@ class Walk:
         return f".{host}".endswith(self._domains)
 
     async def _discover(self) -> None:
-        state, origin, options = self._state, self._origin, self._options
-        robots_url = f"{origin.url}/robots.txt"
-        trigger = Request(robots_url, **self._route)
-        trigger.meta[SITEMAP_KEY] = True
+        origin, options = self._origin, self._options
         try:
-            await state.wait_for_file(trigger, Target(origin, state.identity.token(trigger), False))
+            copy = await self._reach.site_rules.of(origin, self._route)
         except RobotsRefusal as error:
             self.faults.append(str(error))
             return
@@ -126,10 +119,10 @@ class Walk:
         given = [url for url in options.urls if origin_of(url) == origin]
         roots = [_Pending(url) for url in given if not url.endswith("/robots.txt")]
         named: list[str] = []
-        if copy := state.origins[origin].copy:
+        if copy:
             if moved_to := origin_of(copy.url):
                 self._hosts.add(moved_to.host.removeprefix("www."))
-            named = [url for each in copy.robots.sitemaps if (url := resolve(copy.url, each))]
+            named = [url for each in copy.file.sitemaps if (url := resolve(copy.url, each))]
         if len(roots) < len(given) or not roots or self._is_start_site:
             followed = [_Pending(url) for url in named if options.follows(url)]
             roots += followed or [_Pending(url, is_only_index=True) for url in named]
@@ -144,12 +137,8 @@ class Walk:
         key = self._site, sitemap.url
         if key in self._seen or key in self._done:
             self._is_shared = True
-            self._state.crawler.stats.inc_value("robots/sitemap/repeated")
-            if (
-                sitemap.depth
-                and key in self._seen
-                and self._state.reporter.is_new(self._site, "repeats")
-            ):
+            self._reach.stats.inc_value("robots/sitemap/repeated")
+            if sitemap.depth and key in self._seen and self._reach.is_new(self._site, "repeats"):
                 logger.info(
                     "The sitemap %s is listed again. Each is read once.", printable(sitemap.url)
                 )
@@ -178,7 +167,7 @@ class Walk:
             if pages:
                 yield pages
             await sleep()
-            if self._state.engine.is_closing:
+            if self._reach.engine.is_closing:
                 return
         if not lists_anything:
             self.faults.append(f"{printable(url)} gives no entries")
@@ -225,6 +214,6 @@ class Walk:
         self.faults.append(
             f"robots.txt names no sitemap, and {fault}" if sitemap.is_guess else fault
         )
-        if not sitemap.is_guess and not self._state.engine.is_closing:
-            self._state.crawler.stats.inc_value("robots/sitemap/failed")
+        if not sitemap.is_guess and not self._reach.engine.is_closing:
+            self._reach.stats.inc_value("robots/sitemap/failed")
             logger.warning("The sitemap %s.", fault)

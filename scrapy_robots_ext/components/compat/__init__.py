@@ -1,0 +1,1 @@
+"""All that touches Scrapy's private parts, and all that differs between its versions."""

@@ -1,0 +1,173 @@
+"""One crawler's engine and downloader, with the hooks that Scrapy does not offer."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from math import inf
+from typing import Any, Protocol
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
+from scrapy.extensions.closespider import CloseSpider
+from scrapy.http import Response
+
+from .cache import HttpCache
+from .checks import require
+
+Send = Callable[[Request], Awaitable[Response]]
+Download = Callable[[Request], Awaitable[Response | Request]]
+
+
+class Hooks(Protocol):
+    def dequeued(self, request: Request | None) -> Request | None:
+        """Hear what the scheduler gave, and return what the engine is to get."""
+
+    async def around_middlewares(self, download: Download, request: Request) -> Response | Request:
+        """Run a request's whole way through the downloader."""
+
+
+class _PartlyCounted(set[Request]):
+    """One of Scrapy's sets of running requests, with some left out of its length."""
+
+    def __init__(self, members: set[Request]) -> None:
+        super().__init__(members)
+        self.uncounted: set[Request] = set()
+
+    def __len__(self) -> int:
+        return set.__len__(self) - len(self.uncounted)
+
+    def remove(self, request: Request) -> None:
+        self.uncounted.discard(request)
+        set.remove(self, request)
+
+
+class Engine:
+    """Methods are wrapped on this crawler's own objects: no class is patched."""
+
+    # Set by the gate: runs between the last middleware and the download slot.
+    after_middlewares: Callable[[Send, Request], Awaitable[Response | Request]]
+    # Set by the throttle: runs between the download slot and the handler.
+    around_handler: Callable[[Send, Request], Awaitable[Response]]
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._engine: Any = None
+        self._resends = True
+        self.is_closing = False
+
+    def attach(self, hooks: Hooks, on_closing: Callable[[], None]) -> None:
+        engine: Any = self._crawler.engine
+        require(engine, "_slot.nextcall.schedule", "_slot.inprogress", "_slot.close")
+        require(engine, "_slot.scheduler", "scraper.slot", "downloader.active")
+        downloader, slot = engine.downloader, engine._slot
+        require(downloader, "middleware.download_async", "handlers.download_request_async")
+        require(downloader, "handlers._handlers")
+        self._engine, self._downloader, self._slot = engine, downloader, slot
+        downloader.active = _PartlyCounted(downloader.active)
+        slot.inprogress = _PartlyCounted(slot.inprogress)
+        next_request, close = slot.scheduler.next_request, slot.close
+        run_middlewares, handlers = downloader.middleware.download_async, downloader.handlers
+
+        def run_middlewares_hooked(send: Send, request: Request) -> Any:
+            download = partial(run_middlewares, partial(self.after_middlewares, send))
+            return hooks.around_middlewares(download, request)
+
+        def close_hooked() -> Any:
+            self.is_closing = True
+            slot.inprogress.uncounted.clear()
+            on_closing()
+            return close()
+
+        slot.scheduler.next_request = lambda: hooks.dequeued(next_request())
+        slot.close = close_hooked
+        downloader.middleware.download_async = run_middlewares_hooked
+        send = handlers.download_request_async
+        handlers.download_request_async = partial(self.around_handler, send)
+
+    def count_pages_only(self, is_page: Callable[[Request], bool]) -> None:
+        """Keep other responses out of CLOSESPIDER_PAGECOUNT and its kin."""
+        if (closer := self._crawler.get_extension(CloseSpider)) is None:
+            return
+
+        def count(response: Response, request: Request, spider: Any) -> None:
+            if is_page(request):
+                closer.page_count(response, request, spider)
+
+        if closer.close_on["pagecount"] or closer.close_on["pagecount_no_item"]:
+            self._crawler.signals.disconnect(closer.page_count, signals.response_received)
+            # Kept here, as the signal holds its handlers weakly.
+            self._count_page = count
+            self._crawler.signals.connect(count, signals.response_received)
+
+    def wake(self) -> None:
+        """Make the engine ask the scheduler now: by itself it does so only every 5 s."""
+        if not self.is_closing:
+            self._slot.nextcall.schedule()
+
+    def is_idle(self) -> bool:
+        return not self.is_closing and bool(self._engine.spider_is_idle())
+
+    def scheduled_count(self) -> float:
+        scheduler = self._slot.scheduler
+        if hasattr(scheduler, "__len__"):
+            return len(scheduler)
+        return inf if scheduler.has_pending_requests() else 0
+
+    def pages_being_scraped(self) -> set[Request]:
+        """Return the requests whose callback, errback or items have not finished."""
+        slot = self._engine.scraper.slot
+        return slot.active if slot else set()
+
+    def crawl(self, request: Request) -> None:
+        self._engine.crawl(request)
+
+    async def download(self, request: Request) -> Response:
+        response: Response = await self._engine.download_async(request)
+        return response
+
+    def stop_counting(self, request: Request) -> None:
+        """Free the request's share of CONCURRENT_REQUESTS and RESPONSE_MAX_ACTIVE_SIZE."""
+        if request in self._downloader.active:
+            self._downloader.active.uncounted.add(request)
+        middleware = self._downloader.middleware
+        if request in getattr(middleware, "_rough_sizes", ()):
+            middleware._discount_rough_size(request)
+            middleware._rough_sizes[request] = 0
+        self.wake()
+
+    def count_again(self, request: Request) -> None:
+        self._downloader.active.uncounted.discard(request)
+
+    def put_in_background(self, request: Request) -> None:
+        """Keep a fetch from using up any limit, or keeping the spider from being idle."""
+        self.stop_counting(request)
+        getattr(self._downloader.middleware, "_unscheduled_requests", set()).discard(request)
+        if not self.is_closing and request in self._slot.inprogress:
+            self._slot.inprogress.uncounted.add(request)
+
+    def allow_resending(self, allowed: bool) -> None:
+        """Let HTTP clients resend at once when a reused connection drops, or stop them.
+
+        They read the switch as a download starts, so it can differ for each request.
+        """
+        if allowed != self._resends:
+            self._resends = allowed
+            for handler in self._downloader.handlers._handlers.values():
+                with suppress(AttributeError):
+                    handler._pool.retryAutomatically = allowed
+                if hasattr(getattr(handler, "_session", None), "_retry_connection"):
+                    handler._session._retry_connection = allowed
+
+    def has_own_delay(self, request: Request) -> bool:
+        meta = request.meta
+        has_key = "delay" in meta or "_delay_deadline" in meta
+        return has_key and hasattr(self._downloader, "_delay_request")
+
+    async def wait_own_delay(self, request: Request) -> None:
+        await self._downloader._delay_request(request)
+
+    @cached_property
+    def cache(self) -> HttpCache | None:
+        middleware = self._crawler.get_downloader_middleware(HttpCacheMiddleware)
+        return HttpCache(middleware, self._crawler) if middleware else None

@@ -1,0 +1,48 @@
+"""Requests, headers, signals and errors, as the supported versions of Scrapy have them."""
+
+from collections.abc import Callable
+
+from scrapy import Request, exceptions, signals
+from scrapy.core.scheduler import Scheduler
+from scrapy.http import Headers, Response
+from twisted.internet import error
+
+ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
+NAME_ERRORS = (
+    error.DNSLookupError,
+    getattr(exceptions, "CannotResolveHostError", error.DNSLookupError),
+)
+REFUSED_ERRORS = (
+    error.ConnectionRefusedError,
+    getattr(exceptions, "DownloadConnectionRefusedError", error.ConnectionRefusedError),
+)
+# The meta keys that say by which way a request leaves.
+ROUTE_KEYS = ("proxy", "proxy_headers", "_auth_proxy", "_rotating_proxy")
+HANDLER_KEYS = ("download_handler", "bindaddress")
+
+_CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
+# Reads headers as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
+_exact_header: Callable[[Headers, bytes], list[bytes] | None] = dict.get
+
+
+def has_environment_proxy(request: Request) -> bool:
+    return "_scheme_proxy" in request.meta
+
+
+def has_headers(request: Request) -> bool:
+    # Newer Scrapy makes them on first use, which would enlarge every queued request.
+    return getattr(request, "_headers", True) is not None
+
+
+def header(message: Request | Response, name: str) -> str:
+    headers, key = message.headers, name.encode()
+    values = _exact_header(headers, key)
+    if values is None and key.lower() in map(bytes.lower, headers):
+        values = headers.getlist(key)
+    return values[-1].decode("utf-8", "replace") if values else ""
+
+
+def past_dupefilter(request: Request) -> Request:
+    if _CAN_SKIP_DUPEFILTER:
+        return request.replace(meta=request.meta | {"skip_dupefilter_once": True})
+    return request.replace(dont_filter=True)

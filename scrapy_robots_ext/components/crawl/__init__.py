@@ -1,1 +1,0 @@
-"""What the components of one crawler share."""

@@ -1,0 +1,179 @@
+"""Gets each origin's files: from an override, the store, the site or the HTTP cache."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import TextResponse
+
+from ...decisions.answers import Target
+from ...decisions.asking import ROOM_TO_FETCH
+from ...decisions.clock import Clock
+from ...decisions.config import Config
+from ...decisions.origins import Origins
+from ...decisions.outcomes import ROBOTS_TXT, Answer, Copy, Failure, FileKind, Source
+from ...decisions.pacer import Pacer
+from ...decisions.ready import Waiting
+from ...decisions.shared.board import StoredFile
+from ...formats.text import printable
+from ..compat.engine import Engine
+from ..compat.requests import ROBOTS_PARSED
+from ..loop import Alarm, Worker, spawn
+from ..parser import RobotsParser
+from ..reporting.reporter import Reporter
+from .http import RobotsHttp
+from .route import Route, route_of
+from .shared_files import SharedFiles
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 64
+# A fetch that is pending for longer stops counting, so hung servers block no others.
+_COUNTS_FOR = 2.0
+# Larger files are parsed off the event loop.
+_LARGE = 128 * 1024
+
+
+class Fetcher:
+    def __init__(
+        self,
+        crawler: Crawler,
+        config: Config,
+        clock: Clock,
+        engine: Engine,
+        http: RobotsHttp,
+        shared: SharedFiles,
+        pacer: Pacer,
+        waiting: Waiting,
+        reporter: Reporter,
+    ) -> None:
+        self._signals = crawler.signals
+        self._overrides = config.overrides
+        self._now = clock.now
+        self._engine = engine
+        self._http = http
+        self._shared = shared
+        self._pacer = pacer
+        self._waiting = waiting
+        self._reporter = reporter
+        self._parser_thread = Worker("robots-parser")
+        self._at_once = max(_AT_ONCE, crawler.settings.getint("CONCURRENT_REQUESTS"))
+        self._counted_until: dict[str, float] = {}
+        self._room_alarm = Alarm(clock.now, partial(waiting.offer, ROOM_TO_FETCH))
+        # A copy keeps only its records, and `scrapy robots lint` needs every line.
+        self.on_body: Callable[[bytes], None] | None = None
+
+    def start(self, files: Origins[Any], target: Target, trigger: Request) -> bool:
+        """Start a fetch, unless too many are under way."""
+        if self._engine.is_closing or not self._has_room():
+            return False
+        files.start_fetch(target.origin)
+        self._counted_until[target.origin.url + files.kind.path] = self._now() + _COUNTS_FOR
+        spawn(self._run(files, target, trigger, route_of(trigger)))
+        return True
+
+    def abort(self) -> None:
+        self._room_alarm.cancel()
+        self._http.abort()
+
+    def close(self) -> None:
+        self._parser_thread.close()
+
+    def _has_room(self) -> bool:
+        while len(self._counted_until) >= self._at_once:
+            url, until = next(iter(self._counted_until.items()))
+            if until > self._now():
+                self._room_alarm.set(until)
+                return False
+            del self._counted_until[url]
+        return True
+
+    async def _run(
+        self, files: Origins[Any], target: Target, trigger: Request, route: Route
+    ) -> None:
+        origin = target.origin
+        url = origin.url + files.kind.path
+        try:
+            await self._update(files, target, trigger, route)
+        except Exception as error:
+            # Whatever went wrong, the origin must not be left fetching for ever.
+            logger.exception("Could not get %s", printable(url))
+            files.fail(origin, Failure(printable(repr(error))))
+        if files.kind is ROBOTS_TXT and (copy := files[origin].copy):
+            self._pacer.learn_anew(target, copy.file.for_agent(target.token).pace)
+        self._counted_until.pop(url, None)
+        self._waiting.wake(origin.url)
+        self._waiting.wake(target.site)
+        self._waiting.offer(ROOM_TO_FETCH)
+
+    async def _update(
+        self, files: Origins[Any], target: Target, trigger: Request, route: Route
+    ) -> None:
+        origin = target.origin
+        url = origin.url + files.kind.path
+        adopt = partial(self._adopt, files.kind, target, trigger)
+        via, outcome, stored = await self._get(files.kind, origin.host, url, route)
+        if self._engine.is_closing:
+            return
+        if isinstance(outcome, Answer):
+            outcome = files.screen(origin, outcome, is_stored=stored is not None)
+        if isinstance(outcome, Answer):
+            age = stored.age if stored and via == "store" else 0.0
+            files.succeed(origin, await adopt(outcome, via), age)
+            return
+        old = None
+        if not files[origin].copy:
+            if stored:
+                old = await adopt(stored.answer, "store")
+            elif self._engine.cache and via == "site":
+                cached = await self._http.get(url, route, replay=True)
+                if isinstance(cached, Answer) and cached.is_good:
+                    old = await adopt(cached, "cache")
+        is_first = files[origin].failure is None
+        files.fail(origin, outcome, self._pacer.paused_until(target.site), old)
+        has_copy = files[origin].copy is not None
+        self._reporter.fetch_failed(files.kind, origin, outcome, is_first, has_copy)
+
+    async def _get(
+        self, kind: FileKind[Any], host: str, url: str, route: Route
+    ) -> tuple[str, Answer | Failure, StoredFile | None]:
+        """Return where the outcome came from, the outcome, and the store's file of any age."""
+        if kind is ROBOTS_TXT and (text := self._overrides.get(host)) is not None:
+            return "override", Answer(Source.OVERRIDE, 200, url, text.encode()), None
+        if self._engine.cache and self._engine.cache.is_offline:
+            return "cache", await self._http.get(url, route, replay=True), None
+        stored = await self._shared.load_or_claim(url)
+        if stored and self._shared.is_fresh(stored):
+            return "store", stored.answer, stored
+        outcome = await self._http.get(url, route)
+        self._shared.end_claim(url, outcome)
+        return "site", outcome, stored
+
+    async def _adopt(
+        self, kind: FileKind[Any], target: Target, trigger: Request, answer: Answer, via: str
+    ) -> Copy[Any]:
+        def parse() -> Copy[Any]:
+            copy = kind.copy_of(answer)
+            if kind is ROBOTS_TXT:
+                copy.file.for_agent(target.token)
+            return copy
+
+        copy = await self._parser_thread.result(parse) if len(answer.body) > _LARGE else parse()
+        self._reporter.fetched(kind, target.origin, copy, answer.body, via)
+        if kind is not ROBOTS_TXT:
+            return copy
+        if self.on_body:
+            self.on_body(answer.body)
+        if ROBOTS_PARSED:
+            await self._signals.send_catch_log_async(
+                ROBOTS_PARSED,
+                robotparser=RobotsParser(copy.file),
+                request=trigger,
+                response=TextResponse(
+                    answer.url, answer.status, body=answer.body, encoding="utf-8"
+                ),
+            )
+        return copy

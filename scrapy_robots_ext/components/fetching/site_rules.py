@@ -1,0 +1,33 @@
+"""An origin's robots.txt, for code that needs the file itself rather than a decision."""
+
+from scrapy import Request
+
+from ...decisions.answers import Reason, Refuse
+from ...decisions.origins import Origins
+from ...decisions.outcomes import Copy
+from ...formats.robotstxt import RobotsTxt
+from ...formats.urls import Origin
+from ..exceptions import error_for
+from ..identity import Identity
+from ..room import Waiter, WaitingRoom
+from .route import Route
+
+
+class SiteRules:
+    def __init__(self, identity: Identity, room: WaitingRoom, robots: Origins[RobotsTxt]) -> None:
+        self._identity = identity
+        self._room = room
+        self._robots = robots
+
+    async def of(self, origin: Origin, route: Route) -> Copy[RobotsTxt] | None:
+        """Wait for the file as a request would, and raise the refusal if it does not come.
+
+        Return None when the crawl goes on without it, as in report-only mode.
+        """
+        trigger = Request(f"{origin.url}/robots.txt", **route)
+        target = self._identity.reader_target(origin, trigger)
+        decision = await self._room.decide(Waiter(target, trigger, needs_turn=False))
+        copy = self._robots[origin].copy
+        if isinstance(decision, Refuse) and (copy is None or decision.reason is Reason.CLOSING):
+            raise error_for(decision)
+        return copy

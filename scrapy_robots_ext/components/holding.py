@@ -1,0 +1,47 @@
+"""Holds a request inside the downloader until it may go on, and raises its refusal."""
+
+from scrapy import Request
+
+from ..decisions.answers import Go, Refuse
+from .compat.engine import Engine
+from .exceptions import error_for
+from .inflight import Flight
+from .marks import is_own_fetch, is_page
+from .reporting.reporter import Reporter
+from .room import CLOSING, Waiter, WaitingRoom
+from .unfinished import UnfinishedPages
+
+
+class Holding:
+    def __init__(
+        self, engine: Engine, room: WaitingRoom, reporter: Reporter, unfinished: UnfinishedPages
+    ) -> None:
+        self._engine = engine
+        self._room = room
+        self._reporter = reporter
+        self._unfinished = unfinished
+
+    async def admit(self, request: Request, flight: Flight, *, needs_turn: bool) -> Go | None:
+        """Return why the request may go on, or None when it is to start over from the queue."""
+        assert flight.target
+        waiter = Waiter(flight.target, request, needs_turn, flight.may_go_back)
+        decision = flight.refusal or self._room.attempt(waiter)
+        if decision is None:
+            # Scheduled requests keep counting, or the whole queue would pour in here.
+            frees_its_place = not (flight.is_scheduled or is_own_fetch(request))
+            if frees_its_place:
+                self._engine.stop_counting(request)
+            decision = await self._room.wait(waiter)
+            if frees_its_place:
+                self._engine.count_again(request)
+        if isinstance(decision, Go):
+            flight.turn = waiter.turn
+            return decision
+        if not isinstance(decision, Refuse) or (decision is CLOSING and flight.is_scheduled):
+            return None
+        if is_own_fetch(request) or (decision is CLOSING and not is_page(request)):
+            # No request of the user's is refused.
+            raise error_for(decision)
+        if decision is CLOSING:
+            self._unfinished.put_back(request)
+        raise self._reporter.refuse(request, flight.target, decision)

@@ -1,0 +1,86 @@
+"""Who we are on each request, and whose rules and pace it falls under."""
+
+import logging
+from functools import cached_property
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Headers
+from scrapy.utils.python import to_unicode
+
+from ..decisions.answers import Target
+from ..decisions.config import Config
+from ..decisions.sites import Sites
+from ..formats.agents import product_token
+from ..formats.robotstxt import is_robots_txt
+from ..formats.text import printable
+from ..formats.urls import Origin, origin_of
+from .compat.requests import has_headers, header
+from .marks import is_page
+
+logger = logging.getLogger(__name__)
+
+# Keeps the product token fixed through retries and redirects.
+TOKEN_KEY = "_robots_token"
+
+
+def forget_copied_token(request: Request, source: Request) -> None:
+    """Keep `meta=response.meta` from fixing a new request's agent. A retry keeps its own."""
+    if header(request, "User-Agent") != header(source, "User-Agent"):
+        del request.meta[TOKEN_KEY]
+
+
+class Identity:
+    def __init__(self, crawler: Crawler, config: Config, sites: Sites) -> None:
+        self._crawler = crawler
+        self._config = config
+        self._site_of = sites.key
+        self._fixed_token = product_token(config.user_agent) if config.user_agent else None
+        self._is_checking = config.judges
+
+    @cached_property
+    def default_token(self) -> str:
+        settings = self._crawler.settings
+        agent = (
+            self._config.user_agent
+            or Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
+            or getattr(self._crawler.spider, "user_agent", None)
+            or settings.get("USER_AGENT")
+        )
+        return product_token(to_unicode(agent or "", errors="replace"))
+
+    def token(self, request: Request) -> str:
+        token: str | None = self._fixed_token or request.meta.get(TOKEN_KEY)
+        if token is not None:
+            return token
+        agent = header(request, "User-Agent") if has_headers(request) else ""
+        return product_token(agent) if agent else self.default_token
+
+    def target(self, request: Request) -> Target | None:
+        """Return None for other schemes than http(s)."""
+        origin = origin_of(request.url)
+        if origin is None:
+            return None
+        is_exempt = bool(
+            request.meta.get("dont_obey_robotstxt")
+            or not self._config.reads_robots_txt
+            or is_robots_txt(request.url)
+        )
+        site = self._site_of(origin.host)
+        return Target(origin, site, self.token(request), is_exempt, is_page(request))
+
+    def reader_target(self, origin: Origin, request: Request) -> Target:
+        """Return the target under which we read an origin's files for ourselves."""
+        return Target(origin, self._site_of(origin.host), self.token(request), is_content=False)
+
+    def sent_agent(self, request: Request, token: str) -> str:
+        """Return the User-Agent that leaves, and warn once if it lacks the token."""
+        sent = header(request, "User-Agent")
+        if self._is_checking and token.lower() not in sent.lower():
+            self._is_checking = False
+            logger.warning(
+                "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "
+                "so sites cannot tell which rules are ours. ROBOTSTXT_USER_AGENT chooses them.",
+                *map(printable, (token, request.url, sent)),
+            )
+        return sent

@@ -1,0 +1,178 @@
+"""What each request in the downloader holds, from taking it to giving it back."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+
+from scrapy import Request
+from scrapy.http import Response
+
+from ..decisions.answers import Refuse, Target
+from ..decisions.pacer import Pacer, Turn
+from ..decisions.ready import Waiting
+from .compat.engine import Download, Engine
+from .compat.requests import past_dupefilter
+from .compat.slots import Slot, Slots
+from .exceptions import CrawlClosing
+from .identity import TOKEN_KEY, Identity
+from .marks import is_own_fetch
+
+# Stands in for a request that starts over. Unlike an exception, it passes every middleware.
+START_OVER = Request("data:,")
+# How long the queue keeps a site's next request back for one that has yet to reach the gate.
+# A middleware may hold that one until a later request is answered.
+_ON_ITS_WAY = 1.0
+
+
+@dataclass(slots=True, eq=False)
+class Flight:
+    """One request's way through the downloader, once."""
+
+    # None for a request that is neither judged nor paced.
+    target: Target | None
+    is_scheduled: bool = False
+    has_entered: bool = False
+    # Our queue chose it because it could be sent, and takes it back if that has changed.
+    may_go_back: bool = False
+    # Our queue chose it in order that it be refused.
+    refusal: Refuse | None = None
+    slot: Slot | None = None
+    turn: Turn | None = None
+    sent_at: float | None = None
+
+
+class Inflight:
+    def __init__(
+        self,
+        now: Callable[[], float],
+        engine: Engine,
+        identity: Identity,
+        pacer: Pacer,
+        slots: Slots,
+        waiting: Waiting,
+    ) -> None:
+        self._now = now
+        self._engine = engine
+        self._identity = identity
+        self._pacer = pacer
+        self._slots = slots
+        self._waiting = waiting
+        self._flights: dict[Request, Flight] = {}
+        self.get = self._flights.get
+        self._handed_out: list[Request] = []
+        self._on_its_way: dict[str, tuple[Flight, float]] = {}
+        self._loads: Counter[str] = Counter()
+        # Called with the target of each request that leaves the scheduler.
+        self.on_dequeued: list[Callable[[Target], None]] = []
+
+    def load(self, site: str) -> int:
+        return self._loads.get(site, 0)
+
+    def expected_until(self, site: str) -> float:
+        """Return until when a request that the queue handed out has the first claim on the turn."""
+        return self._on_its_way[site][1] if site in self._on_its_way else -inf
+
+    def hand_out(
+        self, request: Request, *, is_to_be_sent: bool, refusal: Refuse | None = None
+    ) -> Request:
+        """Begin the flight of a request that our queue has chosen."""
+        request, flight = self._begin(request)
+        flight.refusal = refusal
+        if is_to_be_sent and flight.target:
+            flight.may_go_back = True
+            self.enter_slot(flight, request)
+            self._on_its_way[flight.target.site] = flight, self._now() + _ON_ITS_WAY
+        self._handed_out.append(request)
+        return request
+
+    def dequeued(self, request: Request | None) -> Request | None:
+        is_ours = False
+        while self._handed_out:
+            # A scheduler may drop or replace what our queue gave it.
+            if (handed_out := self._handed_out.pop()) is request:
+                is_ours = True
+            else:
+                self.release(self._flights.pop(handed_out))
+        if request is None:
+            return None
+        request, flight = (request, self._flights[request]) if is_ours else self._begin(request)
+        flight.is_scheduled = True
+        if flight.target:
+            for listener in self.on_dequeued:
+                listener(flight.target)
+        return request
+
+    async def around_middlewares(self, download: Download, request: Request) -> Response | Request:
+        flight = self._flights.get(request)
+        if flight is None or flight.has_entered:
+            request, flight = self._begin(request)
+        flight.has_entered = True
+        if is_own_fetch(request):
+            self._engine.put_in_background(request)
+        try:
+            result = await download(request)
+        except CrawlClosing:
+            # Its own, or that of a download which a middleware made for it.
+            if not flight.is_scheduled:
+                raise
+            result = START_OVER
+        finally:
+            self.release(self._flights.pop(request))
+        if result is START_OVER:
+            return past_dupefilter(request) if flight.is_scheduled else request.copy()
+        return result
+
+    def enter_slot(self, flight: Flight, request: Request) -> Slot:
+        """Count the request in its download slot, which a middleware may have renamed."""
+        assert flight.target
+        name, before = self._slots.name_for(request), flight.slot
+        if before and before.name == name:
+            return before
+        flight.slot = self._slots.enter(name)
+        if before:
+            self._slots.leave(before, None)
+        else:
+            self._loads[flight.target.site] += 1
+        return flight.slot
+
+    def arrive(self, flight: Flight) -> None:
+        """Note that the request is no longer on its way to the gate."""
+        assert flight.target
+        site = flight.target.site
+        if site in self._on_its_way and self._on_its_way[site][0] is flight:
+            del self._on_its_way[site]
+            self._waiting.wake(site)
+
+    def mark_sent(self, flight: Flight) -> None:
+        assert flight.slot
+        flight.sent_at = self._now()
+        self._slots.start(flight.slot)
+
+    def release(self, flight: Flight) -> None:
+        """Give back the turn and the place in a slot, if the flight still holds them."""
+        turn, slot, sent_at = flight.turn, flight.slot, flight.sent_at
+        if not (flight.target and (turn or slot)):
+            return
+        site, flight.turn, flight.slot = flight.target.site, None, None
+        self.arrive(flight)
+        if turn:
+            self._pacer.give_back(turn, was_sent=sent_at is not None)
+        if slot:
+            self._slots.leave(slot, None if sent_at is None else self._now() - sent_at)
+            self._loads[site] -= 1
+            if not self._loads[site]:
+                del self._loads[site]
+        self._waiting.wake(site)
+
+    def _begin(self, request: Request) -> tuple[Request, Flight]:
+        if request in self._flights:
+            # One object, sent twice at once, must not share one turn.
+            request = request.copy()
+        # Fetching robots.txt takes no turn.
+        is_unpaced = is_own_fetch(request) and request.meta.get("dont_obey_robotstxt")
+        target = None if is_unpaced else self._identity.target(request)
+        if target:
+            request.meta[TOKEN_KEY] = target.token
+        flight = self._flights[request] = Flight(target)
+        return request, flight

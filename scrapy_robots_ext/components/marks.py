@@ -1,0 +1,19 @@
+"""Our private meta keys, such as those that mark the requests which we make for ourselves."""
+
+from scrapy import Request
+
+# A fetch of robots.txt or tdmrep.json.
+FETCH_KEY = "_robots_fetch"
+# A request to find or read a sitemap.
+SITEMAP_KEY = "_robots_sitemap"
+# What tdmrep.json says of a page.
+RESERVED_KEY = "_robots_reserved"
+
+
+def is_own_fetch(request: Request) -> bool:
+    return FETCH_KEY in request.meta
+
+
+def is_page(request: Request) -> bool:
+    meta = request.meta
+    return FETCH_KEY not in meta and SITEMAP_KEY not in meta

@@ -1,0 +1,188 @@
+"""Tells of each decision: in the stats, the log, signals and the audit log."""
+
+import logging
+from collections import Counter
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+
+from ... import signals
+from ...decisions.answers import Go, Reason, Refuse, Target, Wait
+from ...decisions.clock import Clock
+from ...decisions.config import Config
+from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind, Source
+from ...decisions.pacer import Pacer, Turn
+from ...decisions.recent import Seen, tally
+from ...formats.audit import BYPASS
+from ...formats.records import MAX_SIZE
+from ...formats.text import printable
+from ...formats.urls import Origin, origin_of
+from ..exceptions import Disallowed, RobotsRefusal, error_for
+from .audit import AuditLog
+from .deferrals import Deferrals
+from .waits import Waits
+
+logger = logging.getLogger(__name__)
+
+_DROP_SETTINGS = {
+    "nofollow": "ROBOTS_NOFOLLOW",
+    "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
+    "noindex": "ROBOTS_DROP_NOINDEX",
+    "purpose": "ROBOTS_PURPOSE",
+}
+
+
+def _is_debugging() -> bool:
+    """Scrapy sets LOG_LEVEL on its handler, so the logger would build every line for nothing."""
+    each: logging.Logger | None = logger
+    while each:
+        for handler in each.handlers:
+            if handler.level <= logging.DEBUG:
+                return True
+        each = each.parent
+    return False
+
+
+class Reporter:
+    def __init__(self, crawler: Crawler, config: Config, clock: Clock, pacer: Pacer) -> None:
+        self._crawler = crawler
+        self._config = config
+        self._pacer = pacer
+        self._count = crawler.stats.inc_value
+        self._audit = AuditLog(config.audit_log, crawler.spider) if config.audit_log else None
+        self.is_new = Seen().is_new
+        self.waits = Waits(crawler.stats, crawler.signals, clock, pacer)
+        self.deferrals = Deferrals(crawler.stats)
+        self.refusals: Counter[tuple[str, str]] = Counter()
+        # The first start request that was forbidden, and why.
+        self.denied_start: str | None = None
+
+    def start(self, token: str) -> None:
+        config = self._config
+        if config.report_only:
+            logger.warning(
+                "ROBOTS_REPORT_ONLY is set: delays, visiting hours, outages and page directives "
+                "are counted, not enforced. Disallowed pages are %s.",
+                "still refused, as ROBOTSTXT_OBEY is True"
+                if config.obey
+                else "counted and fetched",
+            )
+        elif not config.obey:
+            enforced = "only the sites' paces are kept" if config.paces else "nothing is enforced"
+            logger.warning("ROBOTSTXT_OBEY is False: of what sites ask of robots, %s.", enforced)
+        if self._audit:
+            self._audit.start(self._crawler.spider, token, config)
+
+    def finish(self, reason: str) -> None:
+        self.deferrals.finish()
+        if self._audit:
+            self._audit.end(reason)
+
+    def audit_wait(self) -> Wait | None:
+        """Return why no request may leave while the audit log cannot be written."""
+        return None
+
+    def fetched(
+        self, kind: FileKind[Any], origin: Origin, copy: Copy[Any], body: bytes, via: str
+    ) -> None:
+        site = printable(origin.url)
+        if kind is not ROBOTS_TXT:
+            if problem := copy.file.problem:
+                logger.info(
+                    "The tdmrep.json of %s reserves nothing, as %s.", site, printable(problem)
+                )
+        elif copy.file.truncated:
+            size = MAX_SIZE >> 20
+            logger.warning("The robots.txt of %s is cut at the limit of %d MiB.", site, size)
+        elif copy.source is Source.FORBIDDEN:
+            effect = "the site is refused" if self._config.deny_on_403 else "all is allowed"
+            logger.warning(
+                "The robots.txt of %s answered HTTP %d, so %s. ROBOTS_DENY_ON_403 changes this.",
+                *(site, copy.status, effect),
+            )
+        if self._audit:
+            self._audit.fetched(kind, origin, copy, body, via)
+
+    def fetch_failed(
+        self, kind: FileKind[Any], origin: Origin, failure: Failure, is_first: bool, has_copy: bool
+    ) -> None:
+        if has_copy:
+            effect = "The old copy stays in force."
+        elif not self._config.enforces:
+            effect = "Its requests are sent all the same."
+        elif failure.is_final:
+            effect = "Its requests fail."
+        else:
+            effect = "Its requests wait, within ROBOTS_UNREACHABLE_WAIT."
+        logger.log(
+            logging.WARNING if is_first else logging.DEBUG,
+            "The %s of %s is unreachable (%s). %s",
+            *(kind.name, printable(origin.url), failure.detail, effect),
+        )
+        self._count("robots/unreachable")
+        if self._audit:
+            self._audit.fetch_failed(kind, origin, failure)
+
+    def refuse(self, request: Request, target: Target, refusal: Refuse) -> RobotsRefusal:
+        """Report a refusal, and return the error to raise."""
+        error = error_for(refusal)
+        self._note_refusal(request, target, refusal, "refused")
+        self.waits.end(target.site)
+        if isinstance(error, Disallowed):
+            self._count("robotstxt/forbidden")
+            if self.denied_start is None and request.meta.get("is_start_request"):
+                self.denied_start = f"{printable(request.url)}: {refusal.detail}"
+        elif refusal.is_passing:
+            if refusal.reason is not Reason.CLOSING:
+                self.deferrals.note(target.site, refusal)
+        elif self.is_new(host := target.origin.host, refusal.reason):
+            logger.warning("Requests for %s fail: %s.", printable(host), refusal.detail)
+        if _is_debugging():
+            start, _, cause = str(error).partition(": ")
+            logger.debug("%s: %s: %s", start, printable(repr(request)), cause)
+        send = self._crawler.signals.send_catch_log
+        send(signals.request_refused, request=request, error=error)
+        return error
+
+    def would_refuse(self, request: Request, target: Target, refusal: Refuse) -> None:
+        self._note_refusal(request, target, refusal, "would_refuse")
+        if _is_debugging():
+            logger.debug("Would refuse %s: %s", printable(repr(request)), refusal.detail)
+
+    def sending(self, url: str, target: Target, go: Go, turn: Turn, user_agent: str) -> bool:
+        """Report a request that is about to leave. It must not, if this returns False."""
+        waited = self.waits.end(target.site)
+        if go.basis == BYPASS:
+            self._count("robots/bypassed")
+        if not self._config.report_only:
+            go = go._replace(waived_refusal=None, waived_wait=None)
+        if go.waived_wait:
+            self.waits.skip(turn, go.waived_wait)
+        if self._audit:
+            gap = self._pacer.since_last_end(turn)
+            self._audit.sent(url, user_agent, go, turn.gap, gap, waited)
+        return True
+
+    def withheld(self, what: str, url: str, page_url: str, cause: str) -> None:
+        """Report a link or item that a page's directives rule out."""
+        is_enforced = self._config.enforces
+        self._count(f"robots/{'dropped' if is_enforced else 'would_drop'}/{cause}")
+        if _is_debugging():
+            verb = "Dropped" if is_enforced else "Would drop"
+            logger.debug("%s %s %s: %s", verb, what, printable(url), cause)
+        origin = origin_of(page_url)
+        if is_enforced and self.is_new(origin and origin.host, "drops", cause):
+            logger.warning(
+                "Dropped %s %s, as %s asks (%s). %s changes this. Said once for each host.",
+                *(what, printable(url), printable(page_url), cause, _DROP_SETTINGS[cause]),
+            )
+        if self._audit:
+            self._audit.dropped(url, cause, is_enforced=is_enforced)
+
+    def _note_refusal(self, request: Request, target: Target, refusal: Refuse, kind: str) -> None:
+        cause = str(refusal.verdict) if refusal.verdict.rule else refusal.reason
+        self._count(f"robots/{kind}/{refusal.reason}")
+        tally(self.refusals, (target.origin.host, cause), 1)
+        if self._audit:
+            self._audit.refused(request.url, refusal, is_enforced=kind == "refused")

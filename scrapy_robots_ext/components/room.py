@@ -1,0 +1,152 @@
+"""Where requests wait that our queue does not hold: first come, first served."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from scrapy import Request
+
+from ..decisions.answers import Decision, Go, Reason, Refuse, Target, Wait, give_up
+from ..decisions.asking import Asker
+from ..decisions.clock import Clock
+from ..decisions.pacer import Pacer, Turn
+from ..decisions.ready import Lane, Ready, Waiting
+from .loop import Alarm, wait_for
+from .marks import is_own_fetch
+
+CLOSING = Refuse(Reason.CLOSING, "the crawl closed while it was waiting", is_passing=True)
+_SETTLED = Go("settled")
+
+
+@dataclass(slots=True, eq=False)
+class Waiter:
+    target: Target
+    # Its URL is judged, and a fetch that it causes leaves by the same way.
+    request: Request
+    needs_turn: bool
+    # It can go back to a queue, and so does not sit out a wait that may last.
+    may_go_back: bool = False
+    # Set when the answer is Go and it needs one. Whoever waited must give it back.
+    turn: Turn | None = None
+    decision: Decision | Exception | None = None
+    resume: Callable[[None], None] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class _Line(Lane):
+    waiters: deque[Waiter] = field(default_factory=deque)
+
+
+class WaitingRoom:
+    def __init__(self, clock: Clock, asker: Asker[Request], pacer: Pacer, waiting: Waiting) -> None:
+        self._asker = asker
+        self._pacer = pacer
+        self._waiting = waiting
+        self._alarm = Alarm(clock.now, self._serve)
+        self._ready = Ready(clock.now, self._check, lambda _: 0, lambda: self._alarm.set(0))
+        self._lines: dict[tuple[Target, bool, bool], _Line] = {}
+        self._is_closed = False
+        waiting.places.append(self._ready)
+
+    def __contains__(self, site: str) -> bool:
+        """Tell whether any request here waits for the site's turn."""
+        return site in self._ready.sites
+
+    @property
+    def holds_work(self) -> bool:
+        """Tell whether anything waits here but our own fetches, which run in the background."""
+        return any(not is_own_fetch(line.waiters[0].request) for line in self._lines.values())
+
+    def attempt(self, waiter: Waiter) -> Decision | None:
+        """Return the decision, or None when the request has to `wait` for it."""
+        if waiter.needs_turn and waiter.target.site in self:
+            return None
+        decision = self._ask(waiter)
+        return None if _must_stay(waiter, decision) else self._settle(waiter, decision)
+
+    async def wait(self, waiter: Waiter) -> Decision:
+        """Return Go, a refusal or, to one that may go back, a Wait that may last."""
+        if self._is_closed:
+            return CLOSING
+        key = _key(waiter)
+        if key not in self._lines:
+            # One that is only judged must not queue up behind the site's turns.
+            name = waiter.target.site if waiter.needs_turn else waiter.target.origin.url
+            self._lines[key] = _Line(name)
+        self._lines[key].waiters.append(waiter)
+        self._ready.added(self._lines[key], 0)
+        self._alarm.set(0)
+        try:
+            await wait_for(lambda resume: setattr(waiter, "resume", resume))
+        except BaseException:
+            # Cancelled, as by a time-out of the caller's.
+            waiter.resume = None
+            if waiter.turn:
+                self._pacer.give_back(waiter.turn, was_sent=False)
+            self._waiting.wake(waiter.target.site)
+            self._waiting.wake(waiter.target.origin.url)
+            raise
+        if isinstance(waiter.decision, Exception):
+            raise waiter.decision
+        assert waiter.decision
+        return waiter.decision
+
+    async def decide(self, waiter: Waiter) -> Decision:
+        return self.attempt(waiter) or await self.wait(waiter)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._ready.wake_all()
+        self._serve()
+
+    def _ask(self, waiter: Waiter) -> Decision:
+        request = waiter.request
+        return self._asker.ask(waiter.target, request.url, request, needs_turn=waiter.needs_turn)
+
+    def _settle(self, waiter: Waiter, decision: Decision) -> Decision:
+        if isinstance(decision, Wait):
+            return decision if waiter.may_go_back else give_up(decision)
+        if isinstance(decision, Go) and waiter.needs_turn:
+            waiter.turn = self._pacer.take_turn(waiter.target, decision.pace)
+        return decision
+
+    def _check(self, line: _Line) -> Decision:
+        """Return the first request's Wait, or else settle it and let the line be chosen."""
+        waiter = line.waiters[0]
+        waiter.decision = CLOSING
+        if waiter.resume and not self._is_closed:
+            try:
+                decision = self._ask(waiter)
+                if _must_stay(waiter, decision):
+                    return decision
+                waiter.decision = self._settle(waiter, decision)
+            except Exception as error:
+                waiter.decision = error
+        return _SETTLED
+
+    def _serve(self) -> None:
+        served = []
+        while choice := self._ready.choose():
+            line = choice[0]
+            served.append(line.waiters.popleft())
+            self._ready.served(line, 0)
+            if not line.waiters:
+                del self._lines[_key(served[-1])]
+                self._waiting.wake(line.site)
+        self._alarm.set(self._ready.wake_at)
+        if self._is_closed:
+            self._alarm.cancel()
+        # Last, because without asyncio a request runs on inside this call.
+        for waiter in served:
+            if waiter.resume:
+                waiter.resume(None)
+
+
+def _key(waiter: Waiter) -> tuple[Target, bool, bool]:
+    return waiter.target, waiter.needs_turn, waiter.may_go_back
+
+
+def _must_stay(waiter: Waiter, decision: Decision) -> bool:
+    if not isinstance(decision, Wait):
+        return False
+    return not (decision.detail if waiter.may_go_back else decision.is_overdue)

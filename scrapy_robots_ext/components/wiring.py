@@ -1,0 +1,117 @@
+"""Builds one crawler's objects, and hands each only what it needs.
+
+Only the classes that Scrapy itself builds may ask for this, to take their parts from it.
+"""
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+
+from ..decisions.admission import Admission
+from ..decisions.asking import Asker
+from ..decisions.clock import Clock
+from ..decisions.origins import Origins
+from ..decisions.outcomes import ROBOTS_TXT, TDMREP
+from ..decisions.pacer import Pacer
+from ..decisions.ready import Waiting
+from ..decisions.sites import Sites
+from .compat.engine import Engine
+from .compat.slots import Slots
+from .dispatch import Dispatch
+from .ending import Ending
+from .fetching.fetcher import Fetcher
+from .fetching.http import RobotsHttp
+from .fetching.shared_files import SharedFiles
+from .fetching.site_rules import SiteRules
+from .guard import Guard
+from .holding import Holding
+from .identity import Identity
+from .inflight import Inflight
+from .jobdir import restore_pace, save_pace
+from .marks import is_page
+from .reporting.progress import Progress
+from .reporting.reporter import Reporter
+from .room import WaitingRoom
+from .settings import read_config
+from .store import Sharing
+from .unfinished import UnfinishedPages
+
+_ATTRIBUTE = "_scrapy_robots_ext"
+
+
+class Wiring:
+    def __init__(self, crawler: Crawler) -> None:
+        self.config = config = read_config(crawler.settings)
+        self.clock = clock = Clock()
+        self.sites = sites = Sites(config.pace_groups)
+        self.waiting = waiting = Waiting()
+        self.engine = engine = Engine(crawler)
+        self.slots = slots = Slots(clock.now, waiting.offer)
+        self.identity = identity = Identity(crawler, config, sites)
+        self.jobdir: str | None = crawler.settings.get("JOBDIR")
+        self._crawler = crawler
+
+        self._sharing = sharing = Sharing(config, clock, waiting)
+        self.pacer = pacer = Pacer(config, clock, sharing.leases)
+        if self.jobdir:
+            restore_pace(pacer, self.jobdir, sites)
+        self.reporter = reporter = Reporter(crawler, config, clock, pacer)
+
+        def has_requests(host: str) -> bool:
+            return sites.key(host) in waiting
+
+        self.robots = Origins(ROBOTS_TXT, config, clock, has_requests)
+        self.reservations = Origins(TDMREP, config, clock, has_requests)
+        self.admission = admission = Admission(
+            config, clock, self.robots, self.reservations, pacer, reporter.audit_wait
+        )
+        self.http = RobotsHttp(crawler, engine, config.timeout)
+        shared_files = SharedFiles(config, clock, engine, sharing.board, sharing.leases)
+        self.fetcher = Fetcher(
+            crawler, config, clock, engine, self.http, shared_files, pacer, waiting, reporter
+        )
+        asker: Asker[Request] = Asker(admission, pacer, self.fetcher.start, reporter.waits.begin)
+
+        self.room = room = WaitingRoom(clock, asker, pacer, waiting)
+        self.site_rules = SiteRules(identity, room, self.robots)
+        self.inflight = inflight = Inflight(clock.now, engine, identity, pacer, slots, waiting)
+        self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
+        self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=bool(self.jobdir))
+        self.holding = Holding(engine, room, reporter, self.unfinished)
+        self.ending = Ending(crawler.signals, engine, room, waiting, reporter)
+        self._progress = Progress(crawler.settings, config, clock, pacer, waiting, reporter)
+        self.guard = Guard(crawler, self._attach)
+        crawler.signals.connect(self._closed, signals.spider_closed)
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> "Wiring":
+        wiring = cls.find(crawler)
+        if wiring is None:
+            setattr(crawler, _ATTRIBUTE, wiring := cls(crawler))
+        return wiring
+
+    @staticmethod
+    def find(crawler: Crawler) -> "Wiring | None":
+        return getattr(crawler, _ATTRIBUTE, None)
+
+    def _attach(self) -> None:
+        self.slots.attach(self._crawler.engine.downloader)
+        self.engine.count_pages_only(is_page)
+        self.reporter.start(self.identity.default_token)
+        # After all that may fail, so that no request passes hooks which are not ready.
+        self.engine.attach(self.inflight, self._closing)
+        self._sharing.start()
+        self._progress.start()
+
+    def _closing(self) -> None:
+        self.ending.closing()
+        self.dispatch.close()
+        self.room.close()
+        self.fetcher.abort()
+
+    async def _closed(self, reason: str) -> None:
+        self._progress.finish()
+        self.reporter.finish(reason)
+        if self.jobdir:
+            save_pace(self.pacer, self.jobdir)
+        self.fetcher.close()
+        await self._sharing.close()

@@ -1,0 +1,1 @@
+"""Turns, pauses and files that jobs share through a store."""
