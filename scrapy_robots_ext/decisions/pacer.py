@@ -38,6 +38,7 @@ class Turn:
     site: Site
     gap: float
     is_leased: bool
+    is_beside_another: bool
 
 
 class Pacer:
@@ -97,7 +98,7 @@ class Pacer:
         now, site = self._clock.now(), self._sites[name]
         if turn and turn.gap < gap:
             return Wait(Cause.DELAY, now)
-        if site.turns_out > (turn is not None):
+        if turn.is_beside_another if turn else site.turns_out:
             return TURN_IN_USE
         if now < (due := site.ended_at + gap):
             return Wait(Cause.DELAY, due)
@@ -133,11 +134,11 @@ class Pacer:
         name = target.site
         site, gap = self._sites[name], self.gap(name)
         site.turns_out += 1
-        return Turn(name, site, gap, gap > 0 and self._leases.use(name))
+        return Turn(name, site, gap, gap > 0 and self._leases.use(name), site.turns_out > 1)
 
     def since_last_end(self, turn: Turn) -> float:
         """Return the gap before a turn: 0 beside another one, and infinite for the first."""
-        return 0.0 if turn.site.turns_out > 1 else self._clock.now() - turn.site.ended_at
+        return 0.0 if turn.is_beside_another else self._clock.now() - turn.site.ended_at
 
     def give_back(self, turn: Turn, *, was_sent: bool) -> None:
         site = turn.site
