@@ -12,52 +12,89 @@ from tests.support.content import index, robots, urlset
 from tests.support.server import Web
 
 from .measure import OURS, STOCK, best_times, crawl, header, ms, row, target
+from .sitemap_files import KINDS, generated
 
 with warnings.catch_warnings(action="ignore"):
     from scrapy.utils.sitemap import Sitemap
 
+URL = "https://site.test/sitemap.xml"
 PLAIN = "<lastmod>2026-05-01T10:00:00+00:00</lastmod>"
 PLAIN += "<changefreq>daily</changefreq><priority>0.5</priority>"
-RICH = (
-    PLAIN
-    + '<xhtml:link rel="alternate" hreflang="de" href="https://site.test/de/page"/>'
-    + '<xhtml:link rel="alternate" hreflang="fr" href="https://site.test/fr/page"/>'
-    + "<image:image><image:loc>https://site.test/a.jpg</image:loc>"
-    + "<image:title>A</image:title></image:image>"
-)
-NAMESPACES = (
-    'xmlns:xhtml="http://www.w3.org/1999/xhtml" '
-    'xmlns:image="http://www.google.com/schemas/sitemap-image/1.1"'
-)
 
 
 def sitemap(base, count, more):
-    text = urlset(*((f"{base}/products/some-product-name-{n}", more) for n in range(count)))
-    return text.replace("<urlset", f"<urlset {NAMESPACES}").encode()
+    return urlset(
+        *((f"{base}/products/some-product-name-{n}", more) for n in range(count))
+    ).encode()
 
 
-def count_all(read, body, expected):
-    assert sum(1 for _ in read(body)) == expected
+def urls_alone(body):
+    return sum(1 for _ in read_sitemap(body, URL))
+
+
+def every_field(body):
+    """Scrapy gives the raw text of fields and alternates. We add images, videos and news."""
+    count = 0
+    for entry in read_sitemap(body, URL):
+        _ = entry.fields, entry.alternates, entry.images, entry.videos, entry.news
+        count += 1
+    return count
+
+
+def with_scrapy(body):
+    return sum(1 for _ in Sitemap(body))
+
+
+def with_usp(body):
+    return sum(1 for _ in sitemap_from_str(body.decode()).all_pages())
 
 
 def reading():
+    logging.getLogger("scrapy_robots_ext").setLevel(logging.ERROR)
+    header("Read", "Scrapy", "Ours, URLs alone", "Ours, every field", "Target")
+    files = [(100, kind, 0) for kind in ("plain", "shop")]
+    files += [(10_000, kind, 0) for kind in KINDS]
+    files += [(10_000, kind, 0.01) for kind in ("plain", "shop")]
+    for count, kind, damaged in files:
+        body = generated(kind, count, damaged)
+        # A peer that gave up early would look quick.
+        assert min(urls_alone(body), with_scrapy(body)) >= count * (1 - damaged)
+        works = (partial(read, body) for read in (with_scrapy, urls_alone, every_field))
+        peer, urls, fields = best_times(*works, repeat=5 if count > 100 else 50)
+        row(
+            f"{count:,} entries, {kind}" + (f", {damaged:.0%} damaged" if damaged else ""),
+            ms(peer),
+            *(f"{ms(us)} ({peer / us:.1f}x)" for us in (urls, fields)),
+            target("2x, 1.8x", peer / urls >= 2 and peer / fields >= 1.8),
+        )
+
+
+def against_usp():
     logging.getLogger("usp").setLevel(logging.ERROR)
-    readers = [
-        lambda body: read_sitemap(body, "https://site.test/sitemap.xml"),
-        Sitemap,
-        lambda body: sitemap_from_str(body.decode()).all_pages(),
-    ]
-    readers.append(lambda body: (entry.fields for entry in readers[0](body)))
-    peers = "Scrapy", "ultimate-sitemap-parser"
-    header("Read", "Ours", *peers, "Against Scrapy", "Target", "Ours, using every field")
-    for count in (100, 50_000):
-        for title, more in (("plain", PLAIN), ("with images and alternates", RICH)):
-            body = sitemap("https://site.test", count, more)
-            works = (partial(count_all, read, body, count) for read in readers)
-            us, peer, usp, whole = best_times(*works, repeat=3 if count > 100 else 50)
-            ratio = f"{peer / us:.1f}x", target("2x", peer / us >= 2)
-            every_field = f"{ms(whole)} ({peer / whole:.1f}x)"
-            row(f"{count:,} entries, {title}", ms(us), ms(peer), ms(usp), *ratio, every_field)
+    header("Read every field", "ultimate-sitemap-parser", "Ours")
+    for kind in ("plain", "shop"):
+        body = generated(kind, 10_000)
+        peer, us = best_times(partial(with_usp, body), partial(every_field, body), repeat=3)
+        row(f"10,000 entries, {kind}", ms(peer), f"{ms(us)} ({peer / us:.1f}x)")
+
+
+def growth():
+    header("Read every field", "1,500", "15,000", "Growth", "Target")
+    video = "<v:video><v:title>Film</v:title><v:tag>a</v:tag><v:tag>b</v:tag></v:video>"
+    for title, build in {
+        "Links on an HTML page": lambda n: "<html>" + '<p><a href="b/c">d</a>' * n,
+        "Links, each after a `<base>`": lambda n: "<html>" + '<base href="a/"><a href="b">' * n,
+        "Links after one long `<base>`": lambda n: f'<base href="{"a/" * n}">' + "<a href=b>" * n,
+        "Videos in one entry": lambda n: urlset(("/a", video * n)),
+        "Tags in one video": lambda n: urlset(("/a", f"<video>{'<tag>word</tag>' * n}</video>")),
+        "URLs in one entry": lambda n: urlset(("/a", "<loc>/b</loc><image/>" * n)),
+        "Unclosed tags in one entry": lambda n: urlset(("/a", "<b>c</d>" * n)),
+        "Entries with unclosed CDATA": lambda n: urlset(*[("/a", "<b><![CDATA[c</b>")] * n),
+    }.items():
+        works = (partial(every_field, build(count).encode()) for count in (1500, 15_000))
+        small, large = best_times(*works, repeat=3)
+        ratio = large / small
+        row(title, ms(small), ms(large), f"{ratio:.0f}x", target("under 20x", ratio < 20))
 
 
 def seeding():
@@ -98,4 +135,6 @@ def seeding():
 
 def run(options):
     reading()
+    against_usp()
+    growth()
     seeding()

@@ -1,13 +1,17 @@
 """Dates and durations as sitemaps, feeds, HTTP headers and users write them."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from email.utils import parsedate_to_datetime
 
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 _duration = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(ms|[smhdw])").fullmatch
-_calendar_date = re.compile(r"([0-9]{4})(?:[-/]([0-9]{1,2})(?:[-/]([0-9]{1,2})Z?)?)?").fullmatch
+# XML Schema lets a zone follow a year, a month or a day.
+_calendar_date = re.compile(
+    r"([0-9]{4})(?:[-/]([0-9]{1,2})(?:[-/]([0-9]{1,2}))?)?"
+    r" ?([Zz]|[+-][0-9]{2}:[0-9]{2}|(?(3)[+-][0-9]{2}(?:[0-9]{2})?))?"
+).fullmatch
 
 
 def read_duration(text: str) -> float | None:
@@ -27,7 +31,8 @@ def read_period(text: str) -> tuple[datetime, datetime] | None:
     text = text.strip()
     try:
         if found := _calendar_date(text):
-            first = datetime(int(found[1]), int(found[2] or 1), int(found[3] or 1), tzinfo=UTC)
+            zone = time.fromisoformat(f"00:00{found[4].upper()}").tzinfo if found[4] else UTC
+            first = datetime(int(found[1]), int(found[2] or 1), int(found[3] or 1), tzinfo=zone)
             if found[3]:
                 following = first + timedelta(days=1)
             else:

@@ -42,7 +42,14 @@ FORMS = {
     "white space": urlset(f"\n\t {ESCAPED}\r\n", B),
     "bare ampersand": urlset(A, B),
     "html entity": urlset(ESCAPED.replace("é", "&eacute;"), B),
-    "control character": urlset((ESCAPED, "<changefreq>\x0b\x00</changefreq>"), B),
+    "no scheme": urlset(ESCAPED.removeprefix("https://"), B),
+    "two in one entry": urlset((ESCAPED, f"<loc>{B}</loc>")),
+    "instruction": urlset((ESCAPED, "<?cache hit?>"), B),
+    "entry in a comment": urlset((ESCAPED, "<!-- a -->"), B).replace(
+        "<url>", "<!-- <url><loc>/old</loc></url> --><url>"
+    ),
+    "entry in cdata": urlset((ESCAPED, "<a><![CDATA[</url><url><loc>/c</loc></url>]]></a>"), B),
+    "two files in one": urlset(ESCAPED) + urlset(B),
     "relative": urlset(ESCAPED.removeprefix("https:"), "b"),
     "index": index(ESCAPED, B),
     "index without loc": re.sub("</?loc>", " ", index(A, B)),
@@ -154,9 +161,13 @@ def test_reading_is_lazy_and_stops_at_the_size_limit(monkeypatch, log):
     assert log.count("larger than 1 MiB") == 1
 
 
-def test_an_endless_entry_is_refused_before_it_fills_the_memory(log):
-    assert locs(gzip.compress(urlset(B, (B, "<a/>" * 1_000_000), B).encode())) == [B]
-    assert log.count("entry larger than 2 MiB") == 1
+@pytest.mark.parametrize(
+    "filling", ["<a/>", "text", "<![CDATA[" + "a" * 4_000_000 + "]]>"], ids=len
+)
+def test_of_an_endless_entry_only_the_start_is_read(log, filling):
+    body = urlset("/1", ("/2", filling * (4_000_000 // len(filling) or 1)), "/3")
+    assert locs(gzip.compress(body.encode(), 1)) == [f"https://a.test/{n}" for n in (1, 2, 3)]
+    assert log.count("larger than 2 MiB") == 1
 
 
 def test_an_entry_pickled_into_a_version_1_jobdir_still_loads():

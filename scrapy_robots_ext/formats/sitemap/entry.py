@@ -1,8 +1,8 @@
 """One page or child sitemap, as a sitemap lists it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ..dates import read_date, read_period
 
@@ -24,7 +24,7 @@ class SitemapEntry:
     """All but the URL is read when it is first asked for, since most of it never is.
 
     Requests in a JOBDIR hold pickled entries, so this module's path and the arguments of its
-    classes are a stored format.
+    classes are a stored format. So is what `to_data` returns.
     """
 
     __slots__ = ("_details", "is_sitemap", "loc")
@@ -48,10 +48,22 @@ class SitemapEntry:
     def __repr__(self) -> str:
         return f"<SitemapEntry {self.loc!r}>"
 
+    def to_data(self) -> tuple[Any, ...]:
+        """Return the entry in built-in types alone, which `marshal` and `json` can store."""
+        fields, alternates, *extensions = self._read()
+        return self.loc, self.is_sitemap, fields, tuple(map(tuple, alternates)), *extensions
+
+    @classmethod
+    def from_data(cls, data: Sequence[Any]) -> Self:
+        loc, is_sitemap, fields, alternates, images, videos, news = data
+        alternates = tuple(map(Alternate._make, alternates))
+        return cls(loc, is_sitemap, Details(fields, alternates, tuple(images), tuple(videos), news))
+
     def _read(self) -> Details:
-        if not isinstance(self._details, Details):
-            self._details = self._details() if self._details else Details({})
-        return self._details
+        details = self._details
+        if not isinstance(details, Details):
+            details = self._details = details() if details else Details({})
+        return details
 
     @property
     def fields(self) -> dict[str, str]:
@@ -75,8 +87,13 @@ class SitemapEntry:
         return self._read().news
 
     @property
+    def lastmod_text(self) -> str | None:
+        """The date as the site wrote it, also when it cannot be read as one."""
+        return self._read().fields.get("lastmod") or None
+
+    @property
     def lastmod(self) -> datetime | None:
-        return read_date(self.fields.get("lastmod", ""))
+        return read_date(self.lastmod_text or "")
 
     @property
     def changefreq(self) -> str | None:

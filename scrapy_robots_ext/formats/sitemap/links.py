@@ -1,44 +1,51 @@
 """Sitemaps that are only links: a text file of URLs, or an HTML page."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 from lxml import etree
 
-from ..urls import resolve
 from .entry import SitemapEntry
+from .faults import Faults
+from .locations import names_host, rebased, resolve_listed
+from .repair import UNDECODABLE
 
 # Spreadsheets quote a line; a tab starts a column that is no part of the URL.
-_URL_LINE = re.compile(r'"?((?:https?://|/(?![/*]?\s))[^\t"]*)', re.IGNORECASE)
+_first_column = re.compile(r'"?([^\t"]*)').match
+_starts_url = re.compile(r"https?://|/(?![/*]?\s)", re.IGNORECASE).match
+_is_garbled = re.compile(f"[\0-\x1f{UNDECODABLE}]").search
 _LINE_END = re.compile(r"[\r\n]")
 _MAX_LINE = 64 * 1024
 
 
-def read_lines(
-    pieces: Iterable[str], is_whole: Callable[[], bool], warn: Callable[[str], None]
-) -> Iterator[list[SitemapEntry]]:
+def read_lines(pieces: Iterable[str], base: str, faults: Faults) -> Iterator[list[SitemapEntry]]:
     held = ""
-    skipped = 0
     for piece in chain(pieces, [None]):
         if piece is None:
-            piece = "\n" if is_whole() else ""
+            # Half a line would pass for a URL.
+            piece = "" if faults.cut_short else "\n"
         *lines, held = _LINE_END.split(held + piece)
         held = held[:_MAX_LINE]
         entries = []
         for line in filter(None, map(str.strip, lines)):
-            if len(line) < _MAX_LINE and (found := _URL_LINE.match(line)):
-                entries.append(SitemapEntry(found[1].rstrip()))
+            if len(line) < _MAX_LINE and (url := _url_in(line, base)):
+                entries.append(SitemapEntry(url))
             elif not line.startswith("#"):
-                skipped += 1
+                faults.dropped += 1
         yield entries
-    if skipped:
-        warn(f"has {skipped} lines that are not URLs")
 
 
-def read_html(pieces: Iterable[str], url: str) -> Iterator[list[SitemapEntry]]:
-    links = _Links(url)
+def _url_in(line: str, base: str) -> str | None:
+    text = found[1].rstrip() if (found := _first_column(line)) else ""
+    if (_starts_url(text) or names_host(base, text)) and not _is_garbled(text):
+        return resolve_listed(base, text)
+    return None
+
+
+def read_html(pieces: Iterable[str], url: str, faults: Faults) -> Iterator[list[SitemapEntry]]:
+    links = _Links(url, faults)
     parser: Any = etree.HTMLParser(target=links, encoding="utf-8")  # type: ignore[arg-type]
     for piece in pieces:
         parser.feed(piece.encode())
@@ -50,15 +57,24 @@ def read_html(pieces: Iterable[str], url: str) -> Iterator[list[SitemapEntry]]:
 class _Links:
     """A parser target, so that no tree is built."""
 
-    def __init__(self, base: str) -> None:
+    def __init__(self, base: str, faults: Faults) -> None:
         self._base = base
+        self._has_base = False
+        self._faults = faults
         self._entries: list[SitemapEntry] = []
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        href = attributes.get("href", "").strip().partition("#")[0]
-        if href and tag in ("a", "area", "base") and (url := resolve(self._base, href)):
-            if tag == "base":
-                self._base = url
+        if tag not in ("a", "area", "base") or "href" not in attributes:
+            return
+        href = attributes["href"].strip().partition("#")[0]
+        if tag == "base":
+            # Only the first counts, as in a browser.
+            self._base = self._base if self._has_base else rebased(self._base, href)
+            self._has_base = True
+        elif href:
+            url = resolve_listed(self._base, href)
+            if url is None or UNDECODABLE in url:
+                self._faults.dropped += 1
             elif url.lower().startswith(("http://", "https://")):
                 self._entries.append(SitemapEntry(url))
 

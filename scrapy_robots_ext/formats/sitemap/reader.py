@@ -3,82 +3,99 @@
 import codecs
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
+from typing import IO
 
 from w3lib.encoding import html_body_declared_encoding, read_bom
 
 from ..text import printable
 from ..unpack import BrokenGzip, unpack
-from ..urls import resolve
 from .entry import SitemapEntry
+from .faults import Faults
 from .links import read_html, read_lines
-from .xml import ROOTS, read_xml
+from .repair import MAX_ENTRY
+from .xml import FORMS, read_xml
 
 logger = logging.getLogger(__name__)
 
 MAX_SIZE = 100 * 1024 * 1024
 # How far into a file its form is looked for: notices and style sheets may come first.
 _HEAD = 64 * 1024
+# A comment, the root element, or else the first entry of a file whose root is damaged.
 _COMMENT_OR_ROOT = re.compile(
-    rf"<!--.*?(?:-->|\Z)|<((?:[\w.-]+:)?(?:{'|'.join(ROOTS)}))[\s>/]", re.DOTALL
+    rf"<(?:!--(?:[^<-]++|-(?!->)|<(?!!--))*+-->|(?:[\w.-]++:)?({'|'.join(FORMS)})[\s>/]"
+    r"|(url|sitemap)>\s*+<loc>)"
 )
+_ROOT_OF = {"url": "urlset", "sitemap": "sitemapindex"}
 _HTML = re.compile(r"<(?:!doctype html|html|body|a\s)", re.IGNORECASE)
 
+Body = bytes | str | IO[bytes]
 
-def read_sitemap(body: bytes | str, url: str) -> Iterator[SitemapEntry]:
+
+def read_sitemap(body: Body, url: str) -> Iterator[SitemapEntry]:
     """Lazily yield the entries of the sitemap found at the URL. Faults are logged, not raised."""
     return chain.from_iterable(read_batches(body, url))
 
 
-def read_batches(body: bytes | str, url: str, *, html: bool = True) -> Iterator[list[SitemapEntry]]:
-    """Yield entries in batches, empty ones too, each for a small and bounded amount of work."""
-
-    def warn(fault: str) -> None:
-        logger.warning("The sitemap %s %s", printable(url), fault)
-
-    # The mark outranks an encoding that the text declares.
-    source = _Source(body.encode("utf-8-sig", "replace") if isinstance(body, str) else body, warn)
-    pieces = source.text()
-    head = ""
-    for piece in pieces:
-        head = (head + piece).lstrip("\ufeff \t\r\n")
-        if len(head) >= _HEAD:
-            break
-        yield []
-    if root := next((found for found in _COMMENT_OR_ROOT.finditer(head) if found[1]), None):
-        batches = read_xml(chain([head[root.start() :]], pieces), root[1], url, warn)
-    elif not _HTML.search(head):
-        batches = read_lines(chain([head], pieces), lambda: source.is_whole, warn)
-    elif html:
-        batches = read_html(chain([head], pieces), url)
-    else:
-        return
-    unreadable = 0
-    for batch in batches:
-        for entry in batch:
-            entry.loc = resolve(url, entry.loc) or ""
-        entries = [entry for entry in batch if entry.loc and "\ufffd" not in entry.loc]
-        unreadable += len(batch) - len(entries)
-        yield entries
-    if unreadable:
-        warn(f"has {unreadable} URLs that are malformed or not in the file's encoding")
+def read_batches(body: Body, url: str, *, html: bool = True) -> Iterator[list[SitemapEntry]]:
+    return SitemapReader(body, url, html=html).batches()
 
 
-class _Source:
-    """A body as pieces of text, unpacked up to the size limit."""
+class SitemapReader:
+    """Reads one sitemap, once. `html=False` takes no links from an HTML page.
 
-    def __init__(self, body: bytes, warn: Callable[[str], None]) -> None:
-        self._body = body
-        self._warn = warn
-        self.is_whole = False
+    `is_cut` says that the body is known to lack its end, which a text file cannot show.
+    """
 
-    def text(self) -> Iterator[str]:
+    def __init__(self, body: Body, url: str, *, html: bool = True, is_cut: bool = False) -> None:
+        # The root element's name, "text" or "html". None until it is known, and for an empty file.
+        self.form: str | None = None
+        self.faults = Faults(cut_short="broke off while it was sent" if is_cut else None)
+        # The mark outranks an encoding that the text declares.
+        self._body = body.encode("utf-8-sig", "replace") if isinstance(body, str) else body
+        self._url = url
+        self._reads_html = html
+        self._is_finished = False
+
+    @property
+    def is_complete(self) -> bool:
+        """True when all was read without a fault, so that a URL which did not come is not listed.
+
+        Never for HTML, since an error page looks just like a page of links.
+        """
+        return self._is_finished and self.form not in (None, "html") and self.faults == Faults()
+
+    def batches(self) -> Iterator[list[SitemapEntry]]:
+        """Yield entries in batches, empty ones too, each for a small and bounded amount of work."""
+        pieces = self._text()
+        head = ""
+        for piece in pieces:
+            head = (head + piece).lstrip("\ufeff \t\r\n")
+            if len(head) >= _HEAD:
+                break
+            yield []
+        yield from self._read(head, pieces)
+        self._is_finished = True
+        self._log_faults()
+
+    def _read(self, head: str, rest: Iterator[str]) -> Iterator[list[SitemapEntry]]:
+        if root := next((each for each in _COMMENT_OR_ROOT.finditer(head) if each.lastindex), None):
+            self.form = root[1] or _ROOT_OF[root[2]]
+            return read_xml(head[root.start() :], rest, self.form, self._url, self.faults)
+        pieces = chain([head], rest)
+        if _HTML.search(head):
+            self.form = "html"
+            return read_html(pieces, self._url, self.faults) if self._reads_html else iter(())
+        self.form = "text" if head else None
+        return read_lines(pieces, self._url, self.faults)
+
+    def _text(self) -> Iterator[str]:
         pieces = self._bytes()
         first = next(pieces, b"")
         encoding = read_bom(first)[0] or html_body_declared_encoding(first.lstrip()) or "utf-8"
         # A declaration that reads as ASCII is not in UTF-16, whatever it says.
-        if encoding.startswith(("utf-16", "utf-32")) and b"\0" not in first:
+        if encoding.startswith(("utf-16", "utf-32")) and b"\0" not in first[:100]:
             encoding = "utf-8"
         return codecs.iterdecode(chain([first], pieces), encoding, "replace")
 
@@ -89,9 +106,27 @@ class _Source:
                 yield piece[:room]
                 room -= len(piece)
                 if room < 0:
-                    self._warn(f"is larger than {MAX_SIZE >> 20} MiB: the rest is not read")
+                    self.faults.cut_short = f"is larger than {MAX_SIZE >> 20} MiB"
                     return
         except BrokenGzip as error:
-            self._warn(f"is damaged gzip: {printable(str(error))}")
-        else:
-            self.is_whole = True
+            self.faults.cut_short = f"is damaged gzip ({printable(str(error))})"
+
+    def _log_faults(self) -> None:
+        faults, url = self.faults, printable(self._url)
+        if faults.cut_short:
+            logger.warning(
+                "The sitemap %s %s. The whole entries before that point are used.",
+                *(url, faults.cut_short),
+            )
+        if faults.first_damaged:
+            logger.warning(
+                "The sitemap %s has faulty XML in %d of its entries, first at %s. "
+                "Their URLs are used, but their other fields may be incomplete.",
+                *(url, faults.damaged, printable(faults.first_damaged[:300])),
+            )
+        if faults.dropped:
+            logger.warning(
+                "The sitemap %s has entries that were left out: %d. Their URL is missing, "
+                "malformed or not in the file's encoding, or they are larger than %d MiB.",
+                *(url, faults.dropped, MAX_ENTRY >> 20),
+            )

@@ -1,49 +1,127 @@
-"""Escapes the bare `&` of real sitemaps, at which an XML parser would drop part of a URL."""
+"""Turns XML as sites write it into plain tags and text, and marks each place that was wrong."""
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from html.entities import html5
 
-_LOOSE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#[0-9]+|#x[0-9A-Fa-f]+);)(\w+;)?")
-_CDATA_START, _CDATA_END = "<![CDATA[", "]]>"
-# Longer than any entity or CDATA marker.
-_LOOKBACK = 40
+# XML forbids control characters, so these two can stand in the text for something else.
+VALUE = "\0"
+FAULT = "\x01"
+UNDECODABLE = "\ufffd"
+# The most that is held in memory while looking for the end of an entry, comment or CDATA section.
+MAX_ENTRY = 2 * 1024 * 1024
+
+_PIECE = 32 * 1024
+_CONTROLS = bytes(code for code in range(32) if code not in b"\t\n\r")
+_MARK_CONTROLS = bytes.maketrans(_CONTROLS, FAULT.encode() * len(_CONTROLS))
+_CDATA_START = "<![CDATA["
+_REFERENCE = re.compile(r"&(?!amp;)(?:#\w{1,12};(?:&#\w{1,12};)*+|#?\w{0,40};)")
+_NUMBER = re.compile(r"&#(?:[xX]([0-9A-Fa-f]+)|([0-9]+));")
+_COMMON_REFERENCES = (("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'))
 
 
-def repaired(pieces: Iterable[str]) -> Iterator[str]:
-    in_cdata = False
-    for text in _whole_tokens(pieces):
-        parts = []
-        at = 0
-        while at < len(text):
-            found = text.find(_CDATA_END if in_cdata else _CDATA_START, at)
-            end = len(text) if found < 0 else found
-            part = text[at:end]
-            parts.append(part if in_cdata else _LOOSE_AMPERSAND.sub(_escape, part))
-            in_cdata ^= found >= 0
-            at = end
-        yield "".join(parts)
-
-
-def _whole_tokens(pieces: Iterable[str]) -> Iterator[str]:
-    """Cut the text again so that no entity or CDATA marker spans two pieces."""
+def repaired(pieces: Iterable[str], entry_tag: str = "url") -> Iterator[str]:
+    """Yield the text without comments and control characters, and with CDATA as escaped text."""
+    sections = _sections(entry_tag)
     held = ""
+    enough = 0
     for piece in pieces:
-        text = held + piece
-        tail = max(0, len(text) - _LOOKBACK)
-        cut = max(text.rfind("&", tail), text.rfind("<", tail))
-        if cut < 0:
-            cut = len(text)
-        # Keep a `]]` with the `>` that may follow it.
-        for _ in range(2):
-            cut -= text[cut - 1 : cut] == "]"
-        held = text[cut:]
-        yield text[:cut]
-    yield held
+        held += _without_controls(piece)
+        if len(held) < enough:
+            yield ""
+            continue
+        # A marker may be cut in two.
+        cut = held.find("<", max(0, len(held) - len(_CDATA_START)))
+        text, tail = (held, "") if cut < 0 else (held[:cut], held[cut:])
+        text, unended = _without_sections(text, sections)
+        while len(unended) > MAX_ENTRY:
+            more, unended = _without_sections(_opened_in_error(unended), sections)
+            text += more
+        held = unended + tail
+        # Looking again only at twice the length keeps the time linear.
+        enough = min(2 * len(unended), MAX_ENTRY + _PIECE)
+        yield from _in_pieces(text)
+    while held:
+        text, unended = _without_sections(held, sections)
+        held = unended and _opened_in_error(unended)
+        yield from _in_pieces(text)
 
 
-def _escape(found: re.Match[str]) -> str:
-    name = found[1] or ""
-    if name in html5:
-        return "".join(f"&#{ord(char)};" for char in html5[name])
-    return f"&amp;{name}"
+def unescaped(text: str) -> str:
+    """Replace references as XML and HTML define them. A bare `&` stands for itself."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "&" not in text:
+        return text
+    for reference, char in _COMMON_REFERENCES:
+        text = text.replace(reference, char)
+    return _REFERENCE.sub(lambda found: _meaning(found[0]), text).replace("&amp;", "&")
+
+
+@lru_cache(maxsize=32)
+def _sections(entry_tag: str) -> re.Pattern[str]:
+    """Match CDATA, a comment, one of these that has not ended yet, or a start without an end.
+
+    A section that was never closed would run on to the end of a later one. It gives itself away
+    by holding that one's start, and a comment also by leading out of one entry into the next.
+    """
+    cdata = r"(?:[^\]<]++|\](?!\]>)|<(?!!\[CDATA\[))*+"
+    start, end = rf"(?:{entry_tag})[\s>]", rf"/(?:{entry_tag})>"
+    inside = r"[^<-]++|-(?!->)|<(?!!--"
+    comment = rf"(?:{inside}|{start}|{end}\s*+<{start}))*+(?:<{start}(?:{inside}))*+)?+"
+    return re.compile(
+        rf"<!(?:\[CDATA\[({cdata})\]\]>|(--){comment}-->"
+        rf"|((?:\[CDATA\[{cdata}|--{comment})\Z)|\[CDATA\[|--)"
+    )
+
+
+def _without_sections(text: str, sections: re.Pattern[str]) -> tuple[str, str]:
+    """Return the text up to a section that has not ended yet, and that section."""
+    if "!" not in text:
+        return text, ""
+    parts = sections.split(text)
+    unended = ""
+    if len(parts) > 1 and parts[-2]:
+        unended = f"<!{parts[-2]}"
+        del parts[-4:]
+    kept = parts[: len(parts) // 2 + 1]
+    kept[::2] = parts[::4]
+    kept[1::2] = [
+        ("" if comment else FAULT)
+        if cdata is None
+        else cdata.replace("&", "&amp;").replace("<", "&lt;")
+        for cdata, comment in zip(parts[1::4], parts[2::4], strict=True)
+    ]
+    return "".join(kept), unended
+
+
+def _opened_in_error(section: str) -> str:
+    return FAULT + section.removeprefix(_CDATA_START if section[2] == "[" else "<!--")
+
+
+def _in_pieces(text: str) -> Iterator[str]:
+    return (text[at : at + _PIECE] for at in range(0, len(text) or 1, _PIECE))
+
+
+def _without_controls(text: str) -> str:
+    # Several times quicker on bytes than a regular expression is on text.
+    return text.encode(errors="replace").translate(_MARK_CONTROLS).decode()
+
+
+def _meaning(reference: str) -> str:
+    """Return the text for a reference, or for a run of numbers, with `&` still escaped."""
+    text = html5.get(reference[1:])
+    if text is None:
+        text = _NUMBER.sub(_character, reference)
+        if text == reference:
+            return reference + FAULT
+        # JavaScript and Java write a character beyond U+FFFF as its two UTF-16 halves.
+        whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text = _without_controls(whole) + FAULT * (whole != text)
+    return text.replace("&", "&amp;")
+
+
+def _character(found: re.Match[str]) -> str:
+    code = int(found[1], 16) if found[1] else int(found[2])
+    return chr(code) if code <= 0x10FFFF else UNDECODABLE

@@ -1,148 +1,158 @@
-"""URL sets, indexes, RSS and Atom, read with a pull parser in flat memory."""
+"""URL sets, indexes, RSS and Atom, read entry by entry in flat memory.
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Any
+No XML library is used. A strict parser stops at the first fault, and libxml2's recovering one
+goes on to drop every later `&amp;`.
+"""
 
-from lxml import etree
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
-from ..urls import resolve
-from .entry import Alternate, Details, SitemapEntry
-from .repair import repaired
+from .entry import SitemapEntry
+from .faults import Faults
+from .feeds import FeedPlan, base_of
+from .layout import Element, Layout, Tags, take_apart
+from .protocol import Plan, plans
+from .repair import FAULT, MAX_ENTRY, UNDECODABLE, repaired
 
-_Element = Any
-# The tree can only be pruned between entries, and takes many times the size of its text.
-MAX_ENTRY = 2 * 1024 * 1024
+_SITEMAP = Tags(("urlset", "sitemapindex"), ("url", "sitemap"), "loc")
+FORMS = {
+    "urlset": _SITEMAP,
+    "sitemapindex": _SITEMAP,
+    "rss": Tags(("rss",), ("item",)),
+    "RDF": Tags(("RDF",), ("item",)),
+    "feed": Tags(("feed",), ("entry",)),
+}
+# How much is read of an entry that is too large. Its URL is nearly always at the start.
+_KEPT_OF_LARGE = 32 * 1024
+_LONGEST_TAG_NAME = 64
+_LONGEST_CACHED = 8 * 1024
 
 
-class _LocalNames(dict[str, str]):
-    """Maps a tag to its name without namespace or prefix, faster than a function call."""
+class _Stretch(NamedTuple):
+    """What lies between one entry's start tag and the next."""
 
-    def __missing__(self, tag: str) -> str:
-        if len(self) > 1000:
-            self.clear()
-        name = self[tag] = tag.rpartition("}")[2].rpartition(":")[2]
-        return name
-
-
-_NAMES = _LocalNames()
+    # Each with where its entry's values are, and whether the entry's tags are damaged.
+    plans: list[tuple[Plan | FeedPlan | None, slice, bool]]
+    size: int
+    root: Element | None
+    ends_file: bool
 
 
 def read_xml(
-    pieces: Iterable[str], root: str, base: str, warn: Callable[[str], None]
+    head: str, rest: Iterable[str], form: str, base: str, faults: Faults
 ) -> Iterator[list[SitemapEntry]]:
-    """Yield the entries of each piece. The text starts at the root element."""
-    tags, read_entry = _FORMS[_NAMES[root]]
-    # A prefix that is never declared stays part of the tag.
-    prefix = root[: root.find(":") + 1]
-    parser: Any = etree.XMLPullParser(
-        tag=[f"{{*}}{start}{tag}" for tag in (*tags, _NAMES[root]) for start in {"", prefix}],
-        recover=True,
-        resolve_entities=False,
-        no_network=True,
-        remove_comments=True,
-        remove_pis=True,
-        remove_blank_text=True,
-        collect_ids=False,
-    )
-    complete = False
-    without_url = unended = 0
-    # The parser is never closed, as that would also end an entry that was cut short.
-    for text in repaired(pieces):
-        parser.feed(text.encode())
+    """Yield the entries of each piece. The head starts at the root element."""
+    names = "|".join(FORMS[form].entries)
+    first = re.search(rf"<([\w.-]{{1,40}}:)(?:{names}|{form})[\s>]", head[:4096])
+    entry_tag = f"(?:{re.escape(first[1])})?(?:{names})" if first else names
+    start_tag = re.compile(rf"<(?=(?:{entry_tag})[\s>\0])")
+    reader = _Entries(form, start_tag, base, faults)
+    pieces = repaired(_joined(head, rest), entry_tag)
+    for text, is_last in _whole_entries(pieces, start_tag, faults):
+        yield reader.read(text, is_last) if text else []
+    if not reader.has_ended:
+        faults.cut_short = faults.cut_short or f"ends before its </{form}>"
+
+
+def _joined(head: str, rest: Iterable[str]) -> Iterator[str]:
+    yield head
+    del head
+    yield from rest
+
+
+def _whole_entries(
+    pieces: Iterable[str], start_tag: re.Pattern[str], faults: Faults
+) -> Iterator[tuple[str, bool]]:
+    """Cut the text again, before start tags of entries. Also tell which piece is the last."""
+    last_start = re.compile(f".*({start_tag.pattern})", re.DOTALL).match
+    held = ""
+    is_skipping = False
+    for piece in pieces:
+        searched = max(0, len(held) - _LONGEST_TAG_NAME)
+        held += piece
+        if is_skipping:
+            found = start_tag.search(held)
+            held = held[found.start() if found else -_LONGEST_TAG_NAME :]
+            is_skipping, searched = not found, 0
+        cut = found.start(1) if (found := last_start(held, searched)) else 0
+        if not cut and len(held) > MAX_ENTRY:
+            # Some generators put all their URLs into one entry.
+            cut = held.rfind("<loc>", _KEPT_OF_LARGE)
+            if cut < 0:
+                faults.dropped += 1
+                cut, is_skipping = held.rfind("<", 0, _KEPT_OF_LARGE), True
+        text, held = held[:cut], held[cut:]
+        yield text, False
+    yield held[: held.rfind(">") + 1], True
+
+
+class _Entries:
+    def __init__(self, form: str, start_tag: re.Pattern[str], base: str, faults: Faults) -> None:
+        self.has_ended = False
+        self._form = form
+        self._start_tag = start_tag
+        self._base = base
+        self._faults = faults
+        self._is_at_root = True
+
+    def read(self, text: str, is_last: bool) -> list[SitemapEntry]:
+        layout, values = take_apart(text)
+        joined = "".join(values)
+        has_marks = FAULT in joined or UNDECODABLE in joined
+        layouts = self._start_tag.split(layout)
+        form, faults = self._form, self._faults
         entries = []
-        last = None
-        for _, element in parser.read_events():
-            name = _NAMES[element.tag]
-            if name not in tags:
-                complete = complete or element.getparent() is None
-                continue
-            last = element
-            if (entry := read_entry(element, name, base)).loc:
+        at = 0
+        for number, each in enumerate(layouts):
+            parse = _cached_stretch if len(each) < _LONGEST_CACHED else _stretch
+            stretch = parse(each, form, number > 0, is_last)
+            own = values[at : at + stretch.size]
+            at += stretch.size
+            if self._is_at_root:
+                self._is_at_root = False
+                self._base = base_of(stretch.root, own, self._base) if stretch.root else self._base
+            marked = own
+            if has_marks:
+                own = [value.replace(FAULT, "").strip() for value in own]
+            own.append("")
+            for plan, span, is_damaged in stretch.plans:
+                entry = plan and plan.entry(own, self._base)
+                if has_marks and not is_damaged:
+                    joined = "".join(marked[span])
+                    is_damaged = FAULT in joined or UNDECODABLE in joined
+                if not entry or not entry.loc or (is_damaged and _is_doubtful(entry.loc)):
+                    faults.dropped += 1
+                    continue
+                if is_damaged:
+                    faults.damaged += 1
+                    faults.first_damaged = faults.first_damaged or entry.loc
                 entries.append(entry)
-            else:
-                without_url += 1
-        unended = unended + len(text) if last is None else 0
-        while last is not None and (parent := last.getparent()) is not None:
-            del parent[: parent.index(last)]
-            last = parent
-        yield entries
-        if complete:
-            break
-        if unended > MAX_ENTRY:
-            warn(f"has an entry larger than {MAX_ENTRY >> 20} MiB: the rest is not read")
-            return
-    if without_url:
-        warn(f"has {without_url} entries without a URL")
-    if not complete:
-        warn("is cut short or broken: only the whole entries before that point are used")
+        self.has_ended = stretch.ends_file
+        return entries
 
 
-def _protocol_entry(element: _Element, kind: str, base: str) -> SitemapEntry:
-    holder = element[0] if len(element) else element
-    if _NAMES[holder.tag] != "loc":
-        holder = next((child for child in element if _NAMES[child.tag] == "loc"), element)
-    loc = holder.text
-    details = partial(_protocol_details, element, base)
-    return SitemapEntry(loc.strip() if loc else "", kind == "sitemap", details)
+def _is_doubtful(url: str) -> bool:
+    """Tell whether a URL holds bytes of another encoding, or the remains of a tag."""
+    return UNDECODABLE in url or ">" in url
 
 
-def _protocol_details(element: _Element, base: str) -> Details:
-    fields: dict[str, str] = {}
-    alternates, images, videos = [], [], []
-    news = None
-    for child in element:
-        name = _NAMES[child.tag]
-        if name == "link":
-            href = child.get("href")
-            if href and child.get("rel") == "alternate" and (url := resolve(base, href.strip())):
-                alternates.append(Alternate(url, child.get("hreflang")))
-            continue
-        if name == "image":
-            images.append(_leaves(child))
-        elif name == "video":
-            videos.append(_leaves(child))
-        elif name == "news":
-            news = _leaves(child)
-        text = child.text
-        fields[name] = text.strip() if text else ""
-    return Details(fields, tuple(alternates), tuple(images), tuple(videos), news)
+def _stretch(text: str, form: str, starts_entry: bool, is_last: bool) -> _Stretch:
+    layout = Layout(f"<{text}" if starts_entry else text, FORMS[form])
+    items = layout.items
+    if is_last and layout.ends_inside_entry:
+        items[-1] = items[-1]._replace(element=None)
+    found: list[tuple[Plan | FeedPlan | None, slice, bool]] = []
+    for element, span, is_damaged in items:
+        if element is None:
+            found.append((None, span, True))
+        elif FORMS[form] is _SITEMAP:
+            each = plans(element, is_damaged, in_index=form == "sitemapindex")
+            found += [(plan, span, is_damaged) for plan in each]
+        else:
+            found.append((FeedPlan(element), span, is_damaged))
+    return _Stretch(found, layout.size, layout.root, layout.ends_file)
 
 
-def _text(element: _Element) -> str:
-    text: str | None = element.text
-    return text.strip() if text else ""
-
-
-def _leaves(element: _Element) -> dict[str, str]:
-    """Return the texts below an element by tag name. Repeats are joined with commas."""
-    leaves: dict[str, str] = {}
-    for child in element:
-        found = _leaves(child).items() if len(child) else ((_NAMES[child.tag], _text(child)),)
-        for name, text in found:
-            leaves[name] = f"{leaves[name]}, {text}" if name in leaves else text
-    return leaves
-
-
-def _feed_entry(element: _Element, kind: str, base: str) -> SitemapEntry:
-    texts: dict[str, str] = {}
-    for child in element:
-        name, text = _NAMES[child.tag], _text(child)
-        if name == "link" and not text and child.get("rel", "alternate") == "alternate":
-            text = child.get("href", "").strip()
-        if text:
-            texts.setdefault(name, text)
-    guid = texts.get("guid", "")
-    loc = texts.get("link") or (guid if guid.startswith(("http://", "https://")) else "")
-    dates = [texts[name] for name in ("updated", "pubDate", "published", "date") if name in texts]
-    return SitemapEntry(loc, details=Details({"lastmod": dates[0]} if dates else {}))
-
-
-_FORMS: dict[str, tuple[tuple[str, ...], Callable[[_Element, str, str], SitemapEntry]]] = {
-    "urlset": (("url", "sitemap"), _protocol_entry),
-    "sitemapindex": (("url", "sitemap"), _protocol_entry),
-    "rss": (("item",), _feed_entry),
-    "RDF": (("item",), _feed_entry),
-    "feed": (("entry",), _feed_entry),
-}
-ROOTS = tuple(_FORMS)
+_cached_stretch = lru_cache(maxsize=512)(_stretch)
