@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
+from typing import IO, Any
 
 _PIECE = 32 * 1024
 # A `.gz` file that the server packed again on the way has two.
@@ -18,16 +19,19 @@ def is_gzip(body: bytes) -> bool:
     return body.startswith(b"\x1f\x8b")
 
 
-def unpack(body: bytes) -> Iterator[bytes]:
+def unpack(body: bytes | IO[bytes]) -> Iterator[bytes]:
     """Yield the content in pieces. Damage raises BrokenGzip after all that precedes it."""
-    stream: io.BufferedIOBase = io.BytesIO(body)
-    start = body
+    stream: Any = body if hasattr(body, "read") else io.BytesIO(body)
+    start = stream.read(2)
+    stream.seek(-len(start), io.SEEK_CUR)
     try:
         for _ in range(_MAX_LAYERS):
             if is_gzip(start):
                 stream = gzip.GzipFile(fileobj=stream, mode="rb")
                 start = stream.peek(2)
-        while piece := stream.read1(_PIECE):
+        # On a gzip file `read` would lose what it had unpacked before the damage.
+        read = stream.read1 if isinstance(stream, gzip.GzipFile) else stream.read
+        while piece := read(_PIECE):
             yield piece
     except (EOFError, OSError, zlib.error) as error:
         raise BrokenGzip(str(error)) from error

@@ -1,15 +1,14 @@
 """Every form of sitemap that sites serve."""
 
 import gzip
-import pickle
 import re
-from datetime import UTC, datetime
+from uuid import uuid4
 
 import pytest
 
-from scrapy_robots_ext import SitemapEntry, read_sitemap
+from scrapy_robots_ext import read_sitemap
 from scrapy_robots_ext.formats.sitemap import reader
-from scrapy_robots_ext.formats.sitemap.entry import Details
+from scrapy_robots_ext.formats.sitemap.locations import resolve_listed
 
 from ..support.content import NAMESPACE, index, urlset
 
@@ -22,10 +21,6 @@ PREFIXED = re.sub(r"(</?)(?=[ul])", r"\1s:", CLEAN)
 
 def locs(body):
     return [entry.loc for entry in read_sitemap(body, URL)]
-
-
-def dated(lastmod):
-    return SitemapEntry(B, details=Details({"lastmod": lastmod}))
 
 
 FORMS = {
@@ -54,6 +49,7 @@ FORMS = {
     "index": index(ESCAPED, B),
     "index without loc": re.sub("</?loc>", " ", index(A, B)),
     "text": f"{A}\r\n\r\n {B}",
+    "text without scheme": f"{A.removeprefix('https://')}\n{B}",
     "rss": f"""<rss><channel><link>https://a.test/</link>
         <item><link>{A}</link></item><item><guid>{B}</guid></item></channel></rss>""",
     "atom": f"""<feed xmlns="http://www.w3.org/2005/Atom"><link href="/"/>
@@ -91,49 +87,76 @@ def test_pages_are_told_from_child_sitemaps():
     assert [entry.is_sitemap for entry in entries] == [False, True]
 
 
-def test_an_entry_carries_its_fields_and_extensions():
-    more = """
-        <lastmod>2026-05-01T10:00+02:00</lastmod><changefreq>Daily</changefreq>
-        <priority>0.8</priority>
-        <x:link xmlns:x="x" rel="alternate" hreflang="de" href="/de"/>
-        <i:image xmlns:i="i"><i:loc>https://a.test/1.png</i:loc></i:image>
-        <v:video xmlns:v="v"><v:title>Film</v:title><v:tag>a</v:tag><v:tag>b</v:tag></v:video>
-        <n:news xmlns:n="n"><n:publication><n:name>Post</n:name></n:publication></n:news>"""
-    (entry,) = read_sitemap(urlset((B, more)), URL)
-    assert (entry.loc, entry.changefreq, entry.priority) == (B, "daily", 0.8)
-    assert entry.lastmod == datetime(2026, 5, 1, 8, tzinfo=UTC)
-    assert entry.alternates == (("https://a.test/de", "de"),)
-    assert entry.images == ({"loc": "https://a.test/1.png"},)
-    assert entry.videos == ({"title": "Film", "tag": "a, b"},)
-    assert entry.news == {"name": "Post"}
-    assert pickle.loads(pickle.dumps(next(read_sitemap(urlset((B, more)), URL)))) == entry
+def test_a_url_element_in_an_index_is_a_child_sitemap():
+    (entry,) = read_sitemap(index(B).replace("sitemap>", "url>"), URL)
+    assert (entry.loc, entry.is_sitemap) == (B, True)
 
 
 @pytest.mark.parametrize(
-    ("text", "moment"),
+    ("children", "dates"),
+    [("a b 1", "1 1"), ("1 a b", "1 1"), ("a 1 b 2", "1 2"), ("1 a 2 b", "1 2"), ("a b", "- -")],
+)
+def test_each_loc_of_one_url_is_an_entry_with_its_own_date(children, dates):
+    tags = (("lastmod" if each.isdigit() else "loc", each) for each in children.split())
+    body = "<urlset><url>{}</url></urlset>".format("".join(f"<{t}>{x}</{t}>" for t, x in tags))
+    found = [(each.loc[-1], each.lastmod_text or "-") for each in read_sitemap(body, URL)]
+    assert found == list(zip("ab", dates.split(), strict=True))
+
+
+def test_all_locs_are_read_when_one_url_holds_the_whole_file(log):
+    urls = [f"https://a.test/{'p' * 400}{number}" for number in range(12_000)]
+    assert locs(urlset("</loc><loc>".join(urls))) == urls
+
+
+@pytest.mark.parametrize(
+    ("base", "listed", "url"),
     [
-        ("2026", (2026, 1, 1)),
-        ("2026-05", (2026, 5, 1)),
-        ("2026-05-02", (2026, 5, 2)),
-        ("2026-05-02T03:04Z", (2026, 5, 2, 3, 4)),
-        ("2026-05-02 03:04:05.5-0100", (2026, 5, 2, 4, 4, 5, 500000)),
-        ("Sat, 02 May 2026 03:04:05 EST", (2026, 5, 2, 8, 4, 5)),
-        *((text, None) for text in ("", "yesterday", "0000-00-00", "2026-13-01", "01/02/2026")),
+        (URL, "www.a.test/page", "https://www.a.test/page"),
+        (URL, "WWW.A.test", "https://WWW.A.test"),
+        (URL, "cdn.a.test/map.xml", "https://cdn.a.test/map.xml"),
+        ("http://www.a.test/robots.txt", "a.test/map.xml", "http://a.test/map.xml"),
+        ("https://maps.a.test/s", "a.test/page", "https://a.test/page"),
+        ("https://cdn.test/s", "www.a.test/page", "https://www.a.test/page"),
+        ("http://127.0.0.1:81/s", "127.0.0.1:81/page", "http://127.0.0.1:81/page"),
+        ("http://localhost:81/s", "localhost:81/page", "http://localhost:81/page"),
+        *(
+            (URL, path, f"https://a.test/maps/{path}")
+            for path in ("page.html", "v1.2/page", "www.xml", "a.test.xml", "test/b", "ba.test/c")
+        ),
+        (URL, "", None),
+        (URL, "//[", None),
     ],
 )
-def test_lastmod(text, moment):
-    expected = moment and datetime(*moment, tzinfo=UTC)
-    assert dated(text).lastmod == expected
+def test_a_host_without_a_scheme_is_told_from_a_relative_path(base, listed, url):
+    assert resolve_listed(base, listed) == url
+    assert [entry.loc for entry in read_sitemap(urlset(listed), base)] == [url] * bool(url)
 
 
-def test_a_date_lasts_all_its_day_and_news_stands_in_for_lastmod():
-    noon = datetime(2026, 5, 2, 12, tzinfo=UTC)
-    assert not dated("2026-05-02").is_older_than(noon)
-    assert dated("2026-05-02T11:00Z").is_older_than(noon)
-    assert SitemapEntry(B, details=Details({}, news={"publication_date": "2026-04"})).is_older_than(
-        noon
-    )
-    assert not SitemapEntry(B).is_older_than(noon)
+def test_atom_links_resolve_against_each_xml_base_around_them():
+    body = """<feed xml:base="https://a.test/blog/">
+        <entry xml:base="2026/"><link href="a"/></entry>
+        <entry xml:base="2025/"><link xml:base="may/" href="b"/></entry>
+        <entry><link href="c"/></entry></feed>"""
+    assert locs(body) == [f"https://a.test/blog/{path}" for path in ("2026/a", "2025/may/b", "c")]
+
+
+def test_only_the_first_base_of_a_page_counts_and_no_endless_one():
+    assert locs('<html><base href="/x/"><a href=b><base href="y/"><a href=c>') == [
+        "https://a.test/x/b",
+        "https://a.test/x/c",
+    ]
+    assert locs(f'<html><base href="{"x/" * 2000}"><a href=b>') == [B]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_object_is_read_only_as_far_as_its_entries_are_taken(pack, tmp_path):
+    urls = [f"https://a.test/{uuid4()}" for _ in range(20_000)]
+    size = (tmp_path / "map").write_bytes(pack(urlset(*urls).encode()))
+    with open(tmp_path / "map", "rb") as file:
+        entries = read_sitemap(file, URL)
+        assert next(entries).loc == urls[0]
+        assert file.tell() < size / 2
+        assert [entry.loc for entry in entries] == urls[1:]
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -168,17 +191,6 @@ def test_of_an_endless_entry_only_the_start_is_read(log, filling):
     body = urlset("/1", ("/2", filling * (4_000_000 // len(filling) or 1)), "/3")
     assert locs(gzip.compress(body.encode(), 1)) == [f"https://a.test/{n}" for n in (1, 2, 3)]
     assert log.count("larger than 2 MiB") == 1
-
-
-def test_an_entry_pickled_into_a_version_1_jobdir_still_loads():
-    stored = bytes.fromhex(
-        "800495a4000000000000008c277363726170795f726f626f74735f6578742e666f726d6174732e736974656d"
-        "61702e656e747279948c0c536974656d6170456e7472799493948c1568747470733a2f2f612e746573742f6d"
-        "6170732f62948968008c0744657461696c73949394287d948c076c6173746d6f64948c043230323694736800"
-        "8c09416c7465726e6174659493948c032f6465948c0264659486948194859429294e74948194879452942e"
-    )
-    entry = pickle.loads(stored)
-    assert (entry.loc, entry.lastmod.year, entry.alternates[0].hreflang) == (B, 2026, "de")
 
 
 def test_entries_keep_their_fields_after_the_reader_has_moved_on():

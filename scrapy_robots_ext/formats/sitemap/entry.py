@@ -20,6 +20,10 @@ class Details(NamedTuple):
     news: dict[str, str] | None = None
 
 
+# What makes the details, and its arguments. Quicker to build than a closure.
+_Unread = tuple[Callable[[list[str], str], Details], list[str], str]
+
+
 class SitemapEntry:
     """All but the URL is read when it is first asked for, since most of it never is.
 
@@ -27,17 +31,19 @@ class SitemapEntry:
     classes are a stored format. So is what `to_data` returns.
     """
 
-    __slots__ = ("_details", "is_sitemap", "loc")
+    __slots__ = ("_details", "_unread", "is_sitemap", "loc")
 
     def __init__(
         self,
         loc: str,
         is_sitemap: bool = False,
-        details: Details | Callable[[], Details] | None = None,
+        details: Details | None = None,
+        unread: _Unread | None = None,
     ) -> None:
         self.loc = loc
         self.is_sitemap = is_sitemap
         self._details = details
+        self._unread = unread
 
     def __reduce__(self) -> tuple[type["SitemapEntry"], tuple[str, bool, Details]]:
         return SitemapEntry, (self.loc, self.is_sitemap, self._read())
@@ -60,36 +66,38 @@ class SitemapEntry:
         return cls(loc, is_sitemap, Details(fields, alternates, tuple(images), tuple(videos), news))
 
     def _read(self) -> Details:
-        details = self._details
-        if not isinstance(details, Details):
-            details = self._details = details() if details else Details({})
-        return details
+        if self._unread:
+            read, values, base = self._unread
+            self._details, self._unread = read(values, base), None
+        elif not self._details:
+            self._details = Details({})
+        return self._details
 
     @property
     def fields(self) -> dict[str, str]:
         """The raw text of each child element, by name."""
-        return self._read().fields
+        return (self._details or self._read()).fields
 
     @property
     def alternates(self) -> tuple[Alternate, ...]:
-        return self._read().alternates
+        return (self._details or self._read()).alternates
 
     @property
     def images(self) -> tuple[dict[str, str], ...]:
-        return self._read().images
+        return (self._details or self._read()).images
 
     @property
     def videos(self) -> tuple[dict[str, str], ...]:
-        return self._read().videos
+        return (self._details or self._read()).videos
 
     @property
     def news(self) -> dict[str, str] | None:
-        return self._read().news
+        return (self._details or self._read()).news
 
     @property
     def lastmod_text(self) -> str | None:
         """The date as the site wrote it, also when it cannot be read as one."""
-        return self._read().fields.get("lastmod") or None
+        return self.fields.get("lastmod") or None
 
     @property
     def lastmod(self) -> datetime | None:

@@ -8,9 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
-from .repair import VALUE, unescaped
+from .repair import FAULT, UNDECODABLE, VALUE, unescaped
 
 # A text with the `>` before it, or an attribute's value with its `="`. Neither reaches past a `<`,
 # which is what keeps a fault inside its own tag.
@@ -25,11 +26,16 @@ _ATTRIBUTE = re.compile(r"([\w.:-]+)\s*\0")
 _GOOD_ENDINGS = (">", VALUE, "/>", f"/{VALUE}")
 
 
-def take_apart(text: str) -> tuple[str, list[str]]:
-    """Return the layout and the values of repaired text."""
+def take_apart(text: str) -> tuple[str, list[str], set[int]]:
+    """Return the layout of repaired text, its values, and the positions of those with a fault."""
     parts = _VALUE.split(_INSTRUCTION.sub("", text) if "?" in text else text)
-    values = unescaped(VALUE.join(parts[1::2])).split(VALUE)
-    return VALUE.join(parts[::2]), list(map(str.strip, values))
+    joined = unescaped(VALUE.join(parts[1::2]))
+    faulty = set()
+    if FAULT in joined or UNDECODABLE in joined:
+        between = joined.replace(UNDECODABLE, FAULT).split(FAULT)[:-1]
+        faulty = set(accumulate(each.count(VALUE) for each in between))
+        joined = joined.replace(FAULT, "")
+    return VALUE.join(parts[::2]), list(map(str.strip, joined.split(VALUE))), faulty
 
 
 @dataclass(slots=True)
@@ -56,7 +62,7 @@ class Item(NamedTuple):
     """The element of one entry. None when only its end tag is left."""
 
     element: Element | None
-    values: slice
+    values: range
     is_damaged: bool
 
 
@@ -87,6 +93,8 @@ class Layout:
         self.size = layout.count(VALUE)
         self.root: Element | None = None
         self.ends_file = False
+        # Between entries there is a broken tag or a text, which may once have been an entry.
+        self.has_remains = False
         self._tags = tags
         self._open: list[Element] = []
         self._open_tags: Counter[str] = Counter()
@@ -111,8 +119,14 @@ class Layout:
         elif element.tag == tags.url and not tag.is_end:
             self._start_entry(Element("", "", {}), tag.position, is_damaged=True)
             self._take_inner_tag(tag)
-        if self._open and tag.text is not None:
+        elif tag.is_damaged and not self.ends_file:
+            self.has_remains = True
+        if tag.text is None or self.ends_file:
+            return
+        if self._open:
             self._open[-1].texts.append(tag.text)
+        elif element.name in tags.entries or element.name in tags.roots:
+            self.has_remains = True
 
     def _take_entry_tag(self, tag: _Tag) -> None:
         if not tag.is_end:
@@ -121,7 +135,7 @@ class Layout:
         elif self._open:
             self._is_damaged |= tag.is_damaged or tag.element.tag != self._open[0].tag
         else:
-            self.items.append(Item(None, slice(0), True))
+            self.items.append(Item(None, range(0), True))
         if tag.is_end or tag.is_empty:
             self._end_entry(tag.position, is_closed=True)
 
@@ -161,7 +175,7 @@ class Layout:
         if self._open:
             self._close_inside(0)
             is_damaged = self._is_damaged or not is_closed
-            self.items.append(Item(self._open.pop(), slice(self._start, position), is_damaged))
+            self.items.append(Item(self._open.pop(), range(self._start, position), is_damaged))
 
 
 def _tags_of(layout: str) -> Iterator[_Tag]:

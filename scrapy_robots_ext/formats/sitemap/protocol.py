@@ -1,8 +1,7 @@
 """The entries of URL sets and indexes (sitemaps.org), with Google's extensions."""
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import partial
+from itertools import pairwise
 
 from .entry import Alternate, Details, SitemapEntry
 from .layout import Element
@@ -32,22 +31,15 @@ def _is_loc(element: Element) -> bool:
     return element.name == "loc" and bool(element.texts)
 
 
-def _groups(children: list[Element]) -> Iterator[list[Element]]:
+def _groups(children: list[Element]) -> list[list[Element]]:
     """Give each `loc` the elements that go with it, and a date that is given once to all."""
-    is_loc_last = _is_loc(children[-1]) and not _is_loc(children[0])
-    step = -1 if is_loc_last else 1
+    locs = [at for at, child in enumerate(children) if _is_loc(child)]
+    is_loc_last = locs[0] > 0 and locs[-1] == len(children) - 1
+    cuts = [at + 1 for at in locs[:-1]] if is_loc_last else locs[1:]
     counts = Counter(child.name for child in children)
-    shared = [child for child in children if child.name in _SHARED and counts[child.name] == 1]
-    group: list[Element] = []
-    has_loc = False
-    for child in children[::step]:
-        if _is_loc(child):
-            if has_loc:
-                yield group[::step] + shared
-                group = []
-            has_loc = True
-        group.append(child)
-    yield group[::step] + shared
+    once = (child for child in children if child.name in _SHARED and counts[child.name] == 1)
+    shared = [child for child in once if len(child.all_texts()) == 1]
+    return [children[start:end] + shared for start, end in pairwise([0, *cuts, len(children)])]
 
 
 class Plan:
@@ -79,7 +71,7 @@ class Plan:
 
     def entry(self, values: list[str], base: str) -> SitemapEntry:
         loc = resolve_listed(base, values[self._loc]) or ""
-        return SitemapEntry(loc, self._is_sitemap, partial(self._details, values, base))
+        return SitemapEntry(loc, self._is_sitemap, None, (self._details, values, base))
 
     def _details(self, values: list[str], base: str) -> Details:
         if self._joins:
@@ -87,14 +79,18 @@ class Plan:
         fields = {}
         for name, at in self._fields:
             fields[name] = values[at]
+        alternates = self._alternates(values, base) if self._links else ()
+        images = _filled(self._images, values) if self._images else ()
+        videos = _filled(self._videos, values) if self._videos else ()
+        news = _filled(self._news, values)[-1] if self._news else None
+        return _new(Details, (fields, alternates, images, videos, news))
+
+    def _alternates(self, values: list[str], base: str) -> tuple[Alternate, ...]:
         alternates = []
         for rel, href, language in self._links:
             if values[rel] == "alternate" and (url := resolve_listed(base, values[href])):
                 alternates.append(_new(Alternate, (url, values[language] or None)))
-        images = _filled(self._images, values) if self._images else ()
-        videos = _filled(self._videos, values) if self._videos else ()
-        news = _filled(self._news, values)[-1] if self._news else None
-        return _new(Details, (fields, tuple(alternates), images, videos, news))
+        return tuple(alternates)
 
     def _with_joins(self, values: list[str]) -> list[str]:
         """Joined texts are counted from the end of the values, before the empty text."""

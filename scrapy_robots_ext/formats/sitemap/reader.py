@@ -43,7 +43,7 @@ def read_batches(body: Body, url: str, *, html: bool = True) -> Iterator[list[Si
 
 
 class SitemapReader:
-    """Reads one sitemap, once. `html=False` takes no links from an HTML page.
+    """Reads one sitemap, once. `html=False` is for a guessed URL: an HTML page gives nothing.
 
     `is_cut` says that the body is known to lack its end, which a text file cannot show.
     """
@@ -75,9 +75,16 @@ class SitemapReader:
             if len(head) >= _HEAD:
                 break
             yield []
-        yield from self._read(head, pieces)
+        batches = self._read(head, pieces)
+        del head
+        has_entries = False
+        for batch in batches:
+            has_entries = has_entries or bool(batch)
+            yield batch
         self._is_finished = True
-        self._log_faults()
+        # A site that answers every guess with "Not found" has no sitemap, not a faulty one.
+        if self._reads_html or has_entries:
+            self._log_faults()
 
     def _read(self, head: str, rest: Iterator[str]) -> Iterator[list[SitemapEntry]]:
         if root := next((each for each in _COMMENT_OR_ROOT.finditer(head) if each.lastindex), None):
@@ -123,6 +130,12 @@ class SitemapReader:
                 "The sitemap %s has faulty XML in %d of its entries, first at %s. "
                 "Their URLs are used, but their other fields may be incomplete.",
                 *(url, faults.damaged, printable(faults.first_damaged[:300])),
+            )
+        if faults.stray:
+            logger.warning(
+                "The sitemap %s has stray text or broken tags between its entries. "
+                "Places that were skipped: %d.",
+                *(url, faults.stray),
             )
         if faults.dropped:
             logger.warning(

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from html.entities import html5
 
-# XML forbids control characters, so these two can stand in the text for something else.
+# XML forbids control characters, so they are free to stand in the text for something else.
 VALUE = "\0"
 FAULT = "\x01"
+# What was `<`, `>` and `&` in a CDATA section.
+_LESS, _GREATER, _AND = "\x02", "\x03", "\x04"
 UNDECODABLE = "\ufffd"
 # The most that is held in memory while looking for the end of an entry, comment or CDATA section.
 MAX_ENTRY = 2 * 1024 * 1024
@@ -16,13 +18,12 @@ _PIECE = 32 * 1024
 _CONTROLS = bytes(code for code in range(32) if code not in b"\t\n\r")
 _MARK_CONTROLS = bytes.maketrans(_CONTROLS, FAULT.encode() * len(_CONTROLS))
 _CDATA_START = "<![CDATA["
-_REFERENCE = re.compile(r"&(?!amp;)(?:#\w{1,12};(?:&#\w{1,12};)*+|#?\w{0,40};)")
-_NUMBER = re.compile(r"&#(?:[xX]([0-9A-Fa-f]+)|([0-9]+));")
-_COMMON_REFERENCES = (("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'))
+_REFERENCE = re.compile(r"&(#?\w{1,40};)")
+_number = re.compile(r"#(?:[xX]([0-9A-Fa-f]+)|([0-9]+));").fullmatch
 
 
 def repaired(pieces: Iterable[str], entry_tag: str = "url") -> Iterator[str]:
-    """Yield the text without comments and control characters, and with CDATA as escaped text."""
+    """Yield the text without comments and control characters, and with CDATA as plain text."""
     sections = _sections(entry_tag)
     held = ""
     enough = 0
@@ -52,11 +53,16 @@ def unescaped(text: str) -> str:
     """Replace references as XML and HTML define them. A bare `&` stands for itself."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if "&" not in text:
-        return text
-    for reference, char in _COMMON_REFERENCES:
-        text = text.replace(reference, char)
-    return _REFERENCE.sub(lambda found: _meaning(found[0]), text).replace("&amp;", "&")
+    if "]" in text:
+        text = text.replace("]]>", f"]]>{FAULT}")
+    if "&" in text:
+        parts = _REFERENCE.split(text)
+        parts[1::2] = map(_meaning, parts[1::2])
+        text = "".join(parts)
+        if FAULT in text:
+            # JavaScript and Java write a character beyond U+FFFF as its two UTF-16 halves.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace(_LESS, "<").replace(_GREATER, ">").replace(_AND, "&")
 
 
 @lru_cache(maxsize=32)
@@ -66,10 +72,12 @@ def _sections(entry_tag: str) -> re.Pattern[str]:
     A section that was never closed would run on to the end of a later one. It gives itself away
     by holding that one's start, and a comment also by leading out of one entry into the next.
     """
-    cdata = r"(?:[^\]<]++|\](?!\]>)|<(?!!\[CDATA\[))*+"
+    cdata = r"[^\]<]*+(?:(?:\](?!\]>)|<(?!!\[CDATA\[))[^\]<]*+)*+"
     start, end = rf"(?:{entry_tag})[\s>]", rf"/(?:{entry_tag})>"
-    inside = r"[^<-]++|-(?!->)|<(?!!--"
-    comment = rf"(?:{inside}|{start}|{end}\s*+<{start}))*+(?:<{start}(?:{inside}))*+)?+"
+    plain = r"[^<-]++|-(?!->)"
+    before_entries = rf"(?:{plain}|<(?!!--|{start}|{end}\s*+<{start}))*+"
+    entries = rf"<{start}(?:{plain}|<(?!!--|!\[CDATA\[)|<!\[CDATA\[{cdata}(?:\]\]>|\Z))*+"
+    comment = rf"{before_entries}(?:{entries})?+"
     return re.compile(
         rf"<!(?:\[CDATA\[({cdata})\]\]>|(--){comment}-->"
         rf"|((?:\[CDATA\[{cdata}|--{comment})\Z)|\[CDATA\[|--)"
@@ -90,7 +98,7 @@ def _without_sections(text: str, sections: re.Pattern[str]) -> tuple[str, str]:
     kept[1::2] = [
         ("" if comment else FAULT)
         if cdata is None
-        else cdata.replace("&", "&amp;").replace("<", "&lt;")
+        else cdata.replace("<", _LESS).replace(">", _GREATER).replace("&", _AND)
         for cdata, comment in zip(parts[1::4], parts[2::4], strict=True)
     ]
     return "".join(kept), unended
@@ -109,19 +117,13 @@ def _without_controls(text: str) -> str:
     return text.encode(errors="replace").translate(_MARK_CONTROLS).decode()
 
 
+@lru_cache(maxsize=1024)
 def _meaning(reference: str) -> str:
-    """Return the text for a reference, or for a run of numbers, with `&` still escaped."""
-    text = html5.get(reference[1:])
-    if text is None:
-        text = _NUMBER.sub(_character, reference)
-        if text == reference:
-            return reference + FAULT
-        # JavaScript and Java write a character beyond U+FFFF as its two UTF-16 halves.
-        whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        text = _without_controls(whole) + FAULT * (whole != text)
-    return text.replace("&", "&amp;")
-
-
-def _character(found: re.Match[str]) -> str:
+    found = _number(reference)
+    if not found:
+        return html5.get(reference) or f"&{reference}{FAULT}"
     code = int(found[1], 16) if found[1] else int(found[2])
-    return chr(code) if code <= 0x10FFFF else UNDECODABLE
+    if 0xD800 <= code <= 0xDFFF:
+        # The mark must not come between the two halves.
+        return FAULT + chr(code) if code < 0xDC00 else chr(code) + FAULT
+    return _without_controls(chr(code)) if code <= 0x10FFFF else UNDECODABLE

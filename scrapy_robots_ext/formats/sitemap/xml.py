@@ -5,8 +5,7 @@ goes on to drop every later `&amp;`.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .entry import SitemapEntry
@@ -14,7 +13,7 @@ from .faults import Faults
 from .feeds import FeedPlan, base_of
 from .layout import Element, Layout, Tags, take_apart
 from .protocol import Plan, plans
-from .repair import FAULT, MAX_ENTRY, UNDECODABLE, repaired
+from .repair import MAX_ENTRY, UNDECODABLE, repaired
 
 _SITEMAP = Tags(("urlset", "sitemapindex"), ("url", "sitemap"), "loc")
 FORMS = {
@@ -27,15 +26,18 @@ FORMS = {
 # How much is read of an entry that is too large. Its URL is nearly always at the start.
 _KEPT_OF_LARGE = 32 * 1024
 _LONGEST_TAG_NAME = 64
-_LONGEST_CACHED = 8 * 1024
+# In characters, for all readers of one form together.
+_LAYOUTS_KEPT = 512 * 1024
+_NO_URL = Plan([], is_sitemap=False, own_url=Element("", "", {}))
 
 
 class _Stretch(NamedTuple):
     """What lies between one entry's start tag and the next."""
 
-    # Each with where its entry's values are, and whether the entry's tags are damaged.
-    plans: list[tuple[Plan | FeedPlan | None, slice, bool]]
+    # For each entry: a plan for each of its URLs, where its values are, and whether a tag is wrong.
+    plans: list[tuple[Sequence[Plan | FeedPlan], range, bool]]
     size: int
+    has_remains: bool
     root: Element | None
     ends_file: bool
 
@@ -92,67 +94,84 @@ class _Entries:
     def __init__(self, form: str, start_tag: re.Pattern[str], base: str, faults: Faults) -> None:
         self.has_ended = False
         self._form = form
+        self._layouts = _LAYOUTS[form]
         self._start_tag = start_tag
         self._base = base
         self._faults = faults
         self._is_at_root = True
 
     def read(self, text: str, is_last: bool) -> list[SitemapEntry]:
-        layout, values = take_apart(text)
-        joined = "".join(values)
-        has_marks = FAULT in joined or UNDECODABLE in joined
-        layouts = self._start_tag.split(layout)
-        form, faults = self._form, self._faults
+        layout, values, faulty = take_apart(text)
+        first, *others = self._start_tag.split(layout)
+        stretches = [_stretch(self._form, first, is_last), *map(self._layouts.__getitem__, others)]
+        if is_last and others:
+            stretches[-1] = _stretch(self._form, f"<{others[-1]}", is_last)
+        if self._is_at_root and (root := stretches[0].root):
+            self._base = base_of(root, values, self._base)
+        self._is_at_root = False
+        self.has_ended = stretches[-1].ends_file
+        base = self._base
         entries = []
-        at = 0
-        for number, each in enumerate(layouts):
-            parse = _cached_stretch if len(each) < _LONGEST_CACHED else _stretch
-            stretch = parse(each, form, number > 0, is_last)
-            own = values[at : at + stretch.size]
-            at += stretch.size
-            if self._is_at_root:
-                self._is_at_root = False
-                self._base = base_of(stretch.root, own, self._base) if stretch.root else self._base
-            marked = own
-            if has_marks:
-                own = [value.replace(FAULT, "").strip() for value in own]
+        end = 0
+        for found, size, has_remains, _, _ in stretches:
+            if has_remains:
+                self._faults.stray += 1
+            start, end = end, end + size
+            own = values[start:end]
             own.append("")
-            for plan, span, is_damaged in stretch.plans:
-                entry = plan and plan.entry(own, self._base)
-                if has_marks and not is_damaged:
-                    joined = "".join(marked[span])
-                    is_damaged = FAULT in joined or UNDECODABLE in joined
-                if not entry or not entry.loc or (is_damaged and _is_doubtful(entry.loc)):
-                    faults.dropped += 1
-                    continue
-                if is_damaged:
-                    faults.damaged += 1
-                    faults.first_damaged = faults.first_damaged or entry.loc
-                entries.append(entry)
-        self.has_ended = stretch.ends_file
+            for each, span, is_damaged in found:
+                if faulty and not is_damaged:
+                    is_damaged = not faulty.isdisjoint(range(start + span.start, start + span.stop))
+                for plan in each:
+                    entry = plan.entry(own, base)
+                    if (entry.loc and not is_damaged) or self._count_fault(entry.loc):
+                        entries.append(entry)
         return entries
 
+    def _count_fault(self, url: str) -> bool:
+        """Tell whether the URL can be used: it has no bad bytes, and no remains of a tag."""
+        faults = self._faults
+        if not url or UNDECODABLE in url or ">" in url:
+            faults.dropped += 1
+            return False
+        faults.damaged += 1
+        faults.first_damaged = faults.first_damaged or url
+        return True
 
-def _is_doubtful(url: str) -> bool:
-    """Tell whether a URL holds bytes of another encoding, or the remains of a tag."""
-    return UNDECODABLE in url or ">" in url
+
+class _Layouts(dict[str, _Stretch]):
+    """The stretch for each layout that follows a `<`."""
+
+    def __init__(self, form: str) -> None:
+        self._form = form
+        self._length = 0
+
+    def __missing__(self, layout: str) -> _Stretch:
+        stretch = _stretch(self._form, f"<{layout}")
+        if len(layout) < _LAYOUTS_KEPT:
+            self._length += len(layout)
+            if self._length > _LAYOUTS_KEPT:
+                self.clear()
+                self._length = len(layout)
+            self[layout] = stretch
+        return stretch
 
 
-def _stretch(text: str, form: str, starts_entry: bool, is_last: bool) -> _Stretch:
-    layout = Layout(f"<{text}" if starts_entry else text, FORMS[form])
+_LAYOUTS = {form: _Layouts(form) for form in FORMS}
+
+
+def _stretch(form: str, text: str, is_last: bool = False) -> _Stretch:
+    layout = Layout(text, FORMS[form])
     items = layout.items
     if is_last and layout.ends_inside_entry:
         items[-1] = items[-1]._replace(element=None)
-    found: list[tuple[Plan | FeedPlan | None, slice, bool]] = []
+    found: list[tuple[Sequence[Plan | FeedPlan], range, bool]] = []
     for element, span, is_damaged in items:
         if element is None:
-            found.append((None, span, True))
+            found.append(([_NO_URL], span, True))
         elif FORMS[form] is _SITEMAP:
             each = plans(element, is_damaged, in_index=form == "sitemapindex")
-            found += [(plan, span, is_damaged) for plan in each]
+            found.append((each, span, is_damaged))
         else:
-            found.append((FeedPlan(element), span, is_damaged))
-    return _Stretch(found, layout.size, layout.root, layout.ends_file)
-
-
-_cached_stretch = lru_cache(maxsize=512)(_stretch)
+            found.append(([FeedPlan(element)], span, is_damaged))
+    return _Stretch(found, layout.size, layout.has_remains, layout.root, layout.ends_file)
