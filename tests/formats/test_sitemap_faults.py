@@ -15,7 +15,7 @@ from ..support.content import urlset
 
 URL = "https://a.test/sitemap.xml"
 OWN, NEXT = "https://a.test/own", "https://a.test/p?a=1&b=2"
-WORDS = ["a", "é", "😀", "&", "&amp;", "<", ">", '"', "'", "=", " ", "\n", "-->", "]", "<b>", "?>"]
+WORDS = ["a", "é", "😀", "&", "&amp;", "<", ">", '"', "'", "=", " ", "\n", "-->", "] ", "<b>", "?>"]
 
 
 def read(body, **options):
@@ -177,6 +177,14 @@ def random_file(rng, form, monkeypatch):
     return [part.encode() for part in (start, *entries, end)]
 
 
+def is_well_formed(body):
+    """A bare `&` is let pass, as it can mean only one thing."""
+    try:
+        return etree.fromstring(body.replace(b"&", b"")) is not None
+    except etree.XMLSyntaxError:
+        return False
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_damage_to_one_entry_changes_no_other_and_is_counted(form, monkeypatch):
     rng = random.Random(form)
@@ -192,7 +200,7 @@ def test_damage_to_one_entry_changes_no_other_and_is_counted(form, monkeypatch):
             end = len(found) - (4 - at)
             assert (found[:at], found[end:]) == (good[:at], good[at + 1 :]), body
             assert end >= at, body
-            if end == at:
+            if end == at or (found[at].loc != good[at].loc and not is_well_formed(body)):
                 assert not sitemap.is_complete, body
 
 
