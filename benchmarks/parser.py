@@ -75,14 +75,14 @@ def real_files(corpus):
     header(f"On each of {len(corpus):,} real files", "Ours", "Protego", "Ratio", "Target")
     adapters = partial(through_scrapy, RobotsParser), partial(through_scrapy, ProtegoRobotParser)
     for title, checks, pair, wanted in [
-        ("Parse and 1 check", 1, (ours, protego), 3),
+        ("Parse and 1 check", 1, (ours, protego), 3.5),
         ("Parse and 100 checks", 100, (ours, protego), 3.5),
         ("Parse and 1,000 checks", 1000, (ours, protego), 4),
         ("Parse and 100 checks, as `ROBOTSTXT_PARSER`", 100, adapters, 2),
     ]:
         work = [(body, urls_for(body, checks, rng)) for body in corpus]
         works = (partial(run_all, check, work) for check in pair)
-        us, peer = (t / len(work) for t in best_times(*works, repeat=3 if checks < 1000 else 1))
+        us, peer = (t / len(work) for t in best_times(*works, repeat={1: 7, 100: 3}.get(checks, 1)))
         row(title, ms(us), ms(peer), f"{peer / us:.1f}x", target(f"{wanted}x", peer / us >= wanted))
     work = [(body, urls[:1]) for body, urls in work]
     us, peer = held_bytes(ours, work), held_bytes(protego, work)

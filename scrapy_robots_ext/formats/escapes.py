@@ -13,17 +13,19 @@ _NEVER_SEPARATORS = frozenset(string.ascii_letters + string.digits + "-._~:@!(),
 # All other characters are spelt as escapes, but for a pattern's `*` and `$`.
 PLAIN = "".join(sorted(_NEVER_SEPARATORS)) + "/?&+="
 
-_PATTERN_BYTES = f"{PLAIN}*$".encode()
-_TO_ENCODE = re.compile(f"%[0-9A-Fa-f]{{2}}|[^{re.escape(PLAIN)}%*$]")
+_PLAIN_BYTES = PLAIN.encode()
+# Most escapes are of bytes outside ASCII, in upper case, and stay as they are.
+_TO_ENCODE = re.compile(f"[^{re.escape(PLAIN)}*$](?:(?<!%)|(?![89A-F][0-9A-F])[0-9A-Fa-f]{{2}})")
 _STAR_OR_SEPARATOR = re.compile(r"\*|%(?:2[6BF]|3[DF])")
 _VALUE = re.compile("=[^&]*+")
 
 has_stray_percent = re.compile("%(?![0-9A-F]{2})").search
 
 
-def is_encoded(text: str) -> bool:
-    """Tell, far faster than `encode`, that it would change nothing."""
-    return text.isascii() and not text.encode().translate(None, _PATTERN_BYTES)
+def odd_bytes(patterns: list[str]) -> list[bytes]:
+    """Return the bytes of each one-line pattern that are not PLAIN: for most, none."""
+    text = "\n".join(patterns).encode("utf-8", "surrogatepass")
+    return text.translate(None, _PLAIN_BYTES).split(b"\n")
 
 
 def encode(text: str) -> str:
@@ -49,6 +51,12 @@ def settle(encoded: str) -> str:
         query = _VALUE.sub(lambda value: value[0].replace("%3D", "="), query)
     path = path.replace("%26", "&").replace("%2B", "+").replace("%3D", "=")
     return path + mark + query.replace("%2F", "/").replace("%3F", "?")
+
+
+def encode_pattern(pattern: str) -> str:
+    """Encode a pattern, and settle its head. What follows a star is left to `end_of_escaped`."""
+    head, star, rest = encode(pattern).partition("*")
+    return settle(head) + star + rest
 
 
 def longest_fixed_part(pattern: str) -> str:

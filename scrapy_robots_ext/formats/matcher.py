@@ -2,23 +2,24 @@
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import count, repeat
 
 from .escapes import (
-    encode,
+    encode_pattern,
     end_of_escaped,
     has_stray_percent,
-    is_encoded,
     longest_fixed_part,
+    odd_bytes,
     settle,
 )
-from .records import ALLOW, Record
 from .urls import END
 
-# A rank packs a pattern's length, whether it is an Allow, and its line (earlier is higher)
+# A rank packs a pattern's length, whether it is an Allow, and its place (earlier is higher)
 # into one integer, so that the best match is simply the largest.
 IS_ALLOW = 1 << 23
-_LAST_LINE = IS_ALLOW - 1
-_FIRST_ALLOW = IS_ALLOW + _LAST_LINE
+_LAST_PLACE = IS_ALLOW - 1
+_FIRST_ALLOW = IS_ALLOW + _LAST_PLACE
 _PER_CHARACTER = 2 * IS_ALLOW
 
 # The rank, the longest literal part, and all that follows the first star.
@@ -27,8 +28,8 @@ _Wildcard = tuple[int, str, str]
 _Chain = tuple[list[_Wildcard], int, "_Chain | None"]
 
 
-def line_of(rank: int) -> int:
-    return _LAST_LINE - (rank & _LAST_LINE)
+def place_of(rank: int) -> int:
+    return _LAST_PLACE - (rank & _LAST_PLACE)
 
 
 class Matcher:
@@ -41,7 +42,17 @@ class Matcher:
 
     __slots__ = ("_chains", "_heads", "_prefixes", "_ranks", "has_stray_percent")
 
-    def __init__(self, rules: list[Record], *, first_wins: bool = False) -> None:
+    def __init__(
+        self,
+        patterns: list[str],
+        places: Iterable[int] = (),
+        allows: Iterable[int] = (),
+        *,
+        first_wins: bool = False,
+    ) -> None:
+        """`place_of` gives back a matching pattern's place, which by default is its index."""
+        # Without `strict`, which costs as much as a rule does.
+        rules = zip(patterns, places or count(), allows or repeat(0), odd_bytes(patterns))  # noqa: B905
         self.has_stray_percent = False
         literal, wildcards = self._index(rules, 0 if first_wins else _PER_CHARACTER)
         self._heads = heads = sorted(literal)
@@ -49,9 +60,9 @@ class Matcher:
         chains: list[_Chain | None] = [None] * len(heads)
         prefix = 0
         for node, head in enumerate(heads):
-            while prefix and not head.startswith(heads[prefix]):
+            # This is `not head.startswith(...)`, in half the time.
+            while prefix and head.removeprefix(heads[prefix]) == head:
                 prefix = prefixes[prefix]
-            prefixes[node] = prefix
             rank = literal[head]
             ranks[node] = rank if rank > ranks[prefix] else ranks[prefix]
             if head in wildcards:
@@ -59,14 +70,15 @@ class Matcher:
                 chains[node] = (wildcards[head], len(head), chains[prefix])
             else:
                 chains[node] = chains[prefix]
+            prefixes[node] = prefix
             prefix = node
-        self._prefixes, self._ranks, self._chains = array("I", prefixes), array("Q", ranks), chains
+        self._prefixes, self._ranks, self._chains = prefixes, array("Q", ranks), chains
 
     def best(self, path: str) -> int:
         """Return the rank of the best pattern for a path from `path_of`, or 0 for none."""
         heads = self._heads
         node = bisect_right(heads, path) - 1
-        while node and not path.startswith(heads[node]):
+        while node and path.removeprefix(heads[node]) == path:
             node = self._prefixes[node]
         best = self._ranks[node]
         chain = self._chains[node]
@@ -90,31 +102,28 @@ class Matcher:
         return best
 
     def _index(
-        self, rules: list[Record], weight: int
+        self, rules: Iterable[tuple[str, int, int, bytes]], weight: int
     ) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
         literal = {"": 0}
         wildcards: dict[str, list[_Wildcard]] = {}
-        needs_encoding = not is_encoded("".join([rule[2] for rule in rules]))
-        for line, field, head in rules:
-            if not head or (head[0] != "/" and head[0] != "*"):
+        for head, place, is_allow, odd in rules:
+            length, rest = len(head), ""
+            if odd:
+                if odd.strip(b"*$"):
+                    head = encode_pattern(head)
+                    length = len(settle(head))
+                    if has_stray_percent(head):
+                        self.has_stray_percent = True
+                if "$" in head:
+                    head = head[:-1].replace("$", "%24") + (END if head[-1] == "$" else head[-1])
+                head, _, rest = head.rstrip("*").partition("*")
+            elif not head:
                 continue
-            rank = (_FIRST_ALLOW if field is ALLOW else _LAST_LINE) - line
-            if needs_encoding and not is_encoded(head):
-                head, star, rest = encode(head).partition("*")
-                head = settle(head) + star + rest
-                rank += len(settle(head)) * weight
-                if has_stray_percent(head):
-                    self.has_stray_percent = True
-            else:
-                rank += len(head) * weight
-            if "$" in head:
-                head = head[:-1].replace("$", "%24") + (END if head[-1] == "$" else head[-1])
-            if "*" in head:
-                head, _, rest = head.partition("*")
-                if rest := rest.strip("*"):
-                    required = longest_fixed_part(rest) if "*" in rest or "%" in rest else rest
-                    wildcards.setdefault(head, []).append((rank, required, rest))
-                    rank = 0
-            if head not in literal or literal[head] < rank:
+            rank = length * weight + (_FIRST_ALLOW if is_allow else _LAST_PLACE) - place
+            if rest:
+                required = longest_fixed_part(rest) if "*" in rest or "%" in rest else rest
+                wildcards.setdefault(head, []).append((rank, required, rest))
+                rank = 0
+            if literal.setdefault(head, rank) < rank:
                 literal[head] = rank
         return literal, wildcards

@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -26,9 +25,10 @@ CONTENT_USAGE = "Content-Usage"
 Record = tuple[int, str, str]
 
 _SPELLINGS = {
-    USER_AGENT: "user[-_ ]?agents?",
+    # The first two are in this order so that a rule's code tells whether it allows.
     DISALLOW: "(?:diss?all?ow|diasllow|disallaw)(?:ed|s)?",
     ALLOW: "allow(?:ed|s)?",
+    USER_AGENT: "user[-_ ]?agents?",
     SITEMAP: "site[-_ ]?maps?",
     CRAWL_DELAY: "crawl[-_ ]?delay",
     REQUEST_RATE: "request[-_ ]?rate",
@@ -37,15 +37,19 @@ _SPELLINGS = {
     CONTENT_USAGE: "content[-_ ]?usage",
 }
 _HASH = ord("#")
+_COMMENT = re.compile(rb"#[^\n]*+")
 _LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _FIELDS = list(_SPELLINGS)
-_USUAL = {
-    name.encode(): code
-    for code, field in enumerate(_FIELDS)
-    for name in (field, field.lower(), field.title())
+CODES = {field: code for code, field in enumerate(_FIELDS)}
+# Most lines use the usual spelling of the likeliest field, which is the first with their initial.
+_BY_INITIAL = {
+    ord(name[0]): (code, f"{name}:".encode())
+    for field, code in reversed(CODES.items())
+    for name in (field, field.lower())
 }
-# The bytes that a record can start with. 0xC2 to 0xE3 cover the spaces outside ASCII.
-_INITIALS = frozenset([*(name[0] for name in _USUAL), *range(0xC2, 0xE4)])
+# These bytes start the spaces outside ASCII, which any field may follow.
+_BY_INITIAL |= dict.fromkeys(range(0xC2, 0xE4), (0, b""))
+_LIKELIEST = [_BY_INITIAL.get(byte) for byte in range(256)]
 _loose_field = re.compile(
     r"\s*+(?:" + "|".join(f"({spelling})" for spelling in _SPELLINGS.values()) + ")"
     # Without a colon, a line is a record only when it is two words.
@@ -79,46 +83,54 @@ def as_text(line: bytes) -> str:
 
 
 class Records:
-    """The lines whose field we know. They are packed, as a crawl holds them for every origin."""
+    """The lines whose field we know. They are packed, as a crawl holds them for every origin.
 
-    __slots__ = ("_ends", "_fields", "_numbers", "_values")
+    A record's place is its index among them.
+    """
+
+    __slots__ = ("_ends", "_numbers", "_values", "codes")
 
     def __init__(self, lines: list[bytes]) -> None:
-        numbers, fields, values = [], [], []
-        for number, line in enumerate(map(bytes.lstrip, lines), 1):
-            if not line or line[0] not in _INITIALS:
+        numbers, codes, values = [], [], []
+        for number, indented in enumerate(lines, 1):
+            line = indented.lstrip()
+            if not line or not (likeliest := _LIKELIEST[line[0]]):
                 continue
-            name, colon, value = line.partition(b":")
-            field = _USUAL.get(name)
-            if field is not None and colon:
-                fields.append(field)
-            elif loose := _loose_field(as_text(line)):
+            code, name = likeliest
+            value = line.removeprefix(name)
+            if value == line:
+                if not (loose := _loose_field(as_text(line))):
+                    continue
                 assert loose.lastindex
-                fields.append(loose.lastindex - 1)
+                code = loose.lastindex - 1
                 value = loose.string[loose.end() :].encode("utf-8", "surrogateescape")
-            else:
-                continue
             numbers.append(number)
-            values.append(value.partition(b"#")[0] if _HASH in value else value)
+            codes.append(code)
+            values.append(value)
         self._numbers = array("I", numbers)
-        self._fields = bytes(fields)
-        self._values = b"\n".join(values)
+        self.codes = bytes(codes)
+        packed = b"\n".join(values)
+        self._values = _COMMENT.sub(b"", packed) if _HASH in packed else packed
         self._ends: array[int] | None = None
 
     def __iter__(self) -> Iterator[Record]:
-        fields = [_FIELDS[code] for code in self._fields]
-        values = map(str.strip, as_text(self._values).split("\n"))
-        return zip(self._numbers, fields, values, strict=False)
+        fields = [_FIELDS[code] for code in self.codes]
+        return zip(self._numbers, fields, map(str.strip, self.values()), strict=False)
 
-    def at_line(self, number: int) -> Record:
+    def values(self) -> list[str]:
+        """Return the value of each record, with the spaces around it."""
+        return as_text(self._values).split("\n")
+
+    def record(self, place: int, value: str) -> Record:
+        return self._numbers[place], _FIELDS[self.codes[place]], value.strip()
+
+    def __getitem__(self, place: int) -> Record:
         if self._ends is None:
             sizes = (len(value) + 1 for value in self._values.split(b"\n"))
             self._ends = array("I", accumulate(sizes, initial=0))
-        at = bisect_left(self._numbers, number)
-        value = self._values[self._ends[at] : self._ends[at + 1]]
-        return number, _FIELDS[self._fields[at]], as_text(value).strip()
+        return self.record(place, as_text(self._values[self._ends[place] : self._ends[place + 1]]))
 
     @property
     def size(self) -> int:
         """Roughly the bytes that these records take once rules are built from them."""
-        return 2 * len(self._values) + 100 * len(self._fields)
+        return 2 * len(self._values) + 100 * len(self.codes)

@@ -2,19 +2,11 @@
 
 from typing import NamedTuple
 
-from .agents import names, names_everyone, product_token
-from .matcher import IS_ALLOW, Matcher, line_of
+from .agents import product_token
+from .groups import Group
+from .matcher import IS_ALLOW, Matcher, place_of
 from .pace import NO_PACE, RequestRate, Window, read_pace
-from .records import (
-    ALLOW,
-    DISALLOW,
-    MAX_SIZE,
-    SITEMAP,
-    USER_AGENT,
-    Record,
-    Records,
-    read_lines,
-)
+from .records import ALLOW, MAX_SIZE, SITEMAP, Records, read_lines
 from .text import printable
 from .urls import END, path_as_written, path_of, without_dot_segments
 from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules
@@ -50,9 +42,9 @@ class AgentRules:
 
     __slots__ = ("_matcher", "_records", "_usage", "_verdicts", "pace")
 
-    def __init__(self, records: Records, group: "Group") -> None:
+    def __init__(self, records: Records, group: Group) -> None:
         self._records = records
-        self._matcher = Matcher(group.rules)
+        self._matcher = Matcher(group.patterns, group.places, group.allows)
         self._verdicts: dict[int, Verdict] = {}
         self.pace = read_pace(group.others) if group.others else NO_PACE
         usage = group.others and [each for each in group.others if each[1] in USAGE_FIELDS]
@@ -80,7 +72,7 @@ class AgentRules:
         if not rank:
             return NO_RULE
         if rank not in self._verdicts:
-            line, field, pattern = self._records.at_line(line_of(rank))
+            line, field, pattern = self._records[place_of(rank)]
             self._verdicts[rank] = Verdict(field is ALLOW, f"{field}: {pattern}", line)
         return self._verdicts[rank]
 
@@ -138,47 +130,10 @@ class RobotsTxt:
         if rules is None:
             if len(self._agents) >= _AGENTS_KEPT:
                 self._agents.clear()
-            group = merged_group(self.records, token)
+            group = Group(self.records, token)
             rules = self._agents[token] = AgentRules(self.records, group)
         return rules
 
 
-class Group(NamedTuple):
-    agents: list[Record]
-    rules: list[Record]
-    others: list[Record]
-
-
 def merged_group(records: Records, token: str) -> Group:
-    """Merge the groups that name the token or, without one, the `*` groups (2.2.1)."""
-    token = token.lower()
-    ours, everyone = Group([], [], []), Group([], [], [])
-    ungrouped: list[Record] = []
-    # Once a group names us the `*` groups no longer count, so a record has one home.
-    current: Group | None = None
-    any_group = in_rules = False
-    for record in records:
-        field = record[1]
-        if field is DISALLOW or field is ALLOW:
-            in_rules = True
-            if current:
-                current.rules.append(record)
-        elif field is USER_AGENT:
-            if in_rules:
-                current, in_rules = None, False
-            any_group = True
-            if token in record[2].lower() and names(record[2], token):
-                current = ours
-                ours.agents.append(record)
-            elif "*" in record[2] and not ours.agents and names_everyone(record[2]):
-                current = everyone
-                everyone.agents.append(record)
-        elif field is SITEMAP:
-            continue
-        elif current:
-            current.others.append(record)
-        elif not any_group:
-            ungrouped.append(record)
-    group = ours if ours.agents else everyone
-    group.others.extend(ungrouped)
-    return group
+    return Group(records, token)

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from .matcher import Matcher, line_of
-from .records import DISALLOW, MAX_SIZE, as_text, read_lines
+from .matcher import Matcher, place_of
+from .records import MAX_SIZE, as_text, read_lines
 from .robotstxt import NO_RULE, Verdict
 from .urls import path_of, without_dot_segments
 
@@ -30,8 +30,7 @@ class TdmRep:
             self._rules = _read_rules(body)
         except ValueError as error:
             self._rules, self.problem = [], str(error)
-        patterns = [(number, DISALLOW, rule[0]) for number, rule in enumerate(self._rules)]
-        self._matcher = Matcher(patterns, first_wins=True)
+        self._matcher = Matcher([location for location, _ in self._rules], first_wins=True)
 
     @property
     def rules(self) -> list[tuple[str, bool]]:
@@ -62,7 +61,7 @@ class TdmRep:
 
     def _first_match(self, path: str) -> _Rule:
         rank = self._matcher.best(path)
-        return self._rules[line_of(rank)] if rank else _NO_MATCH
+        return self._rules[place_of(rank)] if rank else _NO_MATCH
 
 
 def _read_rules(body: bytes | str) -> list[_Rule]:
@@ -85,4 +84,6 @@ def _read_rule(entry: Any) -> _Rule | None:
     if not isinstance(entry, dict) or not isinstance(location := entry.get("location"), str):
         return None
     value = entry.get("tdm-reservation")
-    return location.strip(), _RESERVED.get(value) if isinstance(value, str) else None
+    return location.strip().replace("\n", "%0A"), _RESERVED.get(value) if isinstance(
+        value, str
+    ) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .matcher import Matcher, line_of
+from .matcher import Matcher, place_of
 from .records import CONTENT_SIGNAL, CONTENT_USAGE, Record
 
 USAGE_FIELDS = (CONTENT_SIGNAL, CONTENT_USAGE)
@@ -76,7 +76,7 @@ class UsageRules:
         """Yield the line of each field that decides this use of a path from `path_of`."""
         for matcher, statements in self._indexes.get(use, ()):
             if rank := matcher.best(path):
-                yield statements[line_of(rank)]
+                yield statements[place_of(rank)]
 
     def usage(self, path: str) -> Usage:
         return combine(
@@ -87,7 +87,7 @@ class UsageRules:
 def _index(statements: list[Statement], use: str) -> tuple[Matcher, list[Statement]]:
     # Of paths that are equally long the first wins, so a no goes first and silence last.
     ordered = sorted(statements, key=lambda each: (False, True, None).index(each.usage.get(use)))
-    return Matcher([(at, each.record[1], each.path) for at, each in enumerate(ordered)]), ordered
+    return Matcher([each.path for each in ordered]), ordered
 
 
 def split_path(value: str) -> tuple[str, str]:

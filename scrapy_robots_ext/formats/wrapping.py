@@ -3,12 +3,18 @@
 import html
 import re
 
-_ATTRIBUTES = rb"(?:\s[^<>]*+)?>"
 _before_text = re.compile(
-    rb"(?:\s*+(?:<!--.*?-->|<[!?][^<>]*+>|<head%b.*?</head>|<(?:html|body)%b|<head/>)){0,20}+"
-    # A browser leaves the <pre> out when the server calls the file HTML.
-    rb"(?:\s*+<pre%b|(?<=>)(?:<p>)?+(?=\s*+[^<\s]))" % ((_ATTRIBUTES,) * 3),
-    re.IGNORECASE | re.DOTALL,
+    rb"""
+    (?: \s*+ (?:
+        <!--.{0,500}?--> | <[!?][^<>]*+> | <(?:html|body|head/)(?:\s[^<>]*+)?>
+        | <head[\s>] (?:[^<]*+<(?!/head>)){0,30}+ [^<]*+ </head>
+    )){0,20}+
+    (?: \s*+ <pre(?:\s[^<>]*+)?>
+        # A browser leaves the <pre> out when the server calls the file HTML.
+        | (?<=<body>) (?:<p>)?+ (?=\s*+[^<\s])
+    )
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 ).match
 _AFTER_TEXT = re.compile(rb"</(?:pre|p|body|html)>(?:\s*+<[^<>]*+>)*+", re.IGNORECASE)
 # Without its semicolon, `&copy=1` is a query that nobody escaped.

@@ -255,6 +255,7 @@ def test_unwrapping_spares_a_bare_ampersand_and_what_follows_the_wrapper():
         .allows("/?a&copy=1")
     )
     assert refused("<pre>Warning: no cache</pre>\nUser-agent: *\nDisallow: /a") == "a"
+    assert RobotsTxt("<!-- a -->\n\nSitemap: /?a&amp;b").records[0] == (3, "Sitemap", "/?a&amp;b")
     assert not rules("Disallow: /a&amp;b").allows("/a&amp;b")
 
 
