@@ -71,21 +71,25 @@ def end_of_escaped(path: str, part: str, at: int) -> int:
     After a star, a part may start in the path, in a query's name or in a value. Its escapes
     mean something else in each.
     """
+    if len(part) > len("%00") * len(path):
+        return -1
+    in_path, in_name, in_value = _spellings(part)
     query = path.find("?") + 1 or len(path)
-    in_path = settle(part)
-    places = [
-        (path[: query - 1 + len(in_path)], in_path, at),
-        (path, settle(f"?{part}")[1:], max(at, query)),
-    ]
+    in_query = at if at > query else query
+    places = [(path[: query - 1 + len(in_path)], in_path, at), (path, in_name, in_query)]
     if "%3D" in part:
-        in_value = _without_name_ends(settle(f"?={part}"))[2:]
-        places.append((_path_without_name_ends(path), in_value, max(at, query)))
+        places.append((_path_without_name_ends(path), in_value, in_query))
     first = -1
     for text, spelling, start in places:
         found = text.find(spelling, start)
         if found >= 0 and not 0 <= first < found + len(spelling):
             first = found + len(spelling)
     return first
+
+
+@lru_cache(maxsize=512)
+def _spellings(part: str) -> tuple[str, str, str]:
+    return settle(part), settle(f"?{part}")[1:], _without_name_ends(settle(f"?={part}"))[2:]
 
 
 def _without_name_ends(text: str) -> str:

@@ -15,16 +15,15 @@ _RULES_OR_OTHER = re.compile(b"([%b]++)|[^%c%c]" % (_RULE, _AGENT, CODES[SITEMAP
 class Group:
     """The groups that name a token, merged. Without one, the `*` groups.
 
-    Rules are many, so they are kept as the columns that a `Matcher` takes.
+    `agents` has the places of their User-agent records. Rules are many, so they are kept as the
+    columns that a `Matcher` takes: `patterns`, `places` and `allows`.
     """
 
-    __slots__ = ("_agents", "_records", "_values", "allows", "others", "patterns", "places")
+    __slots__ = ("agents", "allows", "others", "patterns", "places")
 
     def __init__(self, records: Records, token: str) -> None:
-        self._records = records
-        self._values = values = records.values()
-        codes = records.codes
-        self._agents = _naming(codes, values, token.lower())
+        codes, values = records.codes, records.values()
+        self.agents = _naming(codes, values, token.lower())
         self.places: list[int] = []
         self.patterns: list[str] = []
         self.allows = bytearray()
@@ -32,9 +31,9 @@ class Group:
         if codes and codes[0] != _AGENT:
             # Above the first group a rule binds nobody, but a pace or a signal binds everyone.
             above = _RULES_OR_OTHER.finditer(codes.partition(b"%c" % _AGENT)[0])
-            self.others += [self._record(found.start()) for found in above if not found.lastindex]
+            self.others += [records[found.start()] for found in above if not found.lastindex]
         end = 0
-        for start in self._agents:
+        for start in self.agents:
             if start < end:
                 continue
             rest = _rest_of_group(codes, start)
@@ -47,18 +46,7 @@ class Group:
                     self.patterns += map(str.strip, values[first:last])
                     self.allows += codes[first:last]
                 else:
-                    self.others.append(self._record(first))
-
-    @property
-    def agents(self) -> list[Record]:
-        return [self._record(place) for place in self._agents]
-
-    @property
-    def rules(self) -> list[Record]:
-        return [self._record(place) for place in self.places]
-
-    def _record(self, place: int) -> Record:
-        return self._records.record(place, self._values[place])
+                    self.others.append(records.record(first, values[first]))
 
 
 def _naming(codes: bytes, values: list[str], token: str) -> list[int]:

@@ -6,7 +6,7 @@ from .agents import product_token
 from .groups import Group
 from .matcher import IS_ALLOW, Matcher, place_of
 from .pace import NO_PACE, RequestRate, Window, read_pace
-from .records import ALLOW, MAX_SIZE, SITEMAP, Records, read_lines
+from .records import ALLOW, MAX_SIZE, SITEMAP, Record, Records, read_lines
 from .text import printable
 from .urls import END, path_as_written, path_of, without_dot_segments
 from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules
@@ -135,5 +135,14 @@ class RobotsTxt:
         return rules
 
 
-def merged_group(records: Records, token: str) -> Group:
-    return Group(records, token)
+class GroupLines(NamedTuple):
+    agents: list[Record]
+    rules: list[Record]
+    others: list[Record]
+
+
+def merged_group(records: Records, token: str) -> GroupLines:
+    """Return the lines that bind a product token, for showing them."""
+    group = Group(records, token)
+    agents, rules = ([records[at] for at in places] for places in (group.agents, group.places))
+    return GroupLines(agents, rules, group.others)

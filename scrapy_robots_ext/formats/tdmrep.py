@@ -13,7 +13,7 @@ TDMREP_PATH = "/.well-known/tdmrep.json"
 # A location, and whether it is reserved. Any value but 0 and 1 leaves that unset.
 _Rule = tuple[str, bool | None]
 _NO_MATCH: _Rule = ("", None)
-_RESERVED = {"0": False, "1": True}
+_RESERVED = {"0": False, "1": True, "0.0": False, "1.0": True}
 
 
 class TdmRep:
@@ -67,9 +67,10 @@ class TdmRep:
 def _read_rules(body: bytes | str) -> list[_Rule]:
     if len(body) > MAX_SIZE:
         raise ValueError(f"it is larger than {MAX_SIZE >> 20} MiB")
+    text = as_text(b"\n".join(read_lines(body)))
     try:
         # Numbers stay text, so that 1 and "1" are the same.
-        entries = json.loads(as_text(b"\n".join(read_lines(body))), parse_int=str, strict=False)
+        entries = json.loads(text, parse_int=str, parse_float=str, strict=False)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid JSON ({error})") from None
     # People leave the brackets off a single rule.

@@ -38,6 +38,7 @@ def test_a_value_other_than_0_or_1_leaves_its_location_unset(value):
     [
         *(text_of(("/é", 1)).encode(each) for each in ("utf-8", "utf-8-sig", "utf-16")),
         f"<html><head></head><body><pre>{text_of(('/é', 1))}</pre><div></div></body></html>",
+        text_of(("/é", 1.0)),
         text_of(("/%c3%a9", "1")),
         text_of(("/é", 1)).strip("[]"),
         b'[7, {"location": 1}, {"location": "/%C3%A9", "tdm-reservation": 1, "note": "\xe9"}]',
