@@ -47,8 +47,12 @@ def headline(chart):
             times, early, ideal = mixed_hosts(count, settings)
             curves[name], aim = times, ""
             if settings is OURS and count == 300:
-                wanted = max(0.95 * ideal, 3 * len(curves["Slot-delay recipe"]))
-                aim = target("95%, 3x the recipe, none early", len(times) >= wanted and not early)
+                aim = target("99%, none early", len(times) >= 0.99 * ideal and not early)
+            elif "ADDONS" in settings and count == 3000:
+                recipe = curves[name.replace("Ours", "Slot-delay recipe")]
+                aim = target(
+                    "2x the recipe, none early", len(times) >= 2 * len(recipe) and not early
+                )
             row(name, f"{len(times):,}", f"{len(times) / ideal:.1%}", early, aim)
         if chart and count == 300:
             draw(curves, ideal, chart)

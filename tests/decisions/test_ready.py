@@ -1,0 +1,114 @@
+"""Which waiting lane is next, on a fake clock."""
+
+from collections import Counter
+
+import pytest
+
+from scrapy_robots_ext.decisions.answers import Cause, Go, Wait, until_time
+from scrapy_robots_ext.decisions.ready import Lane, Ready
+
+
+class Queue:
+    """`waits` maps a lane to its Wait. All others may go."""
+
+    def __init__(self, fake):
+        self.waits, self.loads, self.checks, self.wake_ups = {}, Counter(), 0, []
+        self.ready = Ready(
+            fake.clock.now, self.check, self.loads.__getitem__, lambda: self.wake_ups.append(1)
+        )
+
+    def check(self, lane):
+        self.checks += 1
+        return self.waits.get(lane, Go("test"))
+
+    def add(self, site, requests=1, priority=0, wait=None):
+        lane = Lane(site)
+        if wait:
+            self.waits[lane] = wait
+        self.ready.added(lane, priority, requests)
+        return lane
+
+    def pop(self):
+        if choice := self.ready.choose():
+            self.ready.served(choice[0], choice[0].order[0])
+        return choice and choice[0]
+
+    def drain(self):
+        return list(iter(self.pop, None))
+
+
+@pytest.fixture
+def queue(fake):
+    return Queue(fake)
+
+
+def test_sites_take_turns_and_priority_decides_within_one(queue):
+    low, high, other = queue.add("a", 2, 0), queue.add("a", 2, -5), queue.add("b", 2, 9)
+    assert queue.drain() == [high, other, high, other, low, low]
+    assert (queue.ready.size, queue.ready.sites) == (0, {})
+
+
+def test_the_least_busy_site_goes_first(queue):
+    queue.loads["a"] = 3
+    busy, idle = queue.add("a"), queue.add("b", 2)
+    assert queue.drain() == [idle, idle, busy]
+
+
+def test_a_site_sleeps_until_its_time_and_is_not_polled(queue, fake):
+    lane = queue.add("a", wait=Wait(Cause.DELAY, fake.now + 10))
+    assert (queue.pop(), queue.pop(), queue.checks) == (None, None, 1)
+    assert queue.ready.wake_at == fake.now + 10
+    queue.waits.clear()
+    fake.now += 9.9
+    assert queue.pop() is None
+    fake.now += 0.1
+    assert queue.pop() is lane
+
+
+def test_a_lane_that_waits_for_its_origin_holds_up_no_other_of_the_site(queue):
+    waiting = queue.add("a", priority=-1, wait=Wait(Cause.FETCHING, on="https://a"))
+    other = queue.add("a")
+    assert queue.drain() == [other]
+    queue.waits.clear()
+    queue.ready.wake("a")
+    assert queue.pop() is None
+    queue.ready.wake("https://a")
+    assert (queue.pop(), len(queue.wake_ups)) == (waiting, 2)
+
+
+def test_only_overdue_lanes_are_refused_and_only_when_given_up(queue, fake):
+    late = queue.add("a", 2, wait=until_time(Cause.RETRY_AFTER, "paused", 9000, fake.now, 60))
+    soon = queue.add("b", wait=Wait(Cause.DELAY, fake.now + 1))
+    assert (queue.pop(), queue.ready.is_all_overdue) == (None, False)
+    del queue.waits[soon]
+    fake.now += 1
+    assert (queue.drain(), queue.ready.is_all_overdue) == ([soon], True)
+    queue.ready.give_up([late])
+    assert queue.ready.choose()[1].is_passing
+    assert queue.drain() == [late, late]
+
+
+@pytest.mark.parametrize(
+    ("sites", "wait"),
+    [(1, Wait(Cause.DELAY)), (1, Wait(Cause.BUSY, on="slot")), (999, Wait(Cause.BUSY, on="slot"))],
+    ids=["one turn", "one slot", "one slot for all sites"],
+)
+def test_many_lanes_that_wait_for_one_thing_cost_a_few_checks_each(fake, sites, wait):
+    class OneAtATime(Queue):
+        is_free = False
+
+        def check(self, lane):
+            self.checks += 1
+            is_free, self.is_free = self.is_free, False
+            return Go("test") if is_free else wait
+
+    queue = OneAtATime(fake)
+    for number in range(999):
+        queue.add(str(number % sites))
+    assert queue.pop() is None
+    for _ in range(999):
+        queue.is_free = True
+        queue.ready.wake("0")
+        queue.ready.offer("slot")
+        assert len(queue.drain()) == 1
+    assert queue.checks <= 4 * 999

@@ -1,0 +1,66 @@
+"""The decisions layer, wired as in a crawl but on a fake clock and without Scrapy."""
+
+from scrapy_robots_ext.decisions.admission import Admission
+from scrapy_robots_ext.decisions.answers import Target
+from scrapy_robots_ext.decisions.asking import Asker
+from scrapy_robots_ext.decisions.config import Config
+from scrapy_robots_ext.decisions.origins import Origins
+from scrapy_robots_ext.decisions.outcomes import ROBOTS_TXT, TDMREP, Answer, Failure, Source
+from scrapy_robots_ext.decisions.pacer import Pacer
+from scrapy_robots_ext.decisions.ready import Waiting
+from scrapy_robots_ext.decisions.shared.board import Board
+from scrapy_robots_ext.decisions.shared.leases import Leases
+from scrapy_robots_ext.decisions.sites import Sites
+from scrapy_robots_ext.decisions.stores.memory import MemoryStore
+from scrapy_robots_ext.formats.urls import origin_of
+
+
+def target_of(url, token="MyBot", **fields):
+    origin = origin_of(url)
+    return Target(origin, Sites({}).key(origin.host), token, **fields)
+
+
+class Core:
+    """Fetches and store calls stay in `fetches` and `calls` until a test answers them."""
+
+    def __init__(self, clock, **settings):
+        self.config = config = Config(**settings)
+        self.waiting, self.fetches, self.calls, self.audit_wait = Waiting(), [], [], None
+        board = Board(MemoryStore(clock.wall))
+        self.leases = Leases(
+            board,
+            clock,
+            lambda *call: self.calls.append(call),
+            self.waiting,
+            config.unreachable_wait,
+        )
+        self.pacer = Pacer(config, clock, self.leases)
+        self.robots = Origins(ROBOTS_TXT, config, clock, lambda host: True)
+        self.reservations = Origins(TDMREP, config, clock, lambda host: True)
+        self.admission = Admission(
+            config, clock, self.robots, self.reservations, self.pacer, lambda: self.audit_wait
+        )
+        self.asker = Asker(self.admission, self.pacer, self._start_fetch, lambda *wait: None)
+
+    def answer_store(self):
+        while self.calls:
+            work, then = self.calls.pop(0)
+            then(work())
+
+    def give_file(self, target, text, files=None):
+        """End a fetch: with None for a failure."""
+        files, origin = self.robots if files is None else files, target.origin
+        if text is None:
+            files.fail(origin, Failure("HTTP 503"), self.pacer.paused_until(target.site))
+        else:
+            copy = files.kind.copy_of(Answer(Source.FILE, 200, origin.url, text.encode()))
+            files.succeed(origin, copy)
+            if files is self.robots:
+                self.pacer.learn_anew(target, copy.file.for_agent(target.token).pace)
+        self.waiting.wake(origin.url)
+        self.waiting.wake(target.site)
+
+    def _start_fetch(self, files, target, trigger):
+        files.start_fetch(target.origin)
+        self.fetches.append((files, target))
+        return True
