@@ -30,7 +30,7 @@ from ..compat.engine import Engine, Send
 from ..compat.requests import NAME_ERRORS, REFUSED_ERRORS, header
 from ..exceptions import Disallowed
 from ..marks import FETCH_KEY
-from .route import Route
+from .route import Route, for_fetch
 
 _LIVE, _REPLAY = "live", "replay"
 # Never asked for. When a server sends one anyway, Scrapy unpacks it, whole or not at all.
@@ -83,15 +83,16 @@ class RobotsHttp:
         visited = [url]
         stats = _stats_of(url)
         # Any other file is subject to robots.txt and the pace, like a page.
-        meta = route["meta"] | _META | {FETCH_KEY: mode, "dont_obey_robotstxt": is_robots_txt(url)}
+        meta = _META | {FETCH_KEY: mode, "dont_obey_robotstxt": is_robots_txt(url)}
         while True:
             if self._engine.is_closing or time_left <= 0:
                 return Failure("the redirects took longer than ROBOTS_TIMEOUT")
+            arguments = for_fetch(route, url)
             request = Request(
                 url,
                 NO_CALLBACK,
-                headers=route["headers"] | {"Accept-Encoding": b"gzip"},
-                meta=meta | {"download_timeout": time_left},
+                headers=arguments["headers"] | {"Accept-Encoding": b"gzip"},
+                meta=arguments["meta"] | meta | {"download_timeout": time_left},
                 dont_filter=True,
             )
             response = await self._engine.download(request)

@@ -1,25 +1,103 @@
-"""By which way a request leaves, so that our own fetches can follow it."""
+"""By which way a request leaves, so that the requests which we make for it can follow."""
 
-from typing import Any, TypedDict
+from contextlib import suppress
+from typing import Any, NotRequired, TypedDict
+from urllib.parse import unquote, urlsplit
 
 from scrapy import Request
+from scrapy.utils.url import url_is_from_any_domain
+from w3lib.http import basic_auth_header
 
-from ..compat.requests import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy
+from ...formats.urls import origin_of
+from ..compat.requests import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers
+from .privacy import HOME_KEY, Home, is_same_site
+
+# The other options of Zyte API ask for a browser or an extraction, or hold the site's secrets.
+_ZYTE_OPTIONS = ("device", "geolocation", "ipType")
 
 
-class Route(TypedDict):
-    """The arguments that make a new request leave as another does."""
+class Arguments(TypedDict):
+    """Keyword arguments of `Request`."""
 
     meta: dict[str, Any]
     headers: dict[str, bytes]
 
 
+class Route(Arguments):
+    """Plain data, as a JOBDIR keeps it. Use it through `for_fetch` and `for_page` alone."""
+
+    # The hostname of the site that the user asked for.
+    home: NotRequired[str]
+    # An origin's URL, and the Authorization header that is for it alone.
+    login: NotRequired[tuple[str, bytes]]
+
+
 def route_of(request: Request) -> Route:
+    origin, meta = origin_of(request.url), request.meta
+    assert origin
     # A proxy from the environment is chosen anew for each scheme and host.
     is_proxy_own = not has_environment_proxy(request)
     keys = (*HANDLER_KEYS, *ROUTE_KEYS) if is_proxy_own else HANDLER_KEYS
     names = ("User-Agent", "Proxy-Authorization") if is_proxy_own else ("User-Agent",)
-    return Route(
-        meta={key: request.meta[key] for key in keys if key in request.meta},
+    route = Route(
+        meta={key: meta[key] for key in (*keys, "impersonate") if key in meta} | _zyte_meta(meta),
         headers={name: value for name in names if (value := request.headers.get(name))},
+        # A host does not become the user's because one of our own requests goes there.
+        home=Home(*meta[HOME_KEY]).host if HOME_KEY in meta else origin.host,
     )
+    if authorization := authorization_of(request):
+        route["login"] = origin.url, authorization
+    return route
+
+
+def restored_route(saved: Arguments, host: str) -> Route:
+    """Return the route that a JOBDIR holds for a host. The first release saved no `home`."""
+    return {"home": host, **saved}
+
+
+def for_fetch(route: Route, url: str) -> Arguments:
+    """Return the arguments of a request for one of our own files, such as a sitemap."""
+    origin, headers = origin_of(url), route["headers"].copy()
+    if origin and "login" in route and route["login"][0] == origin.url:
+        headers["Authorization"] = route["login"][1]
+    home = route.get("home") or (origin.host if origin else "")
+    # A plain tuple, as a seed's meta is stored in queues.
+    return Arguments(meta=route["meta"] | {HOME_KEY: (home, url)}, headers=headers)
+
+
+def for_page(route: Route, url: str) -> Arguments:
+    """Return the arguments of a seed. On the user's own site it is a request like any other."""
+    arguments, origin = for_fetch(route, url), origin_of(url)
+    if origin and is_same_site(origin.host, arguments["meta"][HOME_KEY][0]):
+        del arguments["meta"][HOME_KEY]
+    return arguments
+
+
+def authorization_of(request: Request) -> bytes | None:
+    """Return the Authorization header that the request has, or asks Scrapy to give it."""
+    if has_headers(request) and (given := request.headers.get("Authorization")):
+        return given
+    # A URL or a password that Scrapy cannot use fails the request itself, with the reason.
+    with suppress(ValueError):
+        if "@" in request.url and "@" in (parts := urlsplit(request.url)).netloc:
+            return basic_auth_header(unquote(parts.username or ""), unquote(parts.password or ""))
+        user, password = request.meta.get("http_user", ""), request.meta.get("http_pass", "")
+        if (user or password) and _is_meta_login_for(request):
+            return basic_auth_header(user, password)
+    return None
+
+
+def _is_meta_login_for(request: Request) -> bool:
+    """Meta outlives a redirect, and spiders copy it, so it may hold another site's password."""
+    meta = request.meta
+    if domain := meta.get("http_auth_domain"):
+        return url_is_from_any_domain(request.url, [domain])
+    first_url = meta.get("_auth_origin") or (meta.get("redirect_urls") or [request.url])[0]
+    return origin_of(first_url) == origin_of(request.url)
+
+
+def _zyte_meta(meta: dict[str, Any]) -> dict[str, Any]:
+    options = meta.get("zyte_api") or meta.get("zyte_api_automap")
+    if isinstance(options, dict):
+        options = {key: options[key] for key in _ZYTE_OPTIONS if key in options} or True
+    return {} if options is None else {"zyte_api_automap": options}

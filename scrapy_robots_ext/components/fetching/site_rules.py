@@ -10,7 +10,7 @@ from ...formats.urls import Origin
 from ..exceptions import error_for
 from ..identity import Identity
 from ..room import Waiter, WaitingRoom
-from .route import Route
+from .route import Route, for_fetch
 
 
 class SiteRules:
@@ -24,7 +24,8 @@ class SiteRules:
 
         Return None when the crawl goes on without it, as in report-only mode.
         """
-        trigger = Request(f"{origin.url}/robots.txt", **route)
+        url = f"{origin.url}/robots.txt"
+        trigger = Request(url, **for_fetch(route, url))
         target = self._identity.reader_target(origin, trigger)
         decision = await self._room.decide(Waiter(target, trigger, needs_turn=False))
         copy = self._robots[origin].copy
