@@ -23,10 +23,12 @@ class RobotsGate(Component):
         self._holding = wiring.holding
         self._slots = wiring.slots
         self._guard = wiring.guard
+        self._protect = wiring.privacy.protect
         self._prepare_fetch = wiring.http.at_gate
         self._engine.after_middlewares = self._pass
 
     async def _pass(self, send: Send, request: Request) -> Response | Request:
+        self._protect(request)
         if is_own_fetch(request) and (replayed := self._prepare_fetch(request)):
             return replayed
         flight = self._inflight.get(request)

@@ -20,6 +20,7 @@ from .dispatch import Dispatch
 from .ending import Ending
 from .fetching.fetcher import Fetcher
 from .fetching.http import RobotsHttp
+from .fetching.privacy import Privacy
 from .fetching.shared_files import SharedFiles
 from .fetching.site_rules import SiteRules
 from .guard import Guard
@@ -64,6 +65,7 @@ class Wiring:
         self.admission = admission = Admission(
             config, clock, self.robots, self.reservations, pacer, reporter.audit_wait
         )
+        self.privacy = Privacy(crawler)
         self.http = RobotsHttp(crawler, engine, config.timeout)
         shared_files = SharedFiles(config, clock, engine, sharing.board, sharing.leases)
         self.fetcher = Fetcher(
