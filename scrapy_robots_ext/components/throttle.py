@@ -46,16 +46,20 @@ class RobotsThrottle(Component):
         flight = self._inflight.get(request)
         if is_own_fetch(request):
             send = partial(self._send_fetch, send)
+        status = None
         try:
             if flight and flight.turn:
                 self._start(request, flight)
             else:
                 self._engine.allow_resending(True)
             response = await send(request)
+            status = response.status
             self._learn(request, response)
             return response
         finally:
             if flight:
+                if flight.turn:
+                    self._reporter.ended(flight.turn, status)
                 self._inflight.release(flight)
 
     def _start(self, request: Request, flight: Flight) -> None:
@@ -76,4 +80,5 @@ class RobotsThrottle(Component):
         if response.status in (429, 503) and (origin := origin_of(request.url)):
             retry_after, date = header(response, "Retry-After"), header(response, "Date")
             if seconds := read_retry_after(retry_after, date, self._wall()):
+                self._reporter.paused(request.url, seconds, "retry_after")
                 self._pacer.pause(self._site_of(origin.host), seconds)

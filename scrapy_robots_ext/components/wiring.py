@@ -29,7 +29,6 @@ from .identity import Identity
 from .inflight import Inflight
 from .jobdir import restore_pace, save_pace
 from .marks import is_page
-from .reporting.progress import Progress
 from .reporting.reporter import Reporter
 from .room import WaitingRoom
 from .settings import read_config
@@ -55,7 +54,7 @@ class Wiring:
         self.pacer = pacer = Pacer(config, clock, sharing.leases)
         if self.jobdir:
             restore_pace(pacer, self.jobdir, sites)
-        self.reporter = reporter = Reporter(crawler, config, clock, pacer)
+        self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting)
 
         def has_requests(host: str) -> bool:
             return sites.key(host) in waiting
@@ -80,7 +79,6 @@ class Wiring:
         self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=bool(self.jobdir))
         self.holding = Holding(engine, room, reporter, self.unfinished)
         self.ending = Ending(crawler.signals, engine, room, waiting, reporter)
-        self._progress = Progress(crawler.settings, config, clock, pacer, waiting, reporter)
         self.guard = Guard(crawler, self._attach)
         crawler.signals.connect(self._closed, signals.spider_closed)
 
@@ -102,7 +100,6 @@ class Wiring:
         # After all that may fail, so that no request passes hooks which are not ready.
         self.engine.attach(self.inflight, self._closing)
         self._sharing.start()
-        self._progress.start()
 
     def _closing(self) -> None:
         self.ending.closing()
@@ -111,7 +108,6 @@ class Wiring:
         self.fetcher.abort()
 
     async def _closed(self, reason: str) -> None:
-        self._progress.finish()
         self.reporter.finish(reason)
         if self.jobdir:
             save_pace(self.pacer, self.jobdir)

@@ -13,6 +13,8 @@ from .urls import origin_of
 
 VERSION = 1
 BYPASS = "bypass"
+# The statuses by which a site turns a request away.
+REJECTIONS = (429, 503)
 # How every line that we write begins.
 LINE_START = b'{"v":'
 
@@ -43,6 +45,7 @@ class Start(Event):
     token: str
     spider: str | None = None
     job: str | int | None = None
+    machine: str | None = None
     settings: Settings = field(default_factory=Settings)
 
 
@@ -51,14 +54,23 @@ class End(Event):
     pass
 
 
-@final
-class Robots(Event):
+class Fetch(Event):
     origin: str
     outcome: str
     status: int | None = None
     via: str = "site"
     sha256: str | None = None
     text: str | None = None
+
+
+@final
+class Robots(Fetch):
+    pass
+
+
+@final
+class Tdmrep(Fetch):
+    pass
 
 
 @final
@@ -72,6 +84,8 @@ class Sent(Event):
     delay: float = 0.0
     gap: float | None = None
     would_refuse: str | None = None
+    # False for a file that the crawl reads for itself, of which a purpose says nothing.
+    content: bool = True
 
 
 @final
@@ -111,7 +125,7 @@ class Dropped(Event):
     enforced: bool = True
 
 
-Record = Start | End | Robots | Sent | Answer | Pause | Limit | Refused | Dropped
+Record = Start | End | Robots | Tdmrep | Sent | Answer | Pause | Limit | Refused | Dropped
 
 _decoder = msgspec.json.Decoder(Record)
 _WEB = ("https://", "http://")

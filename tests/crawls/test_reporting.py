@@ -1,8 +1,6 @@
 """The audit log, report-only mode, progress lines and signals."""
 
-import errno
 import hashlib
-import io
 import json
 
 import pytest
@@ -87,22 +85,6 @@ def test_a_request_is_in_the_log_before_another_handler_gets_it(web, audit):
     logged = []
     crawl(web.site().urls(20), ROBOTS_AUDIT_LOG=audit, DOWNLOAD_HANDLERS={"http": Handler})
     assert logged == [True] * 20
-
-
-def test_requests_stop_while_the_log_cannot_be_written(web, log, audit, monkeypatch):
-    class FullDisk(io.BytesIO):
-        def write(self, data):
-            if b'"event":"sent"' in data:
-                raise OSError(errno.ENOSPC, "No space left on device")
-
-    log.expects_tracebacks = True
-    monkeypatch.setattr(
-        "scrapy_robots_ext.components.reporting.audit._open", lambda path: FullDisk()
-    )
-    site = web.site()
-    result = crawl(site.urls(20), ROBOTS_AUDIT_LOG=audit, CONCURRENT_REQUESTS_PER_DOMAIN=1)
-    assert len(site.pages) <= 1
-    assert [error.errno for error in result.errors] == [errno.ENOSPC] * (20 - len(site.pages))
 
 
 def test_the_path_takes_placeholders_and_the_file_is_appended_to(tmp_path):

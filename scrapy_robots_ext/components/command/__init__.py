@@ -51,7 +51,13 @@ class RobotsCommand(ScrapyCommand):
         parser.add_argument("--agent", help="the product token or User-Agent to judge for")
         parser.add_argument("--json", action="store_true", help="print JSON Lines")
         parser.add_argument("--file", help="check: use this robots.txt, not the site's")
-        parser.add_argument("--since", help="sitemap, report: from this date, or an age like 2h")
+        parser.add_argument(
+            "--count-sitemaps",
+            dest="count",
+            action="store_true",
+            help="show: count the pages in the sitemaps, and say how long they would take",
+        )
+        parser.add_argument("--since", help="sitemap, show, report: from a date, or an age like 2h")
         parser.add_argument("--until", help="report: up to the start of this date, or an age")
         parser.add_argument("--host", help="report: only this site, with all of its hostnames")
         parser.add_argument("--html", metavar="FILE", help="report: write a page to send to a site")
@@ -59,7 +65,7 @@ class RobotsCommand(ScrapyCommand):
             "--clock-skew",
             metavar="SECONDS",
             default="0",
-            help="report: how far two jobs' clocks may differ (default: a tenth of the gap)",
+            help="report: how far two jobs' clocks may differ, if over a tenth of the gap",
         )
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
@@ -73,7 +79,7 @@ class RobotsCommand(ScrapyCommand):
             raise UsageError(f"{args[0]} takes one argument", print_help=False)
         assert self.settings is not None
         self.settings.setdict(_FORCED, "cmdline")
-        if args[0] != "sitemap":
+        if args[0] != "sitemap" and not opts.count:
             # robots.txt is fetched without cookies, and loading them is a tenth of a short job.
             self.settings.set("COOKIES_ENABLED", False, "cmdline")
             self.settings["DOWNLOADER_MIDDLEWARES_BASE"].pop(_COOKIES, None)

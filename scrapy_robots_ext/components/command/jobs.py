@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -19,8 +18,9 @@ from ..sitemaps.reach import Reach
 from ..store import open_configured_store
 from ..wiring import Wiring
 from .check import check
+from .forecast import Forecaster
 from .lint import lint_site
-from .output import ERROR, OK, CommandError, complain
+from .output import ERROR, OK, CommandError, complain, stop_printing
 from .report import report
 from .show import show
 from .sitemap import list_sitemap
@@ -35,9 +35,10 @@ def _jobs(crawler: Crawler) -> dict[str, _Job]:
         parts.admission, parts.fetcher, parts.identity, parts.room, parts.robots, parts.reservations
     )
     reach = Reach(parts.engine, parts.site_rules, crawler.stats, parts.reporter.is_new)
+    forecaster = Forecaster(crawler, sites, reach, parts.config.max_delay)
     return {
         "check": partial(check, sites),
-        "show": partial(show, sites, parts.config),
+        "show": partial(show, sites, parts.config, forecaster),
         "lint": partial(lint_site, sites),
         "sitemap": partial(list_sitemap, reach),
     }
@@ -79,8 +80,7 @@ def _ending_cleanly(command: ScrapyCommand) -> Iterator[None]:
         yield
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader, such as `head`, has enough. Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        stop_printing()
         command.exitcode = OK
     except (CommandError, OSError, SettingError) as error:
         complain(str(error))

@@ -3,8 +3,6 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from ...formats.text import printable, without_credentials
@@ -42,14 +40,9 @@ def complain(message: str) -> None:
     print(f"scrapy robots: {printable(message)}", file=sys.stderr)
 
 
-@contextmanager
-def ignoring_closed_pipe() -> Iterator[None]:
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has enough. Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def stop_printing() -> None:
+    """For when the reader, such as `head`, has enough. Python flushes once more as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _cleaned(value: Any) -> Any:

@@ -8,13 +8,20 @@ from ...decisions.config import Config
 from ...formats.records import Record
 from ...formats.robotstxt import merged_group
 from ...formats.usage import USAGE_FIELDS
-from .output import OK, say_json, say_table
-from .source import SiteReader
+from .forecast import Forecaster, in_words
+from .output import OK, CommandError, say_json, say_table
+from .source import SiteReader, is_file, site_origin
 
 
 async def show(
-    sites: SiteReader, config: Config, arguments: list[str], opts: argparse.Namespace
+    sites: SiteReader,
+    config: Config,
+    forecaster: Forecaster,
+    arguments: list[str],
+    opts: argparse.Namespace,
 ) -> int:
+    if opts.count and is_file(arguments[0]):
+        raise CommandError("--count-sitemaps needs a site's URL or hostname, not a local file")
     copy, _, fetch, reservations = await sites.read(arguments[0])
     token = sites.identity.default_token
     group, rules = merged_group(copy.file.records, token), copy.file.for_agent(token)
@@ -39,6 +46,9 @@ async def show(
         and [{"location": at, "reserved": said} for at, said in reservations.rules],
         "sitemaps": copy.file.sitemaps,
     }
+    if opts.count:
+        origin = site_origin(arguments[0])
+        facts["forecast"] = await forecaster.forecast(origin, rules.pace, opts.since)
     if opts.json:
         say_json(facts)
     else:
@@ -75,6 +85,8 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
             f"{rule['location']}: {'reserved' if rule['reserved'] else 'not reserved'}"
             for rule in facts["tdmrep"]
         ] or ["nothing is reserved"]
+    if "forecast" in facts:
+        sections["Forecast"] = in_words(facts["forecast"])
     say_table(
         [
             ["" if at else title, line]

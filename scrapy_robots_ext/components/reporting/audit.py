@@ -2,18 +2,20 @@
 
 import json
 import os
+import platform
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib.metadata import version
-from io import FileIO
 from math import inf
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from scrapy import Spider
 
-from ...decisions.answers import Go, Refuse
+from ...decisions.answers import Go, Refuse, Target
 from ...decisions.config import Config, SettingError
 from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind
 from ...decisions.recent import Seen
@@ -21,47 +23,51 @@ from ...formats.audit import VERSION
 from ...formats.records import as_text, read_lines
 from ...formats.text import without_credentials
 from ...formats.urls import Origin
-
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+from .audit_file import AuditFile, LineFile
 
 
 class AuditLog:
-    """Each append is one whole line, so neither a kill nor another job can split one."""
-
-    def __init__(self, template: str, spider: Spider | None) -> None:
+    def __init__(self, config: Config, spider: Spider | None, now: Callable[[], float]) -> None:
+        template = config.audit_log
+        assert template
         try:
-            path = Path(template % _Placeholders(spider) if "%(" in template else template)
-            self._file = _open(path)
+            file = LineFile(
+                Path(template % _Placeholders(spider) if "%(" in template else template)
+            )
         except (AttributeError, OSError, TypeError, ValueError) as error:
             raise SettingError(f"ROBOTS_AUDIT_LOG cannot be written: {error}") from None
+        self._file = AuditFile(file, now, config.unreachable_wait)
+        self.wait = self._file.wait
         self._run = uuid.uuid4().hex[:12]
         self._hashes = Seen()
 
     def start(self, spider: Spider | None, token: str, config: Config) -> None:
+        job = getattr(spider, "_job", None)
         self._write(
             "start",
             spider=getattr(spider, "name", None),
-            job=getattr(spider, "_job", None),
+            job=None if job is None else str(job),
+            machine=platform.node(),
+            pid=os.getpid(),
             version=version("scrapy-robots-ext"),
             token=token,
             settings=config.as_settings(),
         )
 
     def end(self, reason: str) -> None:
-        self._write("end", reason=reason)
-        self._file.close()
+        self._file.close(self._line("end", _time(), {"reason": reason}))
 
     def fetched(
         self, kind: FileKind[Any], origin: Origin, copy: Copy[Any], body: bytes, via: str
     ) -> None:
         text = {}
-        if copy.sha256 and self._hashes.is_new(copy.sha256):
+        if copy.sha256 and self._hashes.is_new(kind.name, copy.sha256):
             text["text"] = without_credentials(as_text(b"\n".join([*read_lines(body), b""])))
         self._write(
             _event_of(kind),
             origin=origin.url,
             via=via,
-            url=without_credentials(copy.url),
+            url=copy.url,
             status=copy.status,
             outcome=copy.source,
             sha256=copy.sha256,
@@ -77,30 +83,45 @@ class AuditLog:
             error=failure.detail,
         )
 
-    def sent(self, url: str, agent: str, go: Go, delay: float, gap: float, wait: float) -> None:
-        waived: dict[str, str] = {}
+    def sent(
+        self, url: str, target: Target, agent: str, go: Go, delay: float, gap: float, wait: float
+    ) -> float | None:
+        """Return the record's time, or None when it could not be written."""
+        fields: dict[str, Any] = {
+            "url": url,
+            "site": target.site,
+            "user_agent": agent,
+            "token": target.token,
+            "basis": go.basis,
+            "rule": go.verdict.rule,
+            "line": go.verdict.line,
+            "sha256": go.copy and go.copy.sha256,
+            "delay": delay,
+            "gap": None if gap == inf else round(gap, 6),
+            "wait": round(wait, 6),
+        }
+        if not target.is_content:
+            fields["content"] = False
         if go.waived_wait:
-            waived["would_wait"] = go.waived_wait.cause
+            fields["would_wait"] = go.waived_wait.cause
         if go.waived_refusal:
-            waived["would_refuse"] = go.waived_refusal.reason
-        self._write(
-            "sent",
-            url=without_credentials(url),
-            user_agent=agent,
-            basis=go.basis,
-            rule=go.verdict.rule,
-            line=go.verdict.line,
-            sha256=go.copy and go.copy.sha256,
-            delay=delay,
-            gap=None if gap == inf else round(gap, 6),
-            wait=round(wait, 6),
-            **waived,
-        )
+            fields["would_refuse"] = go.waived_refusal.reason
+        now = _time()
+        return now if self._file.write_now(self._line("sent", now, fields)) else None
+
+    def answered(self, url: str, sent: float, status: int | None) -> None:
+        self._write("answer", url=url, sent=sent, status=status)
+
+    def paused(self, url: str, seconds: float, cause: str) -> None:
+        self._write("pause", url=url, seconds=round(seconds, 6), cause=cause)
+
+    def limited(self, url: str, rate: float | None, source: str, concurrency: int | None) -> None:
+        self._write("limit", url=url, rate=rate, concurrency=concurrency, source=source)
 
     def refused(self, url: str, refusal: Refuse, *, is_enforced: bool) -> None:
         self._write(
             "refused",
-            url=without_credentials(url),
+            url=url,
             reason=refusal.reason,
             rule=refusal.verdict.rule,
             line=refusal.verdict.line,
@@ -109,27 +130,37 @@ class AuditLog:
         )
 
     def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:
-        self._write("dropped", url=without_credentials(url), reason=reason, enforced=is_enforced)
+        self._write("dropped", url=url, reason=reason, enforced=is_enforced)
 
     def _write(self, event: str, **fields: Any) -> None:
-        if not self._file.closed:
-            record = {"v": VERSION, "run": self._run, "event": event, "time": time.time()}
-            self._file.write(f"{_encode(record | fields)}\n".encode())
+        # No request is judged by these two, and a crawl can bring any number of them.
+        is_vital = event not in ("refused", "dropped")
+        self._file.write(self._line(event, _time(), fields), is_vital=is_vital)
+
+    def _line(self, event: str, now: float, fields: dict[str, Any]) -> bytes:
+        record = {"v": VERSION, "run": self._run, "event": event, "time": now, **fields}
+        if "url" in fields:
+            record["url"] = without_credentials(fields["url"])
+        return _encode(record) + b"\n"
+
+
+def _time() -> float:
+    return time.time_ns() // 1000 / 1e6
+
+
+def _encode(record: dict[str, Any]) -> bytes:
+    """Return printable ASCII. msgspec is far quicker, but cannot escape other characters."""
+    try:
+        line = msgspec.json.encode(record)
+        if line.isascii() and b"\x7f" not in line:
+            return line
+    except (TypeError, UnicodeEncodeError):
+        pass
+    return json.dumps(record, separators=(",", ":")).encode()
 
 
 def _event_of(kind: FileKind[Any]) -> str:
     return "robots" if kind is ROBOTS_TXT else "tdmrep"
-
-
-def _open(path: Path) -> FileIO:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("a+b", buffering=0)
-    if path.stat().st_size:
-        file.seek(-1, os.SEEK_END)
-        # A full disk or a power cut may have left half a line.
-        if file.read(1) != b"\n":
-            file.write(b"\n")
-    return file
 
 
 class _Placeholders(dict[str, Any]):

@@ -2,74 +2,86 @@
 
 import logging
 from collections import Counter
-from datetime import timedelta
-
-from scrapy.settings import BaseSettings
+from collections.abc import Callable, Mapping
+from math import inf
 
 from ...decisions.clock import Clock
 from ...decisions.config import Config
-from ...decisions.pacer import Pacer
+from ...decisions.forecast import Backlog, Speed, show_duration
+from ...decisions.pacer import Pacer, Turn
 from ...decisions.ready import Waiting
+from ...decisions.recent import Recent
 from ...formats.dates import show_time
+from ...formats.pace import Pace
 from ...formats.text import printable
 from ..loop import Alarm
-from .reporter import Reporter
 
 logger = logging.getLogger(__name__)
-
-_TOP = 5
 
 
 class Progress:
     def __init__(
-        self,
-        settings: BaseSettings,
-        config: Config,
-        clock: Clock,
-        pacer: Pacer,
-        waiting: Waiting,
-        reporter: Reporter,
+        self, interval: float, config: Config, clock: Clock, pacer: Pacer, waiting: Waiting
     ) -> None:
-        self._config = config
+        self._interval = interval if config.paces else 0.0
+        self._max_delay = config.max_delay
         self._clock = clock
         self._pacer = pacer
         self._waiting = waiting
-        self._reporter = reporter
-        self._interval = settings.getfloat("LOGSTATS_INTERVAL")
         self._alarm = Alarm(clock.now, self._log)
+        self.speeds = Recent(clock, Speed, lambda _: False)
+        # Each gives, by site, the pages that it has yet to put in the scheduler.
+        self.backlogs: list[Callable[[], Mapping[str, Backlog]]] = []
 
     def start(self) -> None:
-        if self._interval and self._config.paces:
+        if self._interval:
             self._alarm.set(self._clock.now() + self._interval)
 
     def finish(self) -> None:
         self._alarm.cancel()
-        reporter = self._reporter
-        note = " (report only)" if self._config.report_only else ""
-        if refusals := reporter.refusals.most_common(_TOP):
-            parts = (f"{count} by {cause} on {host}" for (host, cause), count in refusals)
-            logger.info("Most refusals%s: %s", note, printable("; ".join(parts)))
-        if waits := reporter.waits.seconds.most_common(_TOP):
-            parts = (f"{seconds:.1f} s for {host}" for host, seconds in waits)
-            logger.info("Longest waits%s: %s", note, printable("; ".join(parts)))
+
+    def served(self, turn: Turn, pace: Pace, began: float) -> None:
+        speed, now = self.speeds[turn.name], self._clock.now()
+        speed.pace = pace
+        has_more = turn.site.turns_out > 1 or turn.name in self._waiting
+        speed.served(now, now - began, turn.gap, has_more=has_more)
 
     def _log(self) -> None:
         self.start()
         counts: Counter[str] = Counter()
         for place in self._waiting.places:
             counts.update({name: site.size for name, site in place.sites.items()})
+        unread = set()
+        for backlogs in self.backlogs:
+            for name, backlog in backlogs().items():
+                counts[name] += backlog.pages
+                if backlog.has_more:
+                    unread.add(name)
         remaining = {
             name: seconds
             for name, count in counts.items()
-            if (seconds := count * self._pacer.gap(name) + self._pacer.opens_in(name))
+            if count and 0 < (seconds := self._seconds_for(name, count)) < inf
         }
-        if remaining:
-            slowest = max(remaining, key=remaining.__getitem__)
-            logger.info(
-                "Pacing: %d requests wait on %d hosts. Slowest: %s, with %d requests and a delay "
-                "of %g s, done in about %s (%s).",
-                *(sum(counts[name] for name in remaining), len(remaining)),
-                *(printable(slowest), counts[slowest], self._pacer.gap(slowest)),
-                timedelta(seconds=round(remaining[slowest])),
-                show_time(self._clock.wall() + remaining[slowest]),
-            )
+        if not remaining:
+            return
+        slowest = max(remaining, key=remaining.__getitem__)
+        logger.info(
+            "Pacing: %d requests wait on %d hosts. Slowest: %s, with %d requests and %s, "
+            "done in about %s%s (%s).",
+            *(sum(counts[name] for name in remaining), len(remaining)),
+            *(printable(slowest), counts[slowest], self._pace_of(slowest)),
+            show_duration(remaining[slowest]),
+            " at least, as sitemaps remain unread" if unread else "",
+            show_time(self._clock.wall() + remaining[slowest]),
+        )
+
+    def _seconds_for(self, name: str, count: int) -> float:
+        speed, closed = self.speeds.get(name) or Speed(), self._pacer.opens_in(name)
+        opens = self._clock.wall() + closed
+        return closed + speed.seconds_for(count, self._pacer.gap(name), opens, self._max_delay)
+
+    def _pace_of(self, name: str) -> str:
+        speed, gap = self.speeds.get(name) or Speed(), self._pacer.gap(name)
+        if speed.limit_gap > gap:
+            return f"a rate limit of {1 / speed.limit_gap:.3g} a second"
+        return f"a delay of {gap:g} s" if gap else "no delay"

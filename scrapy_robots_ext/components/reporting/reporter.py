@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -13,24 +13,36 @@ from ...decisions.clock import Clock
 from ...decisions.config import Config
 from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind, Source
 from ...decisions.pacer import Pacer, Turn
+from ...decisions.ready import Waiting
 from ...decisions.recent import Seen, tally
-from ...formats.audit import BYPASS
+from ...formats.audit import BYPASS, REJECTIONS
+from ...formats.pace import Pace
 from ...formats.records import MAX_SIZE
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
 from ..exceptions import Disallowed, RobotsRefusal, error_for
 from .audit import AuditLog
 from .deferrals import Deferrals
+from .progress import Progress
 from .waits import Waits
 
 logger = logging.getLogger(__name__)
 
+_TOP = 5
 _DROP_SETTINGS = {
     "nofollow": "ROBOTS_NOFOLLOW",
     "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
     "noindex": "ROBOTS_DROP_NOINDEX",
     "purpose": "ROBOTS_PURPOSE",
 }
+
+
+class _Sending(NamedTuple):
+    url: str
+    pace: Pace
+    began: float
+    # The time of its record in the audit log.
+    logged_at: float | None
 
 
 def _is_debugging() -> bool:
@@ -45,12 +57,18 @@ def _is_debugging() -> bool:
 
 
 class Reporter:
-    def __init__(self, crawler: Crawler, config: Config, clock: Clock, pacer: Pacer) -> None:
+    def __init__(
+        self, crawler: Crawler, config: Config, clock: Clock, pacer: Pacer, waiting: Waiting
+    ) -> None:
         self._crawler = crawler
         self._config = config
         self._pacer = pacer
         self._count = crawler.stats.inc_value
-        self._audit = AuditLog(config.audit_log, crawler.spider) if config.audit_log else None
+        self._audit = AuditLog(config, crawler.spider, clock.now) if config.audit_log else None
+        interval = crawler.settings.getfloat("LOGSTATS_INTERVAL")
+        self.progress = Progress(interval, config, clock, pacer, waiting)
+        self._now = clock.now
+        self._under_way: dict[Turn, _Sending] = {}
         self.is_new = Seen().is_new
         self.waits = Waits(crawler.stats, crawler.signals, clock, pacer)
         self.deferrals = Deferrals(crawler.stats)
@@ -71,17 +89,26 @@ class Reporter:
         elif not config.obey:
             enforced = "only the sites' paces are kept" if config.paces else "nothing is enforced"
             logger.warning("ROBOTSTXT_OBEY is False: of what sites ask of robots, %s.", enforced)
+        self.progress.start()
         if self._audit:
             self._audit.start(self._crawler.spider, token, config)
 
     def finish(self, reason: str) -> None:
+        self.progress.finish()
+        note = " (report only)" if self._config.report_only else ""
+        if refusals := self.refusals.most_common(_TOP):
+            parts = (f"{count} by {cause} on {host}" for (host, cause), count in refusals)
+            logger.info("Most refusals%s: %s", note, printable("; ".join(parts)))
+        if waits := self.waits.seconds.most_common(_TOP):
+            parts = (f"{seconds:.1f} s for {host}" for host, seconds in waits)
+            logger.info("Longest waits%s: %s", note, printable("; ".join(parts)))
         self.deferrals.finish()
         if self._audit:
             self._audit.end(reason)
 
     def audit_wait(self) -> Wait | None:
         """Return why no request may leave while the audit log cannot be written."""
-        return None
+        return self._audit.wait() if self._audit else None
 
     def fetched(
         self, kind: FileKind[Any], origin: Origin, copy: Copy[Any], body: bytes, via: str
@@ -130,6 +157,7 @@ class Reporter:
         self._note_refusal(request, target, refusal, "refused")
         self.waits.end(target.site)
         if isinstance(error, Disallowed):
+            self.progress.speeds[target.site].count(is_sent=False)
             self._count("robotstxt/forbidden")
             if self.denied_start is None and request.meta.get("is_start_request"):
                 self.denied_start = f"{printable(request.url)}: {refusal.detail}"
@@ -152,17 +180,44 @@ class Reporter:
 
     def sending(self, url: str, target: Target, go: Go, turn: Turn, user_agent: str) -> bool:
         """Report a request that is about to leave. It must not, if this returns False."""
-        waited = self.waits.end(target.site)
-        if go.basis == BYPASS:
-            self._count("robots/bypassed")
-        if not self._config.report_only:
+        waited, logged_at = self.waits.end(target.site), None
+        if not self._config.report_only and (go.waived_refusal or go.waived_wait):
             go = go._replace(waived_refusal=None, waived_wait=None)
-        if go.waived_wait:
-            self.waits.skip(turn, go.waived_wait)
         if self._audit:
             gap = self._pacer.since_last_end(turn)
-            self._audit.sent(url, user_agent, go, turn.gap, gap, waited)
+            logged_at = self._audit.sent(url, target, user_agent, go, turn.gap, gap, waited)
+            if logged_at is None:
+                return False
+        if go.basis == BYPASS:
+            self._count("robots/bypassed")
+        if go.waived_wait:
+            self.waits.skip(turn, go.waived_wait)
+        self._under_way[turn] = _Sending(url, go.pace, self._now(), logged_at)
         return True
+
+    def ended(self, turn: Turn, status: int | None) -> None:
+        """Report the end of a download, before its turn is given back. None is a failure."""
+        if (sending := self._under_way.pop(turn, None)) is None:
+            return
+        is_rejected = status in REJECTIONS
+        if not is_rejected:
+            self.progress.served(turn, sending.pace, sending.began)
+        # A gap runs from this moment. Without one, a record for each answer would prove nothing.
+        if self._audit and sending.logged_at and (turn.gap or is_rejected):
+            self._audit.answered(sending.url, sending.logged_at, status)
+
+    def paused(self, url: str, seconds: float, cause: str) -> None:
+        """Report that the answer to this URL has paused its whole site."""
+        if self._audit:
+            self._audit.paused(url, seconds, cause)
+
+    def limited(
+        self, url: str, site: str, rate: float | None, source: str, concurrency: int | None = None
+    ) -> None:
+        """Report a site's new limit in requests a second, or at once. With neither it is lifted."""
+        self.progress.speeds[site].limit(1 / rate if rate else 0.0)
+        if self._audit:
+            self._audit.limited(url, rate, source, concurrency)
 
     def withheld(self, what: str, url: str, page_url: str, cause: str) -> None:
         """Report a link or item that a page's directives rule out."""

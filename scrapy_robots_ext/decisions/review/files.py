@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from ...formats.audit import Robots
+from ...formats.audit import Robots, Tdmrep
 from ...formats.robotstxt import RobotsTxt
+from ...formats.tdmrep import TdmRep
 
 _NO_RULES = RobotsTxt(b"")
+NOTHING_RESERVED = TdmRep("[]")
 OVERRIDE = "override"
 
 
@@ -29,13 +31,22 @@ class Files:
     def __init__(self) -> None:
         # A run logs a text once, even when many origins serve it.
         self._texts: dict[str, RobotsTxt] = {}
+        self._reservations: dict[str, TdmRep] = {}
         self._latest: dict[str, Version] = {}
         # What the origin last told any job.
         self.latest = self._latest.get
 
-    def keep_text(self, record: Robots) -> None:
-        if record.sha256 and record.text is not None and record.sha256 not in self._texts:
+    def keep_text(self, record: Robots | Tdmrep) -> None:
+        if not record.sha256 or record.text is None:
+            return
+        if type(record) is Tdmrep:
+            self._reservations[record.sha256] = TdmRep(record.text)
+        elif record.sha256 not in self._texts:
             self._texts[record.sha256] = RobotsTxt(record.text)
+
+    def reservations(self, record: Tdmrep) -> TdmRep | None:
+        """Return None when no record has given the text."""
+        return self._reservations.get(record.sha256) if record.sha256 else NOTHING_RESERVED
 
     def read(self, record: Robots, known: list[Version]) -> Version:
         """Return the version that a run has just got. A new one is added to those known."""

@@ -41,7 +41,7 @@ class Judge:
             # The job's own figure runs from the end of a response, on a clock that never steps.
             own_gap = sent.gap
 
-        forbidden = _forbidden(sent, rules, run.settings.purpose) if rules else None
+        forbidden = _forbidden(sent, rules, visit, run.settings.purpose) if rules else None
         early = _out_of_hours(sent, pace) if pace.visit_times else None
         early = early or stay.traffic.too_soon(sent, gap, own_gap)
         for fault in (forbidden, early):
@@ -109,7 +109,7 @@ def _terms(sent: Sent, run: Run, visit: Visit, version: Version | None) -> Terms
     holds = {
         Doubt.REPORT_ONLY: run.settings.report_only or sent.would_refuse,
         Doubt.BYPASS: sent.basis == BYPASS,
-        Doubt.MISSING_TEXT: rules is None and not needs_no_file,
+        Doubt.MISSING_TEXT: None in (rules, visit.reservations) and not needs_no_file,
         Doubt.OVERRIDE: OVERRIDE in (sent.basis, version and version.outcome),
         Doubt.STALE_COPY: sent.basis == "stale copy",
     }
@@ -133,10 +133,12 @@ def _gap_around(pace: Pace, time: float) -> float:
     return min(pace.gap(time), pace.gap(time - _MOMENT))
 
 
-def _forbidden(sent: Sent, rules: AgentRules, purpose: str | None) -> Fault | None:
+def _forbidden(sent: Sent, rules: AgentRules, visit: Visit, purpose: str | None) -> Fault | None:
     verdict = rules.explain(sent.url)
-    if verdict.allowed and purpose and not is_robots_txt(sent.url):
+    if verdict.allowed and purpose and sent.content and not is_robots_txt(sent.url):
         verdict = rules.explain_use(sent.url, purpose)
+        if verdict.allowed and visit.reservations:
+            verdict = visit.reservations.explain(sent.url)
     if verdict.allowed:
         return None
     return Fault(Breach.FORBIDDEN, sent.time, sent.url, sent.run, verdict.rule, verdict.line)

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from math import inf, nextafter
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...formats.agents import product_token
 from ...formats.audit import (
     BYPASS,
+    REJECTIONS,
     Answer,
     Dropped,
     End,
@@ -16,7 +19,9 @@ from ...formats.audit import (
     Refused,
     Robots,
     Sent,
+    Settings,
     Start,
+    Tdmrep,
 )
 from ...formats.urls import origin_of
 from ..sites import Sites
@@ -26,8 +31,6 @@ from .judge import Judge
 from .runs import Run, Stay, Visit
 from .scope import Scope
 from .traffic import Traffic
-
-REJECTIONS = (429, 503)
 
 
 def place_of(record: Record) -> float:
@@ -56,6 +59,7 @@ class Replay:
         self._traffic: dict[str, Traffic] = {}
         self._handlers: dict[type, Callable[[Any, Run, Visit], None]] = {
             Robots: self._robots,
+            Tdmrep: self._tdmrep,
             Sent: self._sent,
             Answer: self._answer,
             Pause: self._pause,
@@ -65,6 +69,8 @@ class Replay:
         }
         self.sites: dict[str, SiteSummary] = {}
         self.run_count = 0
+        # The start of each run in the scope, where the logs have it.
+        self.starts: dict[str, Start] = {}
         # The runs that lack their start or their end, with the spider's name where it is known.
         self.partial_runs: dict[Doubt, dict[str, str | None]] = {
             Doubt.NO_START: {},
@@ -83,7 +89,11 @@ class Replay:
             elif type(record) is End:
                 self._end(record.run, has_end=True)
             else:
-                url = record.origin if type(record) is Robots else record.url
+                url = (
+                    record.origin
+                    if type(record) is Robots or type(record) is Tdmrep
+                    else record.url
+                )
                 # Nearly every URL begins with its origin as it is normalised.
                 visit = run.visits.get(url[: url.find("/", 8) + 1]) or self._visit(run, url)
                 if visit:
@@ -127,6 +137,8 @@ class Replay:
         if self._only_site and not run.stays:
             return
         self.run_count += 1
+        if run.start:
+            self.starts[name] = replace(run.start, settings=Settings())
         for doubt, is_lacking in ((Doubt.NO_START, not run.start), (Doubt.NO_END, not has_end)):
             if is_lacking:
                 self.partial_runs[doubt][name] = run.start.spider if run.start else None
@@ -145,6 +157,11 @@ class Replay:
         if self._is_in_period(record.time):
             site.fetches += record.via == "site"
             site.failed_fetches += visit.is_unreachable
+
+    def _tdmrep(self, record: Tdmrep, run: Run, visit: Visit) -> None:
+        if record.outcome != "unreachable":
+            visit.reservations = self._files.reservations(record)
+            visit.terms.clear()
 
     def _sent(self, sent: Sent, run: Run, visit: Visit) -> None:
         stay = visit.stay

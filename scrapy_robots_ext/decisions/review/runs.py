@@ -7,7 +7,8 @@ from ...formats.agents import product_token
 from ...formats.audit import Sent, Settings, Start
 from ...formats.pace import Pace
 from ...formats.robotstxt import AgentRules, RobotsTxt
-from .files import Version
+from ...formats.tdmrep import TdmRep
+from .files import NOTHING_RESERVED, Version
 from .findings import Doubt, HostSummary, SiteSummary
 from .traffic import Traffic
 
@@ -59,6 +60,8 @@ class Visit:
     read_at: float = -inf
     replaced: Version | None = None
     is_unreachable: bool = False
+    # Its tdmrep.json, or None when the text of that is missing.
+    reservations: TdmRep | None = NOTHING_RESERVED
     terms: dict[object, Terms] = field(default_factory=dict)
 
 

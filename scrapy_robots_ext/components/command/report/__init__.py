@@ -1,6 +1,7 @@
 """`scrapy robots report`: what the audit logs prove."""
 
 import argparse
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from math import inf
@@ -16,7 +17,7 @@ from ....formats.dates import read_duration, show_time
 from ....formats.unpack import is_gzip
 from ....formats.urls import origin_of
 from ...sitemaps.options import read_since
-from ..output import FOUND, OK, CommandError, ignoring_closed_pipe
+from ..output import FOUND, OK, CommandError, stop_printing
 from .json_output import say_as_json
 from .review import review_logs
 from .spool import Listings
@@ -24,7 +25,7 @@ from .text_output import say_as_text
 
 
 def report(arguments: list[str], opts: argparse.Namespace, setting: Callable[[str], Any]) -> int:
-    scope, groups = _scope(opts), getattr(Config.read(setting), "pace_groups", {})
+    scope, groups = _scope(opts), Config.read(setting).pace_groups
     if opts.html:
         _keep_logs_safe(Path(opts.html))
     with closing(Listings()) as listings:
@@ -34,9 +35,12 @@ def report(arguments: list[str], opts: argparse.Namespace, setting: Callable[[st
             from .page import render
 
             Path(opts.html).write_text(render(review), encoding="utf-8")
-        # A reader that leaves early, such as `head`, must not turn a finding into a pass.
-        with ignoring_closed_pipe():
+        try:
             (say_as_json if opts.json else say_as_text)(review, listings)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # A reader that leaves early must not turn a finding into a pass.
+            stop_printing()
     return FOUND if review.outcome in (Outcome.BROKEN, Outcome.UNPROVEN) else OK
 
 

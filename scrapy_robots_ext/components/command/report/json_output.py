@@ -18,6 +18,10 @@ def say_as_json(review: Review, listings: Listings) -> None:
     summary = {
         "outcome": review.outcome,
         "runs": review.run_count,
+        "jobs": {
+            name: {"spider": start.spider, "job": start.job, "machine": start.machine}
+            for name, start in review.starts.items()
+        },
         "sites": {site.name: _site(site, is_log_whole=not review.damage) for site in sites},
         "hosts": {name: _host(host) for site in sites for name, host in site.hosts.items()},
         "unstarted": list(review.partial_runs[Doubt.NO_START]),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from math import inf
 
@@ -11,7 +11,7 @@ from ....decisions.review.findings import Doubt, Fault, Outcome, SiteSummary
 from ....decisions.review.replay import Replay, place_of
 from ....decisions.review.scope import Scope
 from ....decisions.sites import Sites
-from ....formats.audit import End, Robots, Start, read_records
+from ....formats.audit import End, Robots, Start, Tdmrep, read_records
 from ....formats.urls import origin_of
 from ..output import CommandError
 from .logs import Damage, Logs
@@ -24,6 +24,7 @@ class Review:
     # The worst first.
     sites: list[SiteSummary]
     run_count: int
+    starts: dict[str, Start]
     partial_runs: dict[Doubt, dict[str, str | None]]
     file_count: int
     damage: list[Damage]
@@ -61,7 +62,7 @@ class _Survey:
                 last = place
             if type(record) is Start:
                 self._start(record)
-            elif type(record) is Robots:
+            elif type(record) is Robots or type(record) is Tdmrep:
                 self._robots(record)
                 if place >= until:
                     continue
@@ -76,7 +77,7 @@ class _Survey:
             for name, patterns in record.settings.groups.items():
                 self.groups[name].update(patterns)
 
-    def _robots(self, record: Robots) -> None:
+    def _robots(self, record: Robots | Tdmrep) -> None:
         self.files.keep_text(record)
         if origin := origin_of(record.origin):
             self.hosts.add(origin.host)
@@ -92,6 +93,8 @@ def review_logs(
     logs, survey = Logs(arguments, scope), _Survey(scope, groups)
     lines = TimeOrder(survey.read(logs))
     sites = Sites({name: sorted(patterns) for name, patterns in survey.groups.items()})
+    if group := next((name for name in survey.groups if name.lower() == scope.host), None):
+        scope = replace(scope, host=group)
     replay = Replay(scope, sites, survey.files, on_fault, on_bypass)
     for batch in lines:
         replay.add(read_records(batch))
@@ -111,6 +114,7 @@ def review_logs(
         scope,
         found,
         replay.run_count,
+        replay.starts,
         replay.partial_runs,
         logs.file_count,
         logs.damage,

@@ -40,8 +40,11 @@ class Listings:
 
     def __init__(self) -> None:
         self.faults, self.bypasses = Spool(), Spool()
+        # The runs that had a part in a fault.
+        self.runs: set[str | None] = set()
 
     def add_fault(self, fault: Fault) -> None:
+        self.runs.update((fault.run, fault.other_run))
         self.faults.add((str(fault.breach), *fault[1:]))
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import inf
 
 from ....decisions.review.findings import Breach, Doubt, Outcome, SiteSummary
+from ....formats.audit import Start
 from ....formats.dates import show_time
 from ..output import say, say_table
 from .review import Review
@@ -33,6 +34,9 @@ def say_as_text(review: Review, listings: Listings) -> None:
                 for each in faults
             )
         )
+    say(*(_run(start) for name, start in review.starts.items() if name in listings.runs))
+    if any(site.early_across_jobs for site in review.sites):
+        say("Jobs keep one pace between them only when they share a ROBOTS_STORE.")
     if review.sites:
         titles = "Site", "Requests", "Forbidden", "Early", "Delay asked", "Smallest gap", "Refusals"
         say_table([list(titles), *(row for site in review.sites for row in _rows(site))])
@@ -43,6 +47,12 @@ def say_as_text(review: Review, listings: Listings) -> None:
 
 def with_enforcement(cause: str, is_enforced: bool) -> str:
     return cause if is_enforced else f"{cause} (not enforced)"
+
+
+def _run(start: Start) -> str:
+    facts = {"spider": start.spider, "job": start.job, "machine": start.machine}
+    known = ", ".join(f"{name} {value}" for name, value in facts.items() if value)
+    return f"Run {start.run}: {known}, started {show_time(start.time)}"
 
 
 def _rows(site: SiteSummary) -> Iterator[list[str]]:

@@ -67,7 +67,9 @@ def period(scope: Scope) -> str:
 def what_was_wrong(fault: Fault) -> str:
     breach, _, _, _, rule, line, asked, kept, other_run = fault
     if asked is None or kept is None:
-        return f"{rule} (line {line})" if breach == Breach.FORBIDDEN else f"outside {rule} UTC"
+        if breach == Breach.VISIT_TIME:
+            return f"outside {rule} UTC"
+        return f"{rule} (line {line})" if line else str(rule)
     overlaps = kept <= 0
     # Rounded down, so that it never reads as the whole gap.
     kept = floor(kept * 10) / 10 if kept >= 1 else floor(kept * 1000) / 1000
