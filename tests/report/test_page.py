@@ -8,6 +8,7 @@ import pytest
 
 from scrapy_robots_ext.decisions.review.timeline import MAX_BARS, Timeline
 
+from ..support.programs import ROOT
 from .chromium import CHROMIUM, Chromium
 from .logs import NOON, SHOP, Job, a_bad_tuesday
 
@@ -148,3 +149,13 @@ def test_the_bars_are_few_and_each_shows_its_busiest_stretch(seed):
         expected[bar] = max(expected[bar], count)
     assert {start: bar.requests for start, bar in bars.items()} == expected
     assert len(bars) <= MAX_BARS + 1
+
+
+def test_the_manuals_command_prints_what_the_manual_shows(report, folder, monkeypatch):
+    manual = (ROOT / "docs" / "complaints.md").read_text(encoding="utf-8")
+    command, last_line = re.findall(r"```(?:sh|text)\n(.*\n)```", manual)
+    for job in a_bad_tuesday():
+        job.write(folder)
+    monkeypatch.chdir(folder.parent)
+    assert report(*command.split()[3:]).text.endswith(last_line)
+    assert "760 came sooner" in words_of(folder.parent / "reply.html")

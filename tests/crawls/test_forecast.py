@@ -1,0 +1,55 @@
+"""The progress line and `scrapy robots show` say when a crawl will end."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from ..support.content import delay, index, urlset
+from ..support.crawling import LOOP_SETTINGS, crawl
+from ..support.programs import SCRAPY, as_options
+
+
+def forecasts(log):
+    """Return each line's requests and seconds, and whether it says "at least"."""
+    pattern = r"with (\d+) requests.* done in about (\d+):(\d\d):(\d\d)( at least)?"
+    found = filter(None, (re.search(pattern, line) for line in log.lines()))
+    return [
+        (int(each[1]), int(each[2]) * 3600 + int(each[3]) * 60 + int(each[4]), bool(each[5]))
+        for each in found
+    ]
+
+
+def seconds_a_page(hits):
+    return (hits[-1].at - hits[0].at) / (len(hits) - 1)
+
+
+def test_the_progress_line_counts_the_response_time(web, log):
+    site = web.site(delay(0.05), latency=0.1)
+    crawl(site.urls(300), LOGSTATS_INTERVAL=0.3, CLOSESPIDER_PAGECOUNT=12)
+    requests, seconds, is_at_least = forecasts(log)[-1]
+    assert (requests > 280, is_at_least) == (True, False)
+    assert seconds >= round(requests * 0.15)
+    assert seconds == pytest.approx(requests * seconds_a_page(site.pages), rel=0.3)
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_show_counts_the_allowed_pages_and_fetches_none(web, tmp_path, is_whole):
+    routes = {
+        "/sitemap.xml": index("/1.xml", "/2.xml" if is_whole else "/no.xml"),
+        "/1.xml": urlset(*(f"/p{number}" for number in range(1000)), "/no/1"),
+        "/2.xml": urlset("/p0", "/no/1"),
+    }
+    site = web.site(delay(0.1) + "Disallow: /no", routes, latency=0.1)
+    options = ["--count-sitemaps", *["--json"] * is_whole, *as_options(LOOP_SETTINGS)]
+    command = [*SCRAPY, "robots", "show", site.url, *options]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert all(path.endswith(".xml") for path in site.paths)
+    if is_whole:
+        found = json.loads(output)["forecast"]
+        assert (found["pages"], found["refused"], found["at_least"]) == (1000, 1, False)
+        assert found["response_time"] >= 0.1
+        assert found["seconds"] == pytest.approx(1000 * (0.1 + found["response_time"]), abs=1)
+    else:
+        assert re.search(r"done in about 0:\d\d:\d\d at least", output)
