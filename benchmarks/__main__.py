@@ -19,6 +19,7 @@ NAMES = [
     "memory",
     "stores",
     "command",
+    "report",
     "stress",
 ]
 

@@ -11,18 +11,18 @@ from ... import signals
 from ...decisions.answers import Go, Reason, Refuse, Target, Wait
 from ...decisions.clock import Clock
 from ...decisions.config import Config
-from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind, Source
+from ...decisions.outcomes import Copy, Failure, FileKind
 from ...decisions.pacer import Pacer, Turn
 from ...decisions.ready import Waiting
 from ...decisions.recent import Seen, tally
 from ...formats.audit import BYPASS, REJECTIONS
 from ...formats.pace import Pace
-from ...formats.records import MAX_SIZE
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
 from ..exceptions import Disallowed, RobotsRefusal, error_for
 from .audit import AuditLog
 from .deferrals import Deferrals
+from .notices import log_failed, log_fetched, log_mode
 from .progress import Progress
 from .waits import Waits
 
@@ -77,21 +77,10 @@ class Reporter:
         self.denied_start: str | None = None
 
     def start(self, token: str) -> None:
-        config = self._config
-        if config.report_only:
-            logger.warning(
-                "ROBOTS_REPORT_ONLY is set: delays, visiting hours, outages and page directives "
-                "are counted, not enforced. Disallowed pages are %s.",
-                "still refused, as ROBOTSTXT_OBEY is True"
-                if config.obey
-                else "counted and fetched",
-            )
-        elif not config.obey:
-            enforced = "only the sites' paces are kept" if config.paces else "nothing is enforced"
-            logger.warning("ROBOTSTXT_OBEY is False: of what sites ask of robots, %s.", enforced)
+        log_mode(self._config)
         self.progress.start()
         if self._audit:
-            self._audit.start(self._crawler.spider, token, config)
+            self._audit.start(self._crawler.spider, token, self._config)
 
     def finish(self, reason: str) -> None:
         self.progress.finish()
@@ -113,40 +102,14 @@ class Reporter:
     def fetched(
         self, kind: FileKind[Any], origin: Origin, copy: Copy[Any], body: bytes, via: str
     ) -> None:
-        site = printable(origin.url)
-        if kind is not ROBOTS_TXT:
-            if problem := copy.file.problem:
-                logger.info(
-                    "The tdmrep.json of %s reserves nothing, as %s.", site, printable(problem)
-                )
-        elif copy.file.truncated:
-            size = MAX_SIZE >> 20
-            logger.warning("The robots.txt of %s is cut at the limit of %d MiB.", site, size)
-        elif copy.source is Source.FORBIDDEN:
-            effect = "the site is refused" if self._config.deny_on_403 else "all is allowed"
-            logger.warning(
-                "The robots.txt of %s answered HTTP %d, so %s. ROBOTS_DENY_ON_403 changes this.",
-                *(site, copy.status, effect),
-            )
+        log_fetched(self._config, kind, origin, copy)
         if self._audit:
             self._audit.fetched(kind, origin, copy, body, via)
 
     def fetch_failed(
         self, kind: FileKind[Any], origin: Origin, failure: Failure, is_first: bool, has_copy: bool
     ) -> None:
-        if has_copy:
-            effect = "The old copy stays in force."
-        elif not self._config.enforces:
-            effect = "Its requests are sent all the same."
-        elif failure.is_final:
-            effect = "Its requests fail."
-        else:
-            effect = "Its requests wait, within ROBOTS_UNREACHABLE_WAIT."
-        logger.log(
-            logging.WARNING if is_first else logging.DEBUG,
-            "The %s of %s is unreachable (%s). %s",
-            *(kind.name, printable(origin.url), failure.detail, effect),
-        )
+        log_failed(self._config, kind, origin, failure, is_first, has_copy)
         self._count("robots/unreachable")
         if self._audit:
             self._audit.fetch_failed(kind, origin, failure)
@@ -165,7 +128,9 @@ class Reporter:
             if refusal.reason is not Reason.CLOSING:
                 self.deferrals.note(target.site, refusal)
         elif self.is_new(host := target.origin.host, refusal.reason):
-            logger.warning("Requests for %s fail: %s.", printable(host), refusal.detail)
+            logger.warning(
+                "Requests for %s fail to their errbacks: %s.", printable(host), refusal.detail
+            )
         if _is_debugging():
             start, _, cause = str(error).partition(": ")
             logger.debug("%s: %s: %s", start, printable(repr(request)), cause)
@@ -229,7 +194,8 @@ class Reporter:
         origin = origin_of(page_url)
         if is_enforced and self.is_new(origin and origin.host, "drops", cause):
             logger.warning(
-                "Dropped %s %s, as %s asks (%s). %s changes this. Said once for each host.",
+                "Dropped %s %s, as %s asks (%s). %s changes this. Further drops on that host are "
+                "logged at the DEBUG level.",
                 *(what, printable(url), printable(page_url), cause, _DROP_SETTINGS[cause]),
             )
         if self._audit:

@@ -45,10 +45,18 @@ class Waits:
         is_long = until - clock.now() >= _LONG_WAIT
         if wait.cause in CLOSURES:
             if self._is_new(site, wait.cause) or is_long:
-                logger.info("Holding the requests for %s: %s.", printable(site), wait.detail)
+                logger.info(
+                    "Holding the requests for %s: %s. Other sites go on, and ROBOTS_MAX_WAIT "
+                    "limits the wait.",
+                    *(printable(site), wait.detail),
+                )
         elif wait.cause is Cause.DELAY and is_long and self._is_new(site, wait.cause):
             gap = self._pacer.gap(site)
-            logger.info("Waiting for %s: it asks for %g s between requests.", printable(site), gap)
+            logger.info(
+                "Waiting for %s: its robots.txt asks for %g s between requests. Other sites go on. "
+                "Lower ROBOTS_MAX_DELAY to leave out sites as slow as this.",
+                *(printable(site), gap),
+            )
         self._signals.send_catch_log(
             signals.host_waiting,
             host=target.origin.host,

@@ -1,0 +1,71 @@
+"""The log lines on what a crawl does not enforce, and on files that it could not use."""
+
+import logging
+from typing import Any
+
+from ...decisions.config import Config
+from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind, Source
+from ...formats.records import MAX_SIZE
+from ...formats.text import printable
+from ...formats.urls import Origin
+
+logger = logging.getLogger(__name__)
+
+
+def log_mode(config: Config) -> None:
+    if config.report_only:
+        logger.warning(
+            "ROBOTS_REPORT_ONLY is set: delays, visiting hours, outages and page directives are "
+            "counted in the robots/would_* stats, not enforced. Disallowed pages are %s. Remove "
+            "the setting to obey in full.",
+            "still refused, as ROBOTSTXT_OBEY is True" if config.obey else "counted and fetched",
+        )
+    elif not config.obey:
+        logger.warning(
+            "ROBOTSTXT_OBEY is False, so pages that sites disallow are fetched. %s",
+            "Delays and rate limits are still kept, as ROBOTS_PACE is True."
+            if config.paces
+            else "Delays and rate limits are ignored too; ROBOTS_PACE = True would keep those.",
+        )
+
+
+def log_fetched(config: Config, kind: FileKind[Any], origin: Origin, copy: Copy[Any]) -> None:
+    site = printable(origin.url)
+    if kind is not ROBOTS_TXT:
+        if problem := copy.file.problem:
+            logger.info("The tdmrep.json of %s reserves nothing, as %s.", site, printable(problem))
+    elif copy.file.truncated:
+        logger.warning(
+            "The robots.txt of %s is cut at the limit of %d MiB. Rules after that point are not "
+            "obeyed; ROBOTS_OVERRIDES can give the ones that matter.",
+            *(site, MAX_SIZE >> 20),
+        )
+    elif copy.source is Source.FORBIDDEN:
+        logger.warning(
+            "The robots.txt of %s answered HTTP %d, so %s. ROBOTS_DENY_ON_403 changes this.",
+            *(site, copy.status),
+            "the whole site is refused" if config.deny_on_403 else "all pages count as allowed",
+        )
+
+
+def log_failed(
+    config: Config,
+    kind: FileKind[Any],
+    origin: Origin,
+    failure: Failure,
+    is_first: bool,
+    has_copy: bool,
+) -> None:
+    if has_copy:
+        effect = "The old copy stays in force."
+    elif not config.enforces:
+        effect = "Its requests are sent all the same."
+    elif failure.is_final:
+        effect = "Its requests fail to their errbacks. Check that the address is right."
+    else:
+        effect = "Its requests wait while it is tried again, within ROBOTS_UNREACHABLE_WAIT."
+    logger.log(
+        logging.WARNING if is_first else logging.DEBUG,
+        "The %s of %s is unreachable (%s). %s",
+        *(kind.name, printable(origin.url), failure.detail, effect),
+    )
