@@ -91,3 +91,13 @@ def test_links_between_pages_lead_somewhere():
             titles = re.findall(r"^#+ (.*)", text_of(target.name), re.MULTILINE) if anchor else []
             slugs = [title.lower().replace("`", "").replace(" ", "-") for title in titles]
             assert not anchor or anchor in slugs, (name, anchor)
+
+
+def test_the_recipe_for_an_existing_project_only_counts(web):
+    settings = {
+        name: value for name, value in run_examples("switching.md").items() if name.isupper()
+    }
+    site = web.site(robots("Disallow: /p0", "Crawl-delay: 100"))
+    stats = crawl(site.urls(2), **settings).stats
+    assert site.paths == ["/p0", "/p1"]
+    assert (stats["robots/would_refuse/rule"], stats["robots/would_wait_seconds/delay"]) == (1, 100)
