@@ -6,6 +6,8 @@ from scrapy import Request
 FETCH_KEY = "_robots_fetch"
 # A request to find or read a sitemap.
 SITEMAP_KEY = "_robots_sitemap"
+# A seed, or its redirect or retry: the hostname, without `www.`, of the site that listed it.
+SEED_KEY = "_robots_seed"
 # What tdmrep.json says of a page.
 RESERVED_KEY = "_robots_reserved"
 
@@ -17,3 +19,7 @@ def is_own_fetch(request: Request) -> bool:
 def is_page(request: Request) -> bool:
     meta = request.meta
     return FETCH_KEY not in meta and SITEMAP_KEY not in meta
+
+
+def is_seed(request: Request) -> bool:
+    return SEED_KEY in request.meta

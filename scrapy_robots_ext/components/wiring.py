@@ -32,6 +32,7 @@ from .marks import is_page
 from .reporting.reporter import Reporter
 from .room import WaitingRoom
 from .settings import read_config
+from .sitemaps.hooks import Seeding
 from .store import Sharing
 from .unfinished import UnfinishedPages
 
@@ -48,6 +49,7 @@ class Wiring:
         self.slots = slots = Slots(clock.now, waiting.offer)
         self.identity = identity = Identity(crawler, config, sites)
         self.jobdir: str | None = crawler.settings.get("JOBDIR")
+        self.seeding = Seeding()
         self._crawler = crawler
 
         self._sharing = sharing = Sharing(config, clock, waiting)

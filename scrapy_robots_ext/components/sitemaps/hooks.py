@@ -55,4 +55,6 @@ class Seeding:
 
     # The mixin sets these as the spider opens.
     add_start_request: Callable[[Request], None] = lambda _: None
+    # True until the callback that `sitemap_after` names has run.
+    is_held: bool = False
     outlook: Callable[[], dict[str, Outlook]] = dict
