@@ -23,15 +23,16 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
     for line in (gzip.open if path.suffix == ".gz" else open)(path, "rb"):
         json.loads(line)
 """
-SITES = 50
 
 
-def write_logs(folder, records, jobs, delay, packed):
+def write_logs(folder, records, jobs, sites, delay, packed):
     """All jobs run at once, and take turns on every site with 0.05 s between requests."""
     for number in range(jobs):
         job = Job(f"job{number}")
-        for site in range(SITES if jobs < 100 else 1):
-            job.robots(*RULES, f"Crawl-delay: {delay}", origin=f"https://site{site}.example")
+        for site in range(sites):
+            job.robots(
+                f"# {site}", *RULES, f"Crawl-delay: {delay}", origin=f"https://site{site}.example"
+            )
         origins, head = list(job.hashes), job.lines(ends=False)
         sent = job.sent(0, "/products/%d", origins[0]).lines(ends=False)[-1]
         start = job.records[-1]["time"]
@@ -41,7 +42,7 @@ def write_logs(folder, records, jobs, delay, packed):
             file.writelines(head)
             for at in range(records // jobs):
                 turn, site = divmod(at, len(origins))
-                when = start + (turn * jobs + number) * 0.05 + site / 10_000
+                when = start + (turn * jobs + number) * 0.05 + site / 1e6
                 file.write(sent % (when, origins[site].encode(), at))
             file.write(job.add("end", when - start + 1).lines(ends=False)[-1])
 
@@ -54,11 +55,11 @@ def measure(command):
     return os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def case(title, records, jobs=8, delay=0.05, packed=False, options=()):
+def case(title, records, jobs=8, sites=50, delay=0.05, packed=False, options=()):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name, "audit")
         folder.mkdir()
-        write_logs(folder, records, jobs, delay, packed)
+        write_logs(folder, records, jobs, sites, delay, packed)
         page = ["--html", Path(name, "page.html")]
         code, seconds, memory = measure([*SCRAPY, "robots", "report", folder, *page, *options])
         assert code == (delay > 0.05)
@@ -74,5 +75,6 @@ def run(options):
     case("8 jobs on 50 sites", 1_000_000)
     case("The same, with `--host`", 1_000_000, options=["--host", "site0.example"])
     case("The same, every request early", 1_000_000, delay=0.1)
-    case("5,000 jobs at once on one site, gzipped", 1_000_000, jobs=5000, packed=True)
+    case("5,000 jobs at once on one site, gzipped", 1_000_000, jobs=5000, sites=1, packed=True)
+    case("One job on 10,000 sites", 1_000_000, jobs=1, sites=10_000)
     case("8 jobs on 50 sites, gzipped", 10_000_000, packed=True)

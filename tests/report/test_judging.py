@@ -124,6 +124,11 @@ def test_the_slowest_pace_that_a_job_has_met_binds_all_names_of_the_site(judge):
     assert (done.faults, done.shop["requests"]) == ([("gap", "twin")], 2)
 
 
+def test_a_twin_that_drops_its_pace_binds_the_other_no_longer(judge):
+    job = paced("a").robots(origin=WWW).sent(0).robots(at=20).every(1, 3, at=30, origin=WWW)
+    assert judge(job).code == 0
+
+
 @pytest.mark.parametrize("host", ["a.shops.example", "shops"])
 def test_a_group_that_any_job_named_is_one_site(judge, host):
     one, two = "https://a.shops.example", "https://b.shops.example"

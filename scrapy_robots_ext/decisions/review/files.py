@@ -32,6 +32,7 @@ class Files:
         # A run logs a text once, even when many origins serve it.
         self._texts: dict[str, RobotsTxt] = {}
         self._reservations: dict[str, TdmRep] = {}
+        self._by_origin: dict[str, list[Version]] = {}
         self._latest: dict[str, Version] = {}
         # What the origin last told any job.
         self.latest = self._latest.get
@@ -53,13 +54,15 @@ class Files:
         key = record.origin, record.outcome, record.sha256
         latest = self._latest.get(record.origin)
         # A store or a cache may hand out a file that the site has since replaced.
-        candidates = [latest] if record.via == "site" and latest else known[::-1]
+        earlier = self._by_origin.setdefault(record.origin, [])
+        candidates = [latest] if record.via == "site" and latest else reversed(earlier)
         version = next(
             (each for each in candidates if (each.origin, each.outcome, each.sha256) == key), None
         )
         if version is None:
             version = Version(*key[:2], record.status, record.sha256, record.time, 0.0, None)
             known.append(version)
+            earlier.append(version)
             if record.outcome != OVERRIDE and (record.via == "site" or latest is None):
                 self._latest[record.origin] = version
         version.last_read = record.time

@@ -33,7 +33,7 @@ class Judge:
                 visit.terms.clear()
             terms = visit.terms[claims] = _terms(sent, run, visit, version)
         rules, pace, host = terms.rules, terms.pace, terms.host
-        gap = _slowest_gap(time, terms, stay, run.settings.max_delay)
+        gap = _slowest_gap(time, pace, stay, run.settings.max_delay)
         if sent.delay > gap:
             gap = sent.delay
         own_gap, any_gap = time - stay.ended_at, time - stay.traffic.busy_until
@@ -67,8 +67,7 @@ class Judge:
             if visit.replaced and visit.replaced.sha256 == cited:
                 return visit.replaced if sent.time < visit.read_at + _MOMENT else held
             known = visit.stay.site.versions
-            visit.version = self._files.cited(visit.origin, cited, sent.time, known)
-            visit.read_at = sent.time
+            visit.adopt(self._files.cited(visit.origin, cited, sent.time, known), sent.time)
         elif held is None and not is_robots_txt(sent.url):
             # This run never looked, but another may have.
             latest = self._files.latest(visit.origin)
@@ -95,11 +94,9 @@ def _terms(sent: Sent, run: Run, visit: Visit, version: Version | None) -> Terms
     token = run.token_for(sent, robots)
     rules = robots.for_agent(token) if robots else None
     pace = rules.pace if rules else NO_PACE
-    source = visit.origin, token
-    if version is visit.version:
-        stay.paces.pop(source, None)
-        if pace is not NO_PACE:
-            stay.paces[source] = pace
+    if version is visit.version and pace is not NO_PACE and pace not in visit.paces:
+        visit.paces.append(pace)
+        stay.paces[pace] += 1
     if version:
         version.is_used = True
     if len(site.user_agents) <= EXAMPLES:
@@ -115,14 +112,14 @@ def _terms(sent: Sent, run: Run, visit: Visit, version: Version | None) -> Terms
     }
     doubts = [doubt for doubt, does_hold in holds.items() if does_hold]
     may_be_stale = not (holds[Doubt.OVERRIDE] or holds[Doubt.STALE_COPY])
-    return Terms(source, token, rules, pace, doubts, may_be_stale, site.host(visit.host))
+    return Terms(token, rules, pace, doubts, may_be_stale, site.host(visit.host))
 
 
-def _slowest_gap(time: float, terms: Terms, stay: Stay, max_delay: float) -> float:
-    gap = _gap_around(terms.pace, time)
-    for source, pace in stay.paces.items():
+def _slowest_gap(time: float, own: Pace, stay: Stay, max_delay: float) -> float:
+    gap = _gap_around(own, time)
+    for pace in stay.paces:
         # An origin that asks for more than the limit is refused, and binds no other.
-        if source != terms.source and gap < (asked := _gap_around(pace, time)) <= max_delay:
+        if pace is not own and gap < (asked := _gap_around(pace, time)) <= max_delay:
             gap = asked
     return gap
 

@@ -149,11 +149,7 @@ class Replay:
         site = visit.stay.site
         visit.is_unreachable = record.outcome == "unreachable"
         if not visit.is_unreachable:
-            version = self._files.read(record, site.versions)
-            if version is not visit.version:
-                visit.replaced, visit.version = visit.version, version
-            visit.read_at = record.time
-            visit.terms.clear()
+            visit.adopt(self._files.read(record, site.versions), record.time)
         if self._is_in_period(record.time):
             site.fetches += record.via == "site"
             site.failed_fetches += visit.is_unreachable

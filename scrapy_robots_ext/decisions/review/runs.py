@@ -1,5 +1,6 @@
 """What one run knew of each site and origin, as its records tell it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from math import inf
 
@@ -22,8 +23,8 @@ class Stay:
     site: SiteSummary
     traffic: Traffic
     ended_at: float = -inf
-    # By origin and product token. The slowest binds them all.
-    paces: dict[tuple[str, str], Pace] = field(default_factory=dict)
+    # Those of its origins and agents. The slowest binds them all.
+    paces: Counter[Pace] = field(default_factory=Counter)
     is_counted: bool = False
 
     def use(self, run: str, until: float) -> None:
@@ -38,8 +39,6 @@ class Stay:
 class Terms:
     """What binds the requests that share an origin's file, an agent and a basis."""
 
-    # The key of the pace in its stay.
-    source: tuple[str, str]
     token: str
     # None without the file's text.
     rules: AgentRules | None
@@ -63,6 +62,18 @@ class Visit:
     # Its tdmrep.json, or None when the text of that is missing.
     reservations: TdmRep | None = NOTHING_RESERVED
     terms: dict[object, Terms] = field(default_factory=dict)
+    # Those that it has added to its stay's.
+    paces: list[Pace] = field(default_factory=list)
+
+    def adopt(self, version: Version, time: float) -> None:
+        """Take a file that was just read in place of all that the origin asked before."""
+        if version is not self.version:
+            self.replaced, self.version = self.version, version
+            if self.paces:
+                self.stay.paces -= Counter(self.paces)
+                self.paces.clear()
+        self.read_at = time
+        self.terms.clear()
 
 
 @dataclass(slots=True)
