@@ -133,14 +133,14 @@ class SiteSummary:
 
     def add_fault(self, fault: Fault) -> None:
         self.last_fault = fault.time
-        if fault.breach is Breach.FORBIDDEN:
-            self.forbidden += 1
+        if fault.breach == "forbidden":
+            count = self.forbidden = self.forbidden + 1
         else:
-            self.early += 1
+            count = self.early = self.early + 1
             self.early_across_jobs += fault.other_run is not None
-            self.early_in_pauses += fault.breach is Breach.PAUSE
+            self.early_in_pauses += fault.breach == "pause"
         # Each kind has its share, so that a flood of one cannot hide the other.
-        if (self.forbidden if fault.breach is Breach.FORBIDDEN else self.early) <= EXAMPLES // 2:
+        if count <= EXAMPLES // 2:
             self.faults.append(fault)
 
     def add_pause(self, pause: Pause, added_seconds: float) -> None:

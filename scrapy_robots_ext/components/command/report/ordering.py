@@ -47,7 +47,8 @@ class TimeOrder:
     def _spill(self, batch: list[Placed]) -> int:
         batch.sort(key=_time)
         for at in range(0, len(batch), _BLOCK):
-            data = zlib.compress(marshal.dumps(batch[at : at + _BLOCK]), 1)
+            times, lines = zip(*batch[at : at + _BLOCK], strict=True)
+            data = zlib.compress(marshal.dumps((times, b"\n".join(lines))), 1)
             self._blocks.append((batch[at][0], self._file.tell(), len(data)))
             self._file.write(data)
         return len(batch)
@@ -65,5 +66,6 @@ class TimeOrder:
                 del held[:final]
                 sorted_count = len(held)
             self._file.seek(offset)
-            held += marshal.loads(zlib.decompress(self._file.read(size)))
+            times, lines = marshal.loads(zlib.decompress(self._file.read(size)))
+            held += zip(times, lines.split(b"\n"), strict=True)
         yield sorted(held, key=_time)

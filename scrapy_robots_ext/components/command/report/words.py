@@ -19,7 +19,6 @@ def times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
 
 
-@lru_cache(maxsize=4096)
 def duration(seconds: float) -> str:
     unit, size = next(
         (each for each in _UNITS if seconds >= 2 * each[1] or seconds == each[1]), ("second", 1)
@@ -70,11 +69,16 @@ def what_was_wrong(fault: Fault) -> str:
         if breach == Breach.VISIT_TIME:
             return f"outside {rule} UTC"
         return f"{rule} (line {line})" if line else str(rule)
-    overlaps = kept <= 0
     # Rounded down, so that it never reads as the whole gap.
-    kept = floor(kept * 10) / 10 if kept >= 1 else floor(kept * 1000) / 1000
+    milliseconds = floor(kept * 10) * 100 if kept >= 1 else floor(kept * 1000) if kept > 0 else None
+    return _too_soon(breach, asked, milliseconds, other_run is not None)
+
+
+@lru_cache(maxsize=4096)
+def _too_soon(breach: Breach, asked: float, milliseconds: int | None, is_other_run: bool) -> str:
+    kept = duration((milliseconds or 0) / 1000)
     if breach == Breach.PAUSE:
-        return f"sent {duration(kept)} into a pause of {duration(asked)} that the site asked for"
-    before = "another crawl's request" if other_run else "the request before"
-    timing = f"while {before} was under way" if overlaps else f"{duration(kept)} after {before}"
+        return f"sent {kept} into a pause of {duration(asked)} that the site asked for"
+    before = "another crawl's request" if is_other_run else "the request before"
+    timing = f"while {before} was under way" if milliseconds is None else f"{kept} after {before}"
     return f"sent {timing}; the site asks for {duration(asked)}"
