@@ -15,6 +15,7 @@ from .identity import Identity
 from .inflight import Inflight
 from .loop import Alarm
 from .room import WaitingRoom
+from .services import url_of
 
 # For a request that will not reach a site, such as one that the HTTP cache answers.
 NOT_SENT = Go("not sent")
@@ -74,15 +75,16 @@ class Dispatch:
         request, target, slot = head
         if target is None:
             return NOT_SENT
+        url = url_of(request)
         # No turn is asked for until the slot could use it.
         slot_wait = self._slots.wait(slot)
         # Requests at the gate go first, as something is waiting for each of them.
         behind = inf if target.site in self._room else self._inflight.expected_until(target.site)
-        decision = self._ask(target, request.url, request, needs_turn=not slot_wait, behind=behind)
+        decision = self._ask(target, url, request, needs_turn=not slot_wait, behind=behind)
         if slot_wait and isinstance(decision, Go):
             decision = slot_wait
         if isinstance(decision, Wait) and self._is_cached(request, decision):
-            decision = self._ask(target, request.url, request, needs_turn=False)
+            decision = self._ask(target, url, request, needs_turn=False)
             return NOT_SENT if isinstance(decision, Go) else decision
         return decision
 

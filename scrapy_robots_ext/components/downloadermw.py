@@ -7,6 +7,7 @@ from ..formats.usage import NOTHING_SAID
 from .base import Component
 from .inflight import START_OVER
 from .marks import RESERVED_KEY
+from .services import is_exempt, keep_exemption, url_of
 from .wiring import Wiring
 
 
@@ -25,14 +26,15 @@ class RobotsMiddleware(Component):
             return self._guard.start_over(request)
         if flight.target is None:
             return None
-        if meta.get("dont_obey_robotstxt") and not flight.target.is_exempt:
+        keep_exemption(request)
+        if is_exempt(request) and not flight.target.is_exempt:
             # An earlier middleware has set it.
             flight.target, flight.refusal = flight.target._replace(is_exempt=True), None
         go = await self._holding.admit(request, flight, needs_turn=False)
         if go is None:
             return START_OVER
         meta["robots_basis"] = go.basis
-        meta["robots_usage"] = go.rules.usage(request.url) if go.rules else NOTHING_SAID.copy()
+        meta["robots_usage"] = go.rules.usage(url_of(request)) if go.rules else NOTHING_SAID.copy()
         if go.is_reserved is not None or RESERVED_KEY in meta:
             meta[RESERVED_KEY] = go.is_reserved
         if go.waived_refusal and self._is_report_only:

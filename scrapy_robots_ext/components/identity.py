@@ -17,6 +17,7 @@ from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
 from .compat.requests import has_headers, header
 from .marks import is_page
+from .services import agent_of, is_exempt, url_of
 
 logger = logging.getLogger(__name__)
 
@@ -58,16 +59,13 @@ class Identity:
 
     def target(self, request: Request) -> Target | None:
         """Return None for other schemes than http(s)."""
-        origin = origin_of(request.url)
+        url = url_of(request)
+        origin = origin_of(url)
         if origin is None:
             return None
-        is_exempt = bool(
-            request.meta.get("dont_obey_robotstxt")
-            or not self._config.reads_robots_txt
-            or is_robots_txt(request.url)
-        )
+        is_unjudged = is_exempt(request) or not self._config.reads_robots_txt or is_robots_txt(url)
         site = self._site_of(origin.host)
-        return Target(origin, site, self.token(request), is_exempt, is_page(request))
+        return Target(origin, site, self.token(request), is_unjudged, is_page(request))
 
     def reader_target(self, origin: Origin, request: Request) -> Target:
         """Return the target under which we read an origin's files for ourselves."""
@@ -75,12 +73,12 @@ class Identity:
 
     def sent_agent(self, request: Request, token: str) -> str:
         """Return the User-Agent that leaves, and warn once if it lacks the token."""
-        sent = header(request, "User-Agent")
+        sent = agent_of(request)
         if self._is_checking and token.lower() not in sent.lower():
             self._is_checking = False
             logger.warning(
                 "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "
                 "so sites cannot tell which rules are ours. ROBOTSTXT_USER_AGENT chooses them.",
-                *map(printable, (token, request.url, sent)),
+                *map(printable, (token, url_of(request), sent)),
             )
         return sent

@@ -13,6 +13,7 @@ from ..decisions.pacer import Pacer, Turn
 from ..decisions.ready import Lane, Ready, Waiting
 from .loop import Alarm, wait_for
 from .marks import is_own_fetch
+from .services import url_of
 
 CLOSING = Refuse(Reason.CLOSING, "the crawl closed while it was waiting", is_passing=True)
 _SETTLED = Go("settled")
@@ -100,8 +101,8 @@ class WaitingRoom:
         self._serve()
 
     def _ask(self, waiter: Waiter) -> Decision:
-        request = waiter.request
-        return self._asker.ask(waiter.target, request.url, request, needs_turn=waiter.needs_turn)
+        request, url = waiter.request, url_of(waiter.request)
+        return self._asker.ask(waiter.target, url, request, needs_turn=waiter.needs_turn)
 
     def _settle(self, waiter: Waiter, decision: Decision) -> Decision:
         if isinstance(decision, Wait):

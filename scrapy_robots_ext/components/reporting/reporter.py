@@ -20,6 +20,7 @@ from ...formats.pace import Pace
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
 from ..exceptions import Disallowed, RobotsRefusal, error_for
+from ..services import url_of
 from .audit import AuditLog
 from .deferrals import Deferrals
 from .notices import log_failed, log_fetched, log_mode
@@ -123,7 +124,7 @@ class Reporter:
             self.progress.speeds[target.site].count(is_sent=False)
             self._count("robotstxt/forbidden")
             if self.denied_start is None and request.meta.get("is_start_request"):
-                self.denied_start = f"{printable(request.url)}: {refusal.detail}"
+                self.denied_start = f"{printable(url_of(request))}: {refusal.detail}"
         elif refusal.is_passing:
             if refusal.reason is not Reason.CLOSING:
                 self.deferrals.note(target.site, refusal)
@@ -206,4 +207,4 @@ class Reporter:
         self._count(f"robots/{kind}/{refusal.reason}")
         tally(self.refusals, (target.origin.host, cause), 1)
         if self._audit:
-            self._audit.refused(request.url, refusal, is_enforced=kind == "refused")
+            self._audit.refused(url_of(request), refusal, is_enforced=kind == "refused")
