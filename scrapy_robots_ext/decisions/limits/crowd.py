@@ -1,0 +1,86 @@
+"""A limit on the requests that a site serves at once, as on its connections."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from .episode import Episode
+from .values import Flight
+
+_RECENT = 50
+# A site that limits its rate refuses at a concurrency at which it has often served.
+_OFTEN = 5
+# In pages that were served with the cap reached.
+_TRIAL, _RAREST_TRIAL = 6, 400
+
+
+class Crowd:
+    """Now and then the cap is raised by one, on trial. Each failed trial makes the next rarer."""
+
+    def __init__(self, served_beside: Iterable[int]) -> None:
+        self.cap: int | None = None
+        # A trial closes up its starts slowly, so that it does not run into a limit on bursts.
+        self.trial_gap = 0.0
+        self._served_beside = deque(served_beside, _RECENT)
+        self._latency = 0.0
+        self._between_trials = self._until_trial = _TRIAL
+        self._trial_pages = 0
+
+    @property
+    def is_settled(self) -> bool:
+        return self._between_trials > _TRIAL
+
+    def served(self, flight: Flight, now: float) -> None:
+        self._served_beside.append(flight.beside)
+        self._latency += (now - flight.at - self._latency) / (8 if self._latency else 1)
+        if self.cap is None:
+            return
+        if self.trial_gap:
+            self.trial_gap *= 0.96
+            self._trial_pages += 1
+        if flight.beside >= self.cap - 1:
+            self._until_trial -= 1
+            if self._until_trial <= 0:
+                self._start_trial(self.cap)
+        elif self._trial_pages > _RAREST_TRIAL:
+            # The crawl never gets as far as the cap.
+            self._set_cap(None)
+
+    def refused(self, flight: Flight) -> None:
+        if self.cap and self.trial_gap and flight.beside >= self.cap - 1:
+            self._set_cap(self.cap - 1)
+
+    def explains(self, episode: Episode) -> bool:
+        """Tell whether too many requests at once caused an episode, and set the cap if so."""
+        cap = episode.least_beside
+        if self.cap is None:
+            # Requests that leave together arrive in any order.
+            cap = max(cap, min(episode.served, episode.last.beside))
+        is_usual = sum(beside >= cap for beside in self._served_beside) > _OFTEN
+        refuses_lone_requests = episode.refused_probes and not episode.least_beside
+        if not cap or is_usual or refuses_lone_requests:
+            if not self.is_settled:
+                self._set_cap(None)
+            return False
+        if self.cap is not None:
+            self._between_trials = min(8 * self._between_trials, _RAREST_TRIAL)
+        self._set_cap(cap)
+        return True
+
+    def snapshot(self) -> dict[str, Any]:
+        cap = self.cap and self.cap - bool(self.trial_gap)
+        return {"cap": cap, "between": self._between_trials, "until": self._until_trial}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._set_cap(snapshot["cap"] and max(int(snapshot["cap"]), 1))
+        self._between_trials, self._until_trial = int(snapshot["between"]), int(snapshot["until"])
+
+    def _start_trial(self, cap: int) -> None:
+        if self.trial_gap:
+            self._between_trials = _TRIAL
+        self.trial_gap = self.trial_gap or max(self._latency / cap, 1e-6)
+        self.cap, self._until_trial, self._trial_pages = cap + 1, _TRIAL, 0
+
+    def _set_cap(self, cap: int | None) -> None:
+        self.cap, self._until_trial = cap, self._between_trials
+        self.trial_gap, self._trial_pages = 0.0, 0

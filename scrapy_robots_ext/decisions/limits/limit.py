@@ -1,0 +1,115 @@
+"""One site's limit. It sees every request start and end, and says when the next may start."""
+
+from math import inf
+from typing import Any
+
+from .learner import Learner
+from .proxies import Proxies
+from .quotas import Quotas
+from .refusals import Refusals
+from .traffic import Traffic
+from .values import AS_USUAL, REFUSING_STATUSES, Answer, Flight, Hold, Outcome, Patience
+
+
+class Limit:
+    """A site that neither refuses nor states a limit has a few counters and none of the parts."""
+
+    __slots__ = ("_learns", "_parts", "_patience", "_proxies", "_quotas", "_traffic")
+
+    def __init__(self, patience: Patience, *, learns: bool) -> None:
+        self._patience = patience
+        self._learns = learns
+        self._traffic = Traffic()
+        self._quotas: Quotas | None = None
+        self._proxies: Proxies | None = None
+        self._parts: tuple[Learner, Refusals] | None = None
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the site has shown a limit, which is then worth keeping and sharing."""
+        return bool(self._quotas or (self._parts and self._parts[0].knows_a_limit))
+
+    @property
+    def gap(self) -> float:
+        """The seconds between two starts at the rate that was learnt, or 0."""
+        return self._parts[0].gap if self._parts else 0.0
+
+    def hold(self, now: float, unsent: int = 0) -> Hold | None:
+        """Return why no request may start now. `unsent` others have their turn and will start."""
+        hold = self._parts[0].hold(now, unsent) if self._parts else None
+        if self._quotas:
+            until = self._quotas.next_start(now, self._traffic.in_flight + unsent)
+            if until > (hold.until if hold else now):
+                return Hold(until, is_stated=until < inf)
+        return hold
+
+    def start(self, now: float) -> Flight:
+        flight = self._traffic.start(now)
+        if self._parts:
+            self._parts[0].started(flight)
+        return flight
+
+    def end(self, flight: Flight, now: float, answer: Answer | None) -> Outcome:
+        """Learn from how a request ended. A download that failed has no answer."""
+        self._traffic.in_flight -= 1
+        if self._parts:
+            self._parts[0].ended(flight, now)
+        self.hear(flight, now, answer)
+        if answer is None:
+            return AS_USUAL
+        if answer.proxy and self._proxies is None:
+            self._proxies = Proxies()
+        if answer.status in REFUSING_STATUSES:
+            return self._refused(flight, now, answer)
+        self._traffic.served(flight)
+        if self._proxies:
+            self._proxies.served(answer.proxy)
+        if self._parts is None:
+            return AS_USUAL
+        learner, refusals = self._parts
+        refusals.pages.served(answer.page)
+        return Outcome(lesson=learner.served(flight, now, answer))
+
+    def hear(self, flight: Flight, now: float, answer: Answer | None) -> None:
+        """Take the site's word on the requests that remain."""
+        quotas = answer.stated.quotas if answer else ()
+        if quotas and self._quotas is None:
+            self._quotas = Quotas()
+        if self._quotas is not None:
+            self._quotas.hear(flight.at, now, quotas)
+
+    def snapshot(self, now: float) -> dict[str, Any]:
+        """Return what is known as JSON values, with times counted from now."""
+        traffic = self._traffic
+        return {
+            "idle": min(now - traffic.last_start, 1e9),
+            "has_served": traffic.latest_served >= 0,
+            "quotas": self._quotas.snapshot(now, traffic.in_flight) if self._quotas else {},
+            "learnt": self._parts and self._parts[0].snapshot(now),
+        }
+
+    def restore(self, snapshot: dict[str, Any], age: float, now: float) -> None:
+        """Go on from a snapshot that this job or another took `age` seconds ago."""
+        traffic, then = self._traffic, now - max(age, 0.0)
+        traffic.last_start = max(traffic.last_start, then - snapshot["idle"])
+        if snapshot["has_served"]:
+            traffic.latest_served = max(traffic.latest_served, 0)
+        if snapshot["quotas"]:
+            self._quotas = self._quotas or Quotas()
+            self._quotas.restore(snapshot["quotas"], then)
+        if snapshot["learnt"] and self._learns:
+            self._made_parts()[0].restore(snapshot["learnt"], then, now)
+
+    def _refused(self, flight: Flight, now: float, answer: Answer) -> Outcome:
+        learner, refusals = self._made_parts()
+        self._traffic.refused += 1
+        is_proxys = self._proxies is not None and self._proxies.refuses_only(answer.proxy)
+        if answer.is_stated or (self._learns and (learner.is_probing or not is_proxys)):
+            return refusals.judge(flight, now, answer)
+        return AS_USUAL
+
+    def _made_parts(self) -> tuple[Learner, Refusals]:
+        if self._parts is None:
+            learner = Learner(self._traffic, self._patience, learns=self._learns)
+            self._parts = learner, Refusals(self._traffic, learner, self._patience)
+        return self._parts

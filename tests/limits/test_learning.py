@@ -1,0 +1,81 @@
+"""Limits that a site only enforces, learnt on a fake clock."""
+
+import json
+from itertools import pairwise
+from statistics import median
+
+import pytest
+
+from scrapy_robots_ext.decisions.limits import Limit
+
+from .limiters import Banning, Bucket, Changing, Connections, FixedWindow, SlidingWindow
+from .shapes import KINDS, random_crawl
+from .simulator import PATIENCE, Crawl
+
+each_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+@pytest.mark.parametrize("concurrency", [1, 8, 16])
+@pytest.mark.parametrize("status", [429, 503])
+def test_the_limit_of_the_nginx_benchmark_is_learnt(concurrency, status):
+    crawl = Crawl(Bucket(12, 26), 400, concurrency=concurrency, status=status, latency=0.002).run()
+    assert (crawl.failed, crawl.retries.total() <= 1) == ([], True)
+    assert crawl.speed >= 0.85
+    assert crawl.refused_share <= (0.05 if concurrency < 16 else 0.06)
+    assert crawl.lessons[-1][1].rate == pytest.approx(12, rel=0.25)
+
+
+@each_kind
+def test_short_crawls_lose_no_page_and_typically_meet_the_target(kind):
+    crawls = [random_crawl(kind, seed, pages=400).run() for seed in range(6000, 6015)]
+    assert [len(crawl.served) for crawl in crawls] == [400] * 15
+    assert median(crawl.speed for crawl in crawls) >= 0.85
+    assert median(crawl.refused_share for crawl in crawls) <= 0.05
+    assert min(crawl.speed for crawl in crawls) >= 0.5
+    assert max(crawl.refused_share for crawl in crawls) <= 0.1
+
+
+@each_kind
+@pytest.mark.parametrize("seed", range(6000, 6003))
+def test_ten_minutes_reach_nine_tenths_of_the_limit_with_few_refusals(kind, seed):
+    crawl = random_crawl(kind, seed, rates=(4, 10), seconds=600).run()
+    assert crawl.failed == []
+    assert crawl.speed >= 0.9
+    assert crawl.refused_share <= 0.02
+
+
+@pytest.mark.parametrize("limiter", [Bucket(2, 30), FixedWindow(20, 10), SlidingWindow(100, 60)])
+def test_a_site_that_bans_is_crossed_rarely_and_less_often_each_time(limiter):
+    crawl = Crawl(Banning(limiter), seconds=7200).run()
+    between = [after - before for before, after in pairwise(crawl.limiter.bans)]
+    assert 2 <= len(between) <= 5
+    assert all(later > 1.3 * earlier for earlier, later in pairwise(between))
+    assert crawl.speed > 0.6
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 6), (6, 2), (3, 4)])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rate: Bucket(rate, 10),
+        lambda rate: FixedWindow(10 * rate, 10),
+        lambda rate: SlidingWindow(10 * rate, 10),
+        lambda rate: Connections(rate, 1),
+    ],
+    ids=["bucket", "fixed", "sliding", "connections"],
+)
+def test_a_limit_that_changes_is_followed(make, before, after):
+    limiter = Changing(make(before), 200, make(after))
+    crawl = Crawl(limiter, seconds=700, concurrency=16, latency=1).run()
+    assert crawl.rate_between(500, 700) > 0.85 * after
+    assert (crawl.failed, crawl.refused_share < 0.03) == ([], True)
+
+
+@pytest.mark.parametrize("make", [lambda: Bucket(5, 3), lambda: Connections(2, 0.06)])
+def test_a_job_that_starts_from_a_snapshot_is_not_refused(make):
+    first = Crawl(make(), pages=300).run()
+    resumed = Limit(PATIENCE, learns=True)
+    resumed.restore(json.loads(json.dumps(first.limit.snapshot(first.now))), age=600, now=0)
+    second = Crawl(make(), pages=50, limit=resumed).run()
+    assert second.refused <= 1 < first.refused
+    assert second.speed > 0.85
