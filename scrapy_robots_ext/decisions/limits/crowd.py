@@ -30,8 +30,9 @@ class Crowd:
     def is_settled(self) -> bool:
         return self._between_trials > _TRIAL
 
-    def served(self, flight: Flight, now: float) -> None:
-        self._served_beside.append(flight.beside)
+    def served(self, flight: Flight, now: float, *, is_usual: bool) -> None:
+        if is_usual:
+            self._served_beside.append(flight.beside)
         self._latency += (now - flight.at - self._latency) / (8 if self._latency else 1)
         if self.cap is None:
             return
@@ -57,8 +58,7 @@ class Crowd:
             # Requests that leave together arrive in any order.
             cap = max(cap, min(episode.served, episode.last.beside))
         is_usual = sum(beside >= cap for beside in self._served_beside) > _OFTEN
-        refuses_lone_requests = episode.refused_probes and not episode.least_beside
-        if not cap or is_usual or refuses_lone_requests:
+        if not cap or is_usual or episode.has_refused_a_lone_probe:
             if not self.is_settled:
                 self._set_cap(None)
             return False

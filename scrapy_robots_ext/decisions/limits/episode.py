@@ -29,6 +29,7 @@ class Episode:
     probes_from: int | None = None
     probes_out: int = 0
     refused_probes: int = 0
+    has_refused_a_lone_probe: bool = False
 
     @property
     def length(self) -> float:
@@ -38,6 +39,7 @@ class Episode:
         self.last, self.last_heard = max(self.last, flight), now
         self.refusals += 1
         self.refused_probes += self.is_probe(flight) or page in self.pages
+        self.has_refused_a_lone_probe |= self.is_probe(flight) and not flight.beside
         self.pages.add(page)
         self.proxies.add(proxy)
         self.least_beside = min(self.least_beside, flight.beside)

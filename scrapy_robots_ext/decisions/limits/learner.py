@@ -109,7 +109,7 @@ class Learner:
         else:
             episode.served += 1
         self.suspicion = max(self.suspicion - _FORGIVEN, 0.0)
-        self._crowd.served(flight, now)
+        self._crowd.served(flight, now, is_usual=episode is None)
         return self._news(was_taught=episode is not None and self.episode is None)
 
     def snapshot(self, now: float) -> dict[str, Any]:

@@ -146,8 +146,8 @@ class Rate:
                 known.first_pages, known.first_seconds = pages, run
             low, high = self._bounds(episode, pages, span, end)
             if self._is_ban(run, outage):
-                known.calm = max(2 * known.calm, min(1.5 * span, 10 * outage))
-                low = high = max(_AFTER_A_BAN * low, 0.6 * known.rate)
+                known.calm = max(2 * known.calm, min(1.5 * span, 20 * outage))
+                low = high = max(_AFTER_A_BAN * low, 0.45 * known.rate)
             elif outage < _SHORTEST_BAN:
                 known.calm = 0.0
             known.outage, known.horizon = outage, max(0.9 * known.horizon, outage)
