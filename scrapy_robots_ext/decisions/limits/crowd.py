@@ -30,9 +30,8 @@ class Crowd:
     def is_settled(self) -> bool:
         return self._between_trials > _TRIAL
 
-    def served(self, flight: Flight, now: float, *, is_usual: bool) -> None:
-        if is_usual:
-            self._served_beside.append(flight.beside)
+    def served(self, flight: Flight, now: float) -> None:
+        self._served_beside.append(flight.beside)
         self._latency += (now - flight.at - self._latency) / (8 if self._latency else 1)
         if self.cap is None:
             return
@@ -51,13 +50,14 @@ class Crowd:
         if self.cap and self.trial_gap and flight.beside >= self.cap - 1:
             self._set_cap(self.cap - 1)
 
-    def explains(self, episode: Episode) -> bool:
+    def explains(self, episode: Episode, served: int, *, is_paced: bool) -> bool:
         """Tell whether too many requests at once caused an episode, and set the cap if so."""
         cap = episode.least_beside
         if self.cap is None:
             # Requests that leave together arrive in any order.
             cap = max(cap, min(episode.served, episode.last.beside))
-        is_usual = sum(beside >= cap for beside in self._served_beside) > _OFTEN
+        often = _OFTEN if self.cap or is_paced else 1
+        is_usual = served > cap + 1 and sum(each >= cap for each in self._served_beside) > often
         if not cap or is_usual or episode.has_refused_a_lone_probe:
             if not self.is_settled:
                 self._set_cap(None)

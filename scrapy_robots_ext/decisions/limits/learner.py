@@ -109,7 +109,7 @@ class Learner:
         else:
             episode.served += 1
         self.suspicion = max(self.suspicion - _FORGIVEN, 0.0)
-        self._crowd.served(flight, now, is_usual=episode is None)
+        self._crowd.served(flight, now)
         return self._news(was_taught=episode is not None and self.episode is None)
 
     def snapshot(self, now: float) -> dict[str, Any]:
@@ -139,6 +139,8 @@ class Learner:
         if answer.proxy not in episode.proxies:
             self.suspicion = 0.0
             return
+        if episode.refusals > 1:
+            self._rate.note_burst(episode, end)
         if episode.pages == {answer.page}:
             # It was no broken page, so each of its refusals counts.
             self.suspicion += episode.refusals - 1
@@ -149,8 +151,9 @@ class Learner:
         if self._learns and is_limit:
             self._corrected_at = self._traffic.sent
             # While the rate still climbs steeply, every concurrency is new.
-            is_climbing = self._rate.per_second and not self._rate.is_settled
-            if (self._crowd.cap or not is_climbing) and self._crowd.explains(episode):
+            is_paced = self._rate.per_second > 0
+            may_be_crowd = self._crowd.cap or not is_paced or self._rate.is_settled
+            if may_be_crowd and self._crowd.explains(episode, end.served, is_paced=is_paced):
                 self._rate.start_over(end)
             else:
                 self._rate.learn(episode, end, self._traffic.refused / self._traffic.sent)

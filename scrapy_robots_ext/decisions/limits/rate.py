@@ -25,7 +25,7 @@ _WIDEST_DOUBT, _DOUBT_TAKEN, _DOUBT_TRIED = 3.0, 0.25, 0.75
 # Lengths in pages.
 _LEAST_TRUST, _FULL_TRUST = 18.0, 150.0
 _CLIMB = 24.0
-_QUIET = 30
+_FEW, _MANY = 12, 30
 _PAGES_FOR_A_REFUSAL = 30
 # Past the plateau the steps grow e-fold in this share of it, or of the horizon.
 _BEND, _HORIZON_BEND = 0.1, 0.6
@@ -59,6 +59,8 @@ class _Knowledge:
     # The latest outage, and the longest: how late the site may be to show that we are too fast.
     outage: float = 0.0
     horizon: float = 0.0
+    # The longest that the site is known to have refused, without the wait for the next probe.
+    longest_refusal: float = 0.0
     # Seconds for which to keep away from the limit of a site that bans.
     calm: float = 0.0
     # What the site served before it first refused, which shows the burst that it allows.
@@ -73,8 +75,9 @@ class Rate:
         # Marks along the way since, one for each 2% of speed gained.
         self._trail: deque[Mark] = deque(maxlen=64)
         self._trail_rate = 0.0
+        self._ends: deque[Mark] = deque(maxlen=4)
         self._last_served_at = mark.at
-        self._last_refusal = 0
+        self._last_refusal = self._lone_refusals = 0
 
     @property
     def per_second(self) -> float:
@@ -134,24 +137,45 @@ class Rate:
         self._mark, self._trail_rate = mark, 0.0
         self._trail.clear()
 
+    def note_burst(self, episode: Episode, end: Mark) -> None:
+        known = self._known
+        if not known.first_pages:
+            known.first_pages = max(end.served - self._mark.served, 0)
+            known.first_seconds = episode.first.at - self._mark.at
+
     def learn(self, episode: Episode, end: Mark, refused_share: float) -> None:
         """Set the rate from an episode that ended when the request at `end` was served."""
         known = self._known
-        if self._is_chance(episode):
+        quiet, self._last_refusal = episode.first.number - self._last_refusal, episode.last.number
+        self._lone_refusals = self._lone_refusals + 1 if quiet < _MANY else 1
+        is_lone = known.trust >= _FULL_TRUST and episode.refusals == 1 and self._lone_refusals < 3
+        if is_lone and known.rate < known.estimate * (1 + _HOPE):
+            # It may be a random error. If it is not, we were one request too fast, and no more.
+            least = known.estimate * exp(-1.5 * _MARGIN)
+            known.rate = max(known.rate * (1 - 1 / max(quiet, _MANY)), min(known.rate, least))
             return
         pages, span = end.served - self._mark.served, end.at - self._mark.at
         if pages > 0 and span > 0:
             run, outage = episode.first.at - self._mark.at, end.at - episode.first.at
-            if not known.first_pages:
-                known.first_pages, known.first_seconds = pages, run
             low, high = self._bounds(episode, pages, span, end)
+            # A few pages say little. The mean since an earlier episode is better, if it fits.
+            for earlier in list(self._ends)[:-1] if pages < _FEW else ():
+                mean = (end.served - earlier.served) / (end.at - earlier.at)
+                if low * (1 - 0.5 / pages) <= mean <= high:
+                    low = high = mean
+                    pages = end.served - earlier.served
+                    break
             if self._is_ban(run, outage):
+                proven = known.estimate if 0 < known.calm < run else 0.0
+                low = high = max(_AFTER_A_BAN * low, 0.55 * known.rate, proven)
                 known.calm = max(2 * known.calm, min(1.5 * span, 20 * outage))
-                low = high = max(_AFTER_A_BAN * low, 0.45 * known.rate)
             elif outage < _SHORTEST_BAN:
                 known.calm = 0.0
             known.outage, known.horizon = outage, max(0.9 * known.horizon, outage)
+            refusal = episode.last.at - episode.first.at
+            known.longest_refusal = max(0.9 * known.longest_refusal, refusal)
             self._plan(low, high, pages, episode.refusals, refused_share)
+        self._ends.append(end)
         self.start_over(end)
 
     def snapshot(self, now: Mark) -> dict[str, Any]:
@@ -159,27 +183,24 @@ class Rate:
         return asdict(self._known) | {"marks": marks}
 
     def restore(self, snapshot: dict[str, Any], then: Mark, now: Mark) -> None:
-        self._known = _Knowledge(
+        self._known = known = _Knowledge(
             **{name: type(zero)(snapshot[name]) for name, zero in asdict(_Knowledge()).items()}
         )
         marks = [Mark(then.at - ago, then.served - pages) for ago, pages in snapshot["marks"]]
         # Time in which no job asked for a page says nothing of the limit.
-        is_unbroken = (now.at - then.at - 2) * self._known.rate < 2
-        self.start_over(marks[0] if is_unbroken else now)
-        self._trail.extend(marks[1:] if is_unbroken else ())
-
-    def _is_chance(self, episode: Episode) -> bool:
-        """One refusal on a trusted plateau, long after the last, is taken for a random error."""
-        known = self._known
-        quiet, self._last_refusal = episode.first.number - self._last_refusal, episode.last.number
-        is_trusted = known.trust >= _FULL_TRUST and known.pages < known.plateau
-        return is_trusted and episode.refusals == 1 and quiet > _QUIET
+        is_unbroken = (now.at - then.at - 2) * known.rate < 2
+        if is_unbroken:
+            self.start_over(marks[0])
+            self._trail.extend(marks[1:])
+        else:
+            self.start_over(now)
+            known.rate, known.pages = min(known.rate, known.estimate * exp(-_MARGIN)), 0
 
     def _is_ban(self, run: float, outage: float) -> bool:
         """A window that is overrun a little closes briefly. A ban lasts as long as ever."""
         known = self._known
-        is_long = outage > max(_SHORTEST_BAN, 0.55 * known.horizon) and outage * known.rate > 10
-        return is_long and run > 1.5 * outage
+        is_long = outage > max(_SHORTEST_BAN, 0.9 * known.longest_refusal, 0.4 * known.horizon)
+        return is_long and outage * known.rate > 10 and run > 1.5 * outage
 
     def _bounds(self, episode: Episode, pages: int, span: float, end: Mark) -> tuple[float, float]:
         known = self._known
@@ -189,8 +210,10 @@ class Rate:
         if not known.rate:
             return low, high
         burst = max(1.0, known.first_pages - min(low, known.estimate) * known.first_seconds)
-        if pages >= _QUIET:
+        if pages >= _MANY:
             low *= 1 + _HOPE
+        if known.rate < known.estimate * (1 + _HOPE):
+            return min(low, known.rate), min(high, known.rate)
         # Time spent below the limit drags the mean down, but in any stretch, all that was served
         # beyond one burst came at the limit's rate or less.
         for at, served in self._trail:
