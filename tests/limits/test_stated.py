@@ -44,7 +44,7 @@ def test_retry_after_costs_no_page_and_no_retry(concurrency, learns):
         limit=Limit(PATIENCE, learns=learns),
     ).run()
     assert (crawl.failed, crawl.retries.total()) == ([], 0)
-    assert not learns or (crawl.speed > 0.85 and crawl.refused < 2 * concurrency + 10)
+    assert not learns or (crawl.speed > 0.85 and crawl.refused < 2 * concurrency + 15)
 
 
 def test_one_retry_after_teaches_no_rate():

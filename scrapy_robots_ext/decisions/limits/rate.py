@@ -161,8 +161,8 @@ class Rate:
             # A few pages say little. The mean since an earlier episode is better, if it fits.
             for earlier in list(self._ends)[:-1] if pages < _FEW else ():
                 mean = (end.served - earlier.served) / (end.at - earlier.at)
-                if low * (1 - 0.5 / pages) <= mean <= high:
-                    low = high = mean
+                if low <= mean <= high:
+                    low, high = mean, mean * (high / mean) ** 0.6
                     pages = end.served - earlier.served
                     break
             if self._is_ban(run, outage):
