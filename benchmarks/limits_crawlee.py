@@ -1,4 +1,4 @@
-"""Fetches URLs with Crawlee and its throttling manager: `python -m benchmarks.limits_crawlee URL...`."""
+"""Fetches the URLs on its command line with Crawlee and its throttling manager."""
 
 import asyncio
 import sys
