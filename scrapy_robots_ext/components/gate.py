@@ -6,9 +6,9 @@ from scrapy.http import Response
 
 from .base import Component
 from .compat.engine import Send
-from .inflight import START_OVER, Flight
+from .fetching.route import authorization_of
+from .inflight import START_OVER, Flight, TurnLost
 from .marks import is_own_fetch
-from .throttle import TurnLost
 from .wiring import Wiring
 
 
@@ -37,12 +37,15 @@ class RobotsGate(Component):
         if self._engine.has_own_delay(request):
             self._inflight.release(flight)
             await self._engine.wait_own_delay(request)
+        if not flight.target.has_login and authorization_of(request):
+            # A middleware has added it.
+            flight.target = flight.target._replace(has_login=True)
         self._inflight.arrive(flight)
         while await self._holding.admit(request, flight, needs_turn=True):
             try:
                 return await self._send(send, request, flight)
             except TurnLost:
-                continue
+                self._inflight.release(flight)
         return START_OVER
 
     async def _send(self, send: Send, request: Request, flight: Flight) -> Response:

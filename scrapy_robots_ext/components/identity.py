@@ -16,6 +16,7 @@ from ..formats.robotstxt import is_robots_txt
 from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
 from .compat.requests import has_headers, header
+from .fetching.route import authorization_of
 from .marks import is_page
 from .services import agent_of, is_exempt, url_of
 
@@ -65,11 +66,13 @@ class Identity:
             return None
         is_unjudged = is_exempt(request) or not self._config.reads_robots_txt or is_robots_txt(url)
         site = self._site_of(origin.host)
-        return Target(origin, site, self.token(request), is_unjudged, is_page(request))
+        has_login = authorization_of(request) is not None
+        return Target(origin, site, self.token(request), is_unjudged, is_page(request), has_login)
 
     def reader_target(self, origin: Origin, request: Request) -> Target:
         """Return the target under which we read an origin's files for ourselves."""
-        return Target(origin, self._site_of(origin.host), self.token(request), is_content=False)
+        site, has_login = self._site_of(origin.host), authorization_of(request) is not None
+        return Target(origin, site, self.token(request), is_content=False, has_login=has_login)
 
     def sent_agent(self, request: Request, token: str) -> str:
         """Return the User-Agent that leaves, and warn once if it lacks the token."""

@@ -25,6 +25,10 @@ START_OVER = Request("data:,")
 _ON_ITS_WAY = 1.0
 
 
+class TurnLost(Exception):
+    """Sends a request from its download slot back to the gate. No middleware sees it."""
+
+
 @dataclass(slots=True, eq=False)
 class Flight:
     """One request's way through the downloader, once."""

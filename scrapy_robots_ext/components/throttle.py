@@ -1,5 +1,6 @@
 """The extension that hears each download start and end, beside AutoThrottle."""
 
+from collections.abc import Awaitable
 from functools import partial
 
 from scrapy import Request
@@ -12,13 +13,9 @@ from ..formats.urls import origin_of
 from .base import Component
 from .compat.engine import Send
 from .compat.requests import header
-from .inflight import Flight
+from .inflight import Flight, TurnLost
 from .marks import is_own_fetch
 from .wiring import Wiring
-
-
-class TurnLost(Exception):
-    """Sends a request from its download slot back to the gate. No middleware sees it."""
 
 
 class RobotsThrottle(Component):
@@ -37,15 +34,19 @@ class RobotsThrottle(Component):
         self._pacer = wiring.pacer
         self._reporter = wiring.reporter
         self._site_of = wiring.sites.key
-        self._send_fetch = wiring.http.send
+        self._send_fetch = wiring.transfers.send
         self._wall = wiring.clock.wall
         self._paces = wiring.config.paces
-        self._engine.around_handler = self._download
+        self._engine.around_handler = self._around_handler
+
+    def _around_handler(self, send: Send, request: Request) -> Awaitable[Response]:
+        if is_own_fetch(request):
+            # It may have to wait for a connection, so the last check comes after that.
+            return self._send_fetch(partial(self._download, send), request)
+        return self._download(send, request)
 
     async def _download(self, send: Send, request: Request) -> Response:
         flight = self._inflight.get(request)
-        if is_own_fetch(request):
-            send = partial(self._send_fetch, send)
         status = None
         try:
             if flight and flight.turn:

@@ -15,6 +15,7 @@ from ..decisions.pacer import Pacer
 from ..decisions.ready import Waiting
 from ..decisions.sites import Sites
 from .compat.engine import Engine
+from .compat.handlers import Handlers
 from .compat.slots import Slots
 from .dispatch import Dispatch
 from .ending import Ending
@@ -23,6 +24,7 @@ from .fetching.http import RobotsHttp
 from .fetching.privacy import Privacy
 from .fetching.shared_files import SharedFiles
 from .fetching.site_rules import SiteRules
+from .fetching.transfers import Transfers
 from .guard import Guard
 from .holding import Holding
 from .identity import Identity
@@ -67,10 +69,20 @@ class Wiring:
             config, clock, self.robots, self.reservations, pacer, reporter.audit_wait
         )
         self.privacy = Privacy(crawler)
+        self.transfers = Transfers(clock.now, crawler.signals, engine, Handlers(crawler))
         self.http = RobotsHttp(crawler, engine, config.timeout)
         shared_files = SharedFiles(config, clock, engine, sharing.board, sharing.leases)
         self.fetcher = Fetcher(
-            crawler, config, clock, engine, self.http, shared_files, pacer, waiting, reporter
+            crawler,
+            config,
+            clock,
+            engine,
+            self.http,
+            self.transfers,
+            shared_files,
+            pacer,
+            waiting,
+            reporter,
         )
         asker: Asker[Request] = Asker(admission, pacer, self.fetcher.start, reporter.waits.begin)
 

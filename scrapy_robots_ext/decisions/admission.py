@@ -95,11 +95,13 @@ class Admission:
         if target.is_exempt:
             return None
         state = self._robots[target.origin]
-        if self._robots.needs_fetch(state):
+        if self._robots.needs_fetch(state, target.has_login):
             return None if self._is_closed(target, NO_PACE) else self._robots
-        if not (self._reads_tdmrep(target) and state.copy) or self._robots.wait(state):
+        if not (self._reads_tdmrep(target) and state.copy) or self._robots.wait(
+            state, target.has_login
+        ):
             return None
-        is_due = self._reservations.needs_fetch(self._reservations[target.origin])
+        is_due = self._reservations.needs_fetch(self._reservations[target.origin], target.has_login)
         pace = state.copy.file.for_agent(target.token).pace
         return self._reservations if is_due and not self._is_closed(target, pace) else None
 
@@ -129,8 +131,12 @@ class Admission:
     def _missing(
         self, files: Origins[Any], state: OriginState[Any], target: Target, pace: Pace
     ) -> _Obstacle:
-        obstacle = files.wait(state)
-        if obstacle and files.needs_fetch(state) and self._is_closed(target, pace):
+        obstacle = files.wait(state, target.has_login)
+        if (
+            obstacle
+            and files.needs_fetch(state, target.has_login)
+            and self._is_closed(target, pace)
+        ):
             # The fetch itself has to wait for that.
             return self._pacer.closure(target, pace)
         return obstacle

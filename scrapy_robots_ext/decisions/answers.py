@@ -20,6 +20,8 @@ class Target(NamedTuple):
     is_exempt: bool = False
     # False for the files that we read for ourselves, of which ROBOTS_PURPOSE says nothing.
     is_content: bool = True
+    # It carries a password or a token, with which the origin may show other files.
+    has_login: bool = False
 
 
 class Cause(StrEnum):

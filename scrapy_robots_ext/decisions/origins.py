@@ -14,6 +14,8 @@ and only a newer good answer replaces a good copy.
 | failed      | refused              | after MAX_BACKOFF     | known   | unreachable |
 
 A failure that waiting cannot mend, such as a name that does not resolve, leads to `failed`.
+For a request with a password, an origin that may have hidden its file from a fetch without one
+is `unknown`.
 """
 
 from collections.abc import Callable
@@ -48,6 +50,14 @@ class OriginState(Generic[F]):
     backoff: float = 0.0
     retry_at: float = -inf
     was_always_refused: bool = True
+    # The copy is only what a fetch without a password was shown.
+    is_for_strangers: bool = False
+
+    def copy_for(self, has_login: bool) -> Copy[F] | None:
+        return None if has_login and self.is_for_strangers else self.copy
+
+    def expiry_for(self, has_login: bool) -> float:
+        return -inf if has_login and self.is_for_strangers else self.expires_at
 
 
 class Origins(Generic[F]):
@@ -71,17 +81,18 @@ class Origins(Generic[F]):
         state.url, state.host = origin
         return state
 
-    def needs_fetch(self, state: OriginState[F]) -> bool:
-        return not state.fetching and self._now() >= max(state.expires_at, state.retry_at)
+    def needs_fetch(self, state: OriginState[F], has_login: bool = False) -> bool:
+        due_at = max(state.expiry_for(has_login), state.retry_at)
+        return not state.fetching and self._now() >= due_at
 
-    def wait(self, state: OriginState[F]) -> Wait | Refuse | None:
+    def wait(self, state: OriginState[F], has_login: bool = False) -> Wait | Refuse | None:
         """Return why the origin's requests cannot be judged."""
         now = self._now()
-        if now < state.expires_at:
+        if now < state.expiry_for(has_login):
             return None
         if state.failure is None or state.deadline is None:
             return Wait(Cause.FETCHING, on=state.url)
-        if state.copy:
+        if state.copy_for(has_login):
             return None
         detail = f"{self.kind.name} is unreachable ({state.failure.detail})"
         if state.failure.is_final:
@@ -98,17 +109,21 @@ class Origins(Generic[F]):
         if state.failure and not state.copy and (is_abandoned or state.failure.is_final):
             state.deadline, state.backoff = None, 0.0
 
-    def screen(self, origin: Origin, answer: Answer, *, is_stored: bool) -> Answer | Failure:
+    def screen(
+        self, origin: Origin, answer: Answer, *, is_stored: bool, had_login: bool = False
+    ) -> Answer | Failure:
         """Count a 401 or 403 as a failure where it would replace a good copy, ours or a store's."""
-        copy = self[origin].copy
+        copy = self[origin].copy_for(had_login)
         if not answer.is_good and (is_stored or (copy and copy.source is not Source.FORBIDDEN)):
             return Failure(f"HTTP {answer.status}", answer.status)
         return answer
 
-    def succeed(self, origin: Origin, copy: Copy[F], age: float = 0.0) -> None:
+    def succeed(
+        self, origin: Origin, copy: Copy[F], age: float = 0.0, *, had_login: bool = False
+    ) -> None:
         state = self[origin]
         life = inf if copy.source is Source.OVERRIDE else self._config.cache_ttl - age
-        self._keep(origin, copy)
+        self._keep(origin, copy, had_login)
         state.expires_at = self._now() + max(life, _MIN_LIFE)
         state.fetching, state.failure, state.deadline, state.backoff = False, None, None, 0.0
 
@@ -118,8 +133,8 @@ class Origins(Generic[F]):
         """Record a failed fetch. `old` is a copy from a store or cache for an origin with none."""
         state, now, wait = self[origin], self._now(), self._config.unreachable_wait
         if old:
-            self._keep(origin, old)
-        state.was_always_refused &= failure.is_connection_refused
+            self._keep(origin, old, had_login=False)
+        state.was_always_refused &= failure.is_connection_refused and not state.copy
         if state.deadline is None:
             state.deadline = now + wait
         state.backoff = min(state.backoff * 2 or FIRST_BACKOFF, MAX_BACKOFF)
@@ -130,6 +145,8 @@ class Origins(Generic[F]):
             retry_at = min(retry_at, last_chance)
         state.fetching, state.failure, state.retry_at = False, failure, max(retry_at, not_before)
 
-    def _keep(self, origin: Origin, copy: Copy[F]) -> None:
-        self[origin].copy = copy
+    def _keep(self, origin: Origin, copy: Copy[F], had_login: bool) -> None:
+        state = self[origin]
+        state.copy = copy
+        state.is_for_strangers = not had_login and self.kind.may_hide_file(copy)
         self._states.weigh(origin.url, copy.size // _BYTES_FOR_EACH_ENTRY)

@@ -54,6 +54,12 @@ class FileKind(Generic[F]):
     # What an origin without the file says.
     empty: F
 
+    def may_hide_file(self, answer: Answer | Copy[F]) -> bool:
+        """Tell whether it is what sites show a stranger: a 401, a 404 or their login page."""
+        if answer.source is Source.FILE:
+            return not answer.url.endswith(self.path)
+        return answer.source is not Source.OVERRIDE
+
     def copy_of(self, answer: Answer) -> Copy[F]:
         source, status, url, body = answer
         if source in (Source.NO_FILE, Source.FORBIDDEN):
@@ -74,7 +80,6 @@ ROBOTS_TXT = FileKind("robots.txt", "/robots.txt", RobotsTxt, RobotsTxt(b""))
 TDMREP = FileKind("tdmrep.json", TDMREP_PATH, TdmRep, TdmRep(b"[]"))
 REDIRECTS = (301, 302, 303, 307, 308)
 MAX_REDIRECTS = 10
-CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action")
 
 
 def source_of(status: int) -> Source | None:

@@ -6,12 +6,13 @@ from functools import cached_property, partial
 from math import inf
 from typing import Any, Protocol
 
-from scrapy import Request, signals
+from scrapy import Request, exceptions, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.extensions.closespider import CloseSpider
 from scrapy.http import Response
 
+from ..loop import spawn
 from .cache import HttpCache
 from .checks import require
 
@@ -62,7 +63,7 @@ class Engine:
         require(engine, "_slot.scheduler", "scraper.slot", "downloader.active")
         downloader, slot = engine.downloader, engine._slot
         require(downloader, "middleware.download_async", "handlers.download_request_async")
-        require(downloader, "handlers._handlers")
+        require(downloader, "handlers._handlers", "handlers._get_handler")
         self._engine, self._downloader, self._slot = engine, downloader, slot
         downloader.active = _PartlyCounted(downloader.active)
         slot.inprogress = _PartlyCounted(slot.inprogress)
@@ -123,7 +124,14 @@ class Engine:
         self._engine.crawl(request)
 
     async def download(self, request: Request) -> Response:
-        response: Response = await self._engine.download_async(request)
+        """Download a request of our own. A middleware's `CloseSpider` does as for a page."""
+        try:
+            response: Response = await self._engine.download_async(request)
+        except exceptions.CloseSpider as error:
+            if not self.is_closing:
+                self.is_closing = True
+                spawn(self._engine.close_spider_async(reason=error.reason or "cancelled"))
+            raise
         return response
 
     def stop_counting(self, request: Request) -> None:

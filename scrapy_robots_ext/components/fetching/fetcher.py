@@ -24,15 +24,16 @@ from ..compat.requests import ROBOTS_PARSED
 from ..loop import Alarm, Worker, spawn
 from ..parser import RobotsParser
 from ..reporting.reporter import Reporter
-from .http import RobotsHttp
+from .http import Fetched, RobotsHttp
 from .route import Route, route_of
 from .shared_files import SharedFiles
+from .transfers import Transfers
 
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 64
 # A fetch that is pending for longer stops counting, so hung servers block no others.
-_COUNTS_FOR = 2.0
+_COUNTS_FOR = 0.3
 # Larger files are parsed off the event loop.
 _LARGE = 128 * 1024
 
@@ -45,6 +46,7 @@ class Fetcher:
         clock: Clock,
         engine: Engine,
         http: RobotsHttp,
+        transfers: Transfers,
         shared: SharedFiles,
         pacer: Pacer,
         waiting: Waiting,
@@ -55,6 +57,7 @@ class Fetcher:
         self._now = clock.now
         self._engine = engine
         self._http = http
+        self._transfers = transfers
         self._shared = shared
         self._pacer = pacer
         self._waiting = waiting
@@ -77,12 +80,16 @@ class Fetcher:
 
     def abort(self) -> None:
         self._room_alarm.cancel()
-        self._http.abort()
+        self._transfers.abort()
 
     def close(self) -> None:
         self._parser_thread.close()
 
     def _has_room(self) -> bool:
+        if self._transfers.lookups >= self._at_once:
+            # More would only time out in the resolver's queue, and read as dead links.
+            self._room_alarm.set(self._now() + _COUNTS_FOR)
+            return False
         while len(self._counted_until) >= self._at_once:
             url, until = next(iter(self._counted_until.items()))
             if until > self._now():
@@ -115,42 +122,48 @@ class Fetcher:
         origin = target.origin
         url = origin.url + files.kind.path
         adopt = partial(self._adopt, files.kind, target, trigger)
-        via, outcome, stored = await self._get(files.kind, origin.host, url, route)
+        via, (outcome, had_login), stored = await self._get(files.kind, target, url, route)
         if self._engine.is_closing:
             return
+        had_login |= target.has_login
         if isinstance(outcome, Answer):
-            outcome = files.screen(origin, outcome, is_stored=stored is not None)
+            outcome = files.screen(
+                origin, outcome, is_stored=stored is not None, had_login=had_login
+            )
         if isinstance(outcome, Answer):
             age = stored.age if stored and via == "store" else 0.0
-            files.succeed(origin, await adopt(outcome, via), age)
+            files.succeed(origin, await adopt(outcome, via), age, had_login=had_login)
             return
         old = None
         if not files[origin].copy:
             if stored:
                 old = await adopt(stored.answer, "store")
             elif self._engine.cache and via == "site":
-                cached = await self._http.get(url, route, replay=True)
+                cached = (await self._http.get(url, route, replay=True)).outcome
                 if isinstance(cached, Answer) and cached.is_good:
                     old = await adopt(cached, "cache")
         is_first = files[origin].failure is None
         files.fail(origin, outcome, self._pacer.paused_until(target.site), old)
-        has_copy = files[origin].copy is not None
+        has_copy = files[origin].copy_for(target.has_login) is not None
         self._reporter.fetch_failed(files.kind, origin, outcome, is_first, has_copy)
 
     async def _get(
-        self, kind: FileKind[Any], host: str, url: str, route: Route
-    ) -> tuple[str, Answer | Failure, StoredFile | None]:
+        self, kind: FileKind[Any], target: Target, url: str, route: Route
+    ) -> tuple[str, Fetched, StoredFile | None]:
         """Return where the outcome came from, the outcome, and the store's file of any age."""
-        if kind is ROBOTS_TXT and (text := self._overrides.get(host)) is not None:
-            return "override", Answer(Source.OVERRIDE, 200, url, text.encode()), None
+        if kind is ROBOTS_TXT and (text := self._overrides.get(target.origin.host)) is not None:
+            return "override", Fetched(Answer(Source.OVERRIDE, 200, url, text.encode())), None
         if self._engine.cache and self._engine.cache.is_offline:
             return "cache", await self._http.get(url, route, replay=True), None
         stored = await self._shared.load_or_claim(url)
+        if stored and target.has_login and kind.may_hide_file(stored.answer):
+            # The job that stored it may have had no password.
+            stored = None
         if stored and self._shared.is_fresh(stored):
-            return "store", stored.answer, stored
-        outcome = await self._http.get(url, route)
-        self._shared.end_claim(url, outcome)
-        return "site", outcome, stored
+            return "store", Fetched(stored.answer), stored
+        fetched = await self._http.get(url, route)
+        self._shared.end_claim(url, fetched.outcome)
+        return "site", fetched, stored
 
     async def _adopt(
         self, kind: FileKind[Any], target: Target, trigger: Request, answer: Answer, via: str

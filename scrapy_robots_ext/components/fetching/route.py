@@ -1,7 +1,7 @@
 """By which way a request leaves, so that the requests which we make for it can follow."""
 
 from contextlib import suppress
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 from urllib.parse import unquote, urlsplit
 
 from scrapy import Request
@@ -10,6 +10,7 @@ from w3lib.http import basic_auth_header
 
 from ...formats.urls import origin_of
 from ..compat.requests import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers
+from ..services import url_of
 from .privacy import HOME_KEY, Home, is_same_site
 
 # The other options of Zyte API ask for a browser or an extraction, or hold the site's secrets.
@@ -33,7 +34,7 @@ class Route(Arguments):
 
 
 def route_of(request: Request) -> Route:
-    origin, meta = origin_of(request.url), request.meta
+    origin, meta = origin_of(url_of(request)), request.meta
     assert origin
     # A proxy from the environment is chosen anew for each scheme and host.
     is_proxy_own = not has_environment_proxy(request)
@@ -52,7 +53,7 @@ def route_of(request: Request) -> Route:
 
 def restored_route(saved: Arguments, host: str) -> Route:
     """Return the route that a JOBDIR holds for a host. The first release saved no `home`."""
-    return {"home": host, **saved}
+    return cast("Route", {"home": host, **saved})
 
 
 def for_fetch(route: Route, url: str) -> Arguments:
@@ -75,6 +76,9 @@ def for_page(route: Route, url: str) -> Arguments:
 
 def authorization_of(request: Request) -> bytes | None:
     """Return the Authorization header that the request has, or asks Scrapy to give it."""
+    if url_of(request) != request.url:
+        # It would be that of the service which fetches the page.
+        return None
     if has_headers(request) and (given := request.headers.get("Authorization")):
         return given
     # A URL or a password that Scrapy cannot use fails the request itself, with the reason.

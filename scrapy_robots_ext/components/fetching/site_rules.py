@@ -28,7 +28,7 @@ class SiteRules:
         trigger = Request(url, **for_fetch(route, url))
         target = self._identity.reader_target(origin, trigger)
         decision = await self._room.decide(Waiter(target, trigger, needs_turn=False))
-        copy = self._robots[origin].copy
+        copy = self._robots[origin].copy_for(target.has_login)
         if isinstance(decision, Refuse) and (copy is None or decision.reason is Reason.CLOSING):
             raise error_for(decision)
         return copy

@@ -1,0 +1,99 @@
+"""What Scrapy's download handlers do with a request, where they do not say."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, cast
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.utils.defer import maybe_deferred_to_future
+from scrapy.utils.httpobj import urlparse_cached
+from twisted.internet.error import DNSLookupError
+
+from .checks import require
+
+
+class Handlers:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._has_reactor = crawler.settings.getbool("TWISTED_REACTOR_ENABLED", True)
+        self._watchers: dict[Request, Callable[[Any], None]] = {}
+        self._http2_pools: set[object] = set()
+
+    def connects_directly(self, request: Request) -> bool:
+        """Tell whether the name is looked up here. A proxy or a plugin may do that elsewhere."""
+        is_scrapys = type(self._handler(request)).__module__.startswith("scrapy.")
+        return is_scrapys and not request.meta.get("proxy")
+
+    async def address_of(self, host: str) -> str | None:
+        """Ask the resolver that the handlers ask. They report a failure themselves."""
+        with suppress(DNSLookupError, OSError, ValueError):
+            if self._has_reactor:
+                from twisted.internet import reactor
+
+                return str(await maybe_deferred_to_future(cast("Any", reactor).resolve(host)))
+            return str((await asyncio.get_running_loop().getaddrinfo(host, None))[0][4][0])
+        return None
+
+    @contextmanager
+    def tending_http2(self, request: Request, max_size: int) -> Iterator[None]:
+        """End the body past `max_size`, and hang up on a server that never finished it.
+
+        Twisted's HTTP/2 handler keeps the connection of a cancelled download, and up to
+        Scrapy 2.17 it does not send `bytes_received`.
+        """
+        pool = getattr(self._handler(request), "_pool", None)
+        if type(pool).__name__ != "H2ConnectionPool":
+            yield
+            return
+        self._watch_pool(pool)
+        streams: list[Any] = []
+
+        def watch(stream: Any) -> None:
+            require(stream, "receive_data", "_response", "_protocol.streams")
+            streams.append(stream)
+            stream.receive_data = partial(_receive_up_to, max_size, stream, stream.receive_data)
+
+        self._watchers[request] = watch
+        try:
+            yield
+        except BaseException:
+            for stream in streams:
+                if not stream._protocol.streams:
+                    stream._protocol.transport.abortConnection()
+            raise
+        finally:
+            del self._watchers[request]
+
+    def _handler(self, request: Request) -> object:
+        handlers: Any = self._crawler.engine.downloader.handlers
+        name = request.meta.get("download_handler") or urlparse_cached(request).scheme
+        return handlers._get_handler(name)
+
+    def _watch_pool(self, pool: Any) -> None:
+        if pool not in self._http2_pools:
+            require(pool, "get_connection")
+            self._http2_pools.add(pool)
+            get = pool.get_connection
+            pool.get_connection = lambda *args: get(*args).addCallback(self._watch_connection)
+
+    def _watch_connection(self, connection: Any) -> Any:
+        def new_stream(request: Request, *args: Any) -> Any:
+            stream = original(request, *args)
+            if watch := self._watchers.get(request):
+                watch(stream)
+            return stream
+
+        if "_new_stream" not in vars(connection):
+            original, connection._new_stream = connection._new_stream, new_stream
+        return connection
+
+
+def _receive_up_to(limit: int, stream: Any, receive: Callable[..., None], *args: Any) -> None:
+    receive(*args)
+    if not stream.metadata["stream_closed_server"] and stream._response["body"].tell() > limit:
+        stream._protocol.conn.reset_stream(stream.stream_id)
+        stream.close(sys.modules[type(stream).__module__].StreamCloseReason.ENDED)
