@@ -37,13 +37,16 @@ def write_logs(folder, records, jobs, sites, delay, packed):
         sent = job.sent(0, "/products/%d", origins[0]).lines(ends=False)[-1]
         start = job.records[-1]["time"]
         sent = sent.replace(b"%d" % start, b"%.6f").replace(origins[0].encode(), b"%s")
+        sent = sent.replace(job.hashes[origins[0]].encode(), b"%s")
+        sites_as_bytes = [(origin.encode(), sha.encode()) for origin, sha in job.hashes.items()]
         path = folder / f"{number}.jsonl{'.gz' * packed}"
         with gzip.open(path, "wb", 1) if packed else path.open("wb") as file:
             file.writelines(head)
             for at in range(records // jobs):
                 turn, site = divmod(at, len(origins))
                 when = start + (turn * jobs + number) * 0.05 + site / 1e6
-                file.write(sent % (when, origins[site].encode(), at))
+                origin, sha256 = sites_as_bytes[site]
+                file.write(sent % (when, origin, at, sha256))
             file.write(job.add("end", when - start + 1).lines(ends=False)[-1])
 
 
