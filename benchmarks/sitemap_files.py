@@ -64,6 +64,10 @@ def languages(rng):
     ]
 
 
+def mixed(rng):
+    return [*plain(rng), *languages(rng)[2:4], *shop(rng)[3:4]]
+
+
 def videos(rng):
     parts = [
         tag("video:thumbnail_loc", url(rng)),
@@ -81,8 +85,21 @@ def news(rng):
     return [*bare(rng), tag("news:news", paper, *story)]
 
 
+def irregular(rng):
+    """Few entries have the same tags as another, which is the worst case for our reader."""
+
+    def image():
+        more = (tag(f"image:{name}", words(rng)) for name in ("title", "caption"))
+        return tag(
+            "image:image", tag("image:loc", url(rng)), *(t for t in more if rng.random() < 0.5)
+        )
+
+    return plain(rng) + [image() for _ in range(rng.randrange(12))]
+
+
 KINDS = {
-    each.__name__: each for each in (bare, plain, queries, cdata, shop, languages, videos, news)
+    each.__name__: each
+    for each in (bare, plain, queries, cdata, shop, languages, mixed, videos, news, irregular)
 }
 
 

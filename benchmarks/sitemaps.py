@@ -54,7 +54,7 @@ def reading():
     header("Read", "Scrapy", "Ours, URLs alone", "Ours, every field", "Target")
     files = [(100, kind, 0) for kind in ("plain", "shop")]
     files += [(10_000, kind, 0) for kind in KINDS]
-    files += [(10_000, kind, 0.01) for kind in ("plain", "shop")]
+    files += [(10_000, "plain", 0.01), (10_000, "shop", 0.01), (10_000, "shop", 0.2)]
     for count, kind, damaged in files:
         body = generated(kind, count, damaged)
         # A peer that gave up early would look quick.
@@ -83,6 +83,7 @@ def growth():
     video = "<v:video><v:title>Film</v:title><v:tag>a</v:tag><v:tag>b</v:tag></v:video>"
     for title, build in {
         "Links on an HTML page": lambda n: "<html>" + '<p><a href="b/c">d</a>' * n,
+        "Links in unclosed tags": lambda n: "<html>" + "<b><a href=b>c</a></i>" * n,
         "Links, each after a `<base>`": lambda n: "<html>" + '<base href="a/"><a href="b">' * n,
         "Links after one long `<base>`": lambda n: f'<base href="{"a/" * n}">' + "<a href=b>" * n,
         "Videos in one entry": lambda n: urlset(("/a", video * n)),

@@ -29,6 +29,7 @@ FORMS = {
     "prefix": PREFIXED.replace("xmlns=", "xmlns:s="),
     "undeclared prefix": PREFIXED,
     "undeclared extension": urlset((ESCAPED, "<i:image><i:loc>i</i:loc></i:image>"), B),
+    "extension named url": urlset((ESCAPED, "<i:image><i:url>i</i:url></i:image>"), B),
     "blank lines": "\n\n  " + CLEAN,
     "php notice": "<br />\n<b>Notice</b>: Undefined index in <b>/a.php</b><br />\n" + CLEAN,
     "comment": "<!-- <urlset> by a plugin -->" + CLEAN,
@@ -80,6 +81,15 @@ def test_a_declared_encoding_is_used_and_a_wrong_one_is_named(log):
     assert locs(CLEAN.replace("UTF-8", "UTF-16").encode()) == [A, B]
     assert locs(CLEAN.encode("latin-1")) == [B]
     assert log.count("encoding") == 1
+
+
+@pytest.mark.parametrize("name", ["hex", "idna", "undefined", "utf-32", "utf-7", "no-such"])
+def test_no_declared_encoding_makes_the_reader_raise(name):
+    assert locs(urlset(B).replace("UTF-8", name).encode()) == [B]
+
+
+def test_an_empty_file_is_named_in_a_warning(log):
+    assert (locs(b" \n"), log.count(f"{URL} is empty")) == ([], 1)
 
 
 def test_pages_are_told_from_child_sitemaps():
@@ -148,6 +158,11 @@ def test_only_the_first_base_of_a_page_counts_and_no_endless_one():
     assert locs(f'<html><base href="{"x/" * 2000}"><a href=b>') == [B]
 
 
+def test_no_link_is_lost_on_a_page_that_never_closes_its_tags():
+    page = "<html>" + "".join(f'<font><a href="/{n}">a</a></i>' for n in range(10_000))
+    assert locs(page) == [f"https://a.test/{n}" for n in range(10_000)]
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_object_is_read_only_as_far_as_its_entries_are_taken(pack, tmp_path):
     urls = [f"https://a.test/{uuid4()}" for _ in range(20_000)]
@@ -191,6 +206,12 @@ def test_of_an_endless_entry_only_the_start_is_read(log, filling):
     body = urlset("/1", ("/2", filling * (4_000_000 // len(filling) or 1)), "/3")
     assert locs(gzip.compress(body.encode(), 1)) == [f"https://a.test/{n}" for n in (1, 2, 3)]
     assert log.count("larger than 2 MiB") == 1
+
+
+def test_an_endless_text_is_skipped_as_one_entry(log):
+    body = urlset("/1", "/2").replace("<url>", f"<url>{'a' * 3_000_000}</url><url>", 1)
+    assert locs(body) == ["https://a.test/1", "https://a.test/2"]
+    assert log.count("not be read: 1.") == 1
 
 
 def test_entries_keep_their_fields_after_the_reader_has_moved_on():

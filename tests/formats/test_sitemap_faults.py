@@ -60,7 +60,7 @@ def test_an_entry_whose_url_is_in_doubt_is_dropped(loc, log):
     entries, sitemap = read(urlset(loc, escape(NEXT)))
     assert [entry.loc for entry in entries] == [NEXT]
     assert (sitemap.faults.damaged, sitemap.faults.dropped) == (0, 1)
-    assert log.count("left out: 1") == 1
+    assert log.count("not be read: 1") == 1
 
 
 @pytest.mark.parametrize(
@@ -119,10 +119,13 @@ def page(rng, url, name="url"):
     children = [
         tag(rng, "lastmod", text(rng, f"20{rng.randrange(10, 27)}")),
         f"<x:link rel=\"alternate\" hreflang = 'de' href={quoteattr(url + '&de')}/>",
-        tag(rng, "x:image", tag(rng, "x:loc", text(rng)), tag(rng, "x:title", text(rng))),
-        tag(rng, "x:video", *(tag(rng, "x:tag", text(rng)) for _ in range(2))),
+        *(
+            tag(rng, "x:image", tag(rng, "x:loc", text(rng)), tag(rng, "x:title", text(rng)))
+            for _ in range(3)
+        ),
+        tag(rng, "x:video", *(tag(rng, "x:tag", text(rng), "a") for _ in range(2))),
     ]
-    children = [tag(rng, "loc", text(rng, url)), *rng.sample(children, rng.randrange(5))]
+    children = [tag(rng, "loc", text(rng, url)), *rng.sample(children, rng.randrange(7))]
     return f"<{name}>{''.join(rng.sample(children, len(children)))}</{name}>"
 
 

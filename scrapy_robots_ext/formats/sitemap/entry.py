@@ -1,6 +1,6 @@
 """One page or child sitemap, as a sitemap lists it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
@@ -20,33 +20,30 @@ class Details(NamedTuple):
     news: dict[str, str] | None = None
 
 
-# What makes the details, and its arguments. Quicker to build than a closure.
-_Unread = tuple[Callable[[list[str], str], Details], list[str], str]
+# A plain tuple will do in place of `Details`, and is quicker to make.
+_Texts = dict[str, str]
+_Details = tuple[
+    _Texts, tuple[Alternate, ...], tuple[_Texts, ...], tuple[_Texts, ...], _Texts | None
+]
 
 
 class SitemapEntry:
-    """All but the URL is read when it is first asked for, since most of it never is.
+    """`fields` has the raw text of each child element, by name.
 
     Requests in a JOBDIR hold pickled entries, so this module's path and the arguments of its
     classes are a stored format. So is what `to_data` returns.
     """
 
-    __slots__ = ("_details", "_unread", "is_sitemap", "loc")
+    __slots__ = ("alternates", "fields", "images", "is_sitemap", "loc", "news", "videos")
 
-    def __init__(
-        self,
-        loc: str,
-        is_sitemap: bool = False,
-        details: Details | None = None,
-        unread: _Unread | None = None,
-    ) -> None:
+    def __init__(self, loc: str, is_sitemap: bool = False, details: _Details | None = None) -> None:
         self.loc = loc
         self.is_sitemap = is_sitemap
-        self._details = details
-        self._unread = unread
+        self.fields, self.alternates, self.images, self.videos, self.news = details or Details({})
 
     def __reduce__(self) -> tuple[type["SitemapEntry"], tuple[str, bool, Details]]:
-        return SitemapEntry, (self.loc, self.is_sitemap, self._read())
+        details = Details(self.fields, self.alternates, self.images, self.videos, self.news)
+        return SitemapEntry, (self.loc, self.is_sitemap, details)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SitemapEntry) and self.__reduce__() == other.__reduce__()
@@ -56,43 +53,22 @@ class SitemapEntry:
 
     def to_data(self) -> tuple[Any, ...]:
         """Return the entry in built-in types alone, which `marshal` and `json` can store."""
-        fields, alternates, *extensions = self._read()
-        return self.loc, self.is_sitemap, fields, tuple(map(tuple, alternates)), *extensions
+        alternates = tuple(map(tuple, self.alternates))
+        return (
+            self.loc,
+            self.is_sitemap,
+            self.fields,
+            alternates,
+            self.images,
+            self.videos,
+            self.news,
+        )
 
     @classmethod
     def from_data(cls, data: Sequence[Any]) -> Self:
         loc, is_sitemap, fields, alternates, images, videos, news = data
         alternates = tuple(map(Alternate._make, alternates))
-        return cls(loc, is_sitemap, Details(fields, alternates, tuple(images), tuple(videos), news))
-
-    def _read(self) -> Details:
-        if self._unread:
-            read, values, base = self._unread
-            self._details, self._unread = read(values, base), None
-        elif not self._details:
-            self._details = Details({})
-        return self._details
-
-    @property
-    def fields(self) -> dict[str, str]:
-        """The raw text of each child element, by name."""
-        return (self._details or self._read()).fields
-
-    @property
-    def alternates(self) -> tuple[Alternate, ...]:
-        return (self._details or self._read()).alternates
-
-    @property
-    def images(self) -> tuple[dict[str, str], ...]:
-        return (self._details or self._read()).images
-
-    @property
-    def videos(self) -> tuple[dict[str, str], ...]:
-        return (self._details or self._read()).videos
-
-    @property
-    def news(self) -> dict[str, str] | None:
-        return (self._details or self._read()).news
+        return cls(loc, is_sitemap, (fields, alternates, tuple(images), tuple(videos), news))
 
     @property
     def lastmod_text(self) -> str | None:

@@ -42,5 +42,5 @@ def base_of(element: Element, values: list[str], base: str) -> str:
 
 
 def _text(element: Element, values: list[str]) -> str:
-    texts = element.all_texts()
-    return values[texts[0]] if len(texts) == 1 and not element.is_garbled else ""
+    at = element.only_text()
+    return "" if at is None else values[at]

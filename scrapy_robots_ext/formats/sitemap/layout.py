@@ -1,61 +1,38 @@
-"""Takes XML apart into its values and its layout: the tags, with a mark where each value was.
+"""Finds the entries and their elements in a layout, whatever tags are wrong or missing."""
 
-A program writes a sitemap's entries from a template, so they share a few layouts. Each layout is
-parsed once, and says which value is which field.
-"""
-
-import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import NamedTuple
 
-from .repair import FAULT, UNDECODABLE, VALUE, unescaped
-
-# A text with the `>` before it, or an attribute's value with its `="`. Neither reaches past a `<`,
-# which is what keeps a fault inside its own tag.
-_VALUE = re.compile(
-    r"""[>=](?:(?<=>)\s*+(?=[^<])|(?<==)\s*+["'])((?<=")[^"<]*+|(?<=')[^'<]*+|[^<]++)"""
-)
-_INSTRUCTION = re.compile(r"<\?[^<]*?\?>")
-_TAG = re.compile(
-    r"""<(/?)([^\W\d][\w.:-]*+)?((?:\s*+[\w.:-]++\s*+\0["'])*+)\s*+([^<]*+)""",
-)
-_ATTRIBUTE = re.compile(r"([\w.:-]+)\s*\0")
-_GOOD_ENDINGS = (">", VALUE, "/>", f"/{VALUE}")
-
-
-def take_apart(text: str) -> tuple[str, list[str], set[int]]:
-    """Return the layout of repaired text, its values, and the positions of those with a fault."""
-    parts = _VALUE.split(_INSTRUCTION.sub("", text) if "?" in text else text)
-    joined = unescaped(VALUE.join(parts[1::2]))
-    faulty = set()
-    if FAULT in joined or UNDECODABLE in joined:
-        between = joined.replace(UNDECODABLE, FAULT).split(FAULT)[:-1]
-        faulty = set(accumulate(each.count(VALUE) for each in between))
-        joined = joined.replace(FAULT, "")
-    return VALUE.join(parts[::2]), list(map(str.strip, joined.split(VALUE))), faulty
+from .repair import VALUE
+from .tokens import Tag, tags_of
 
 
 @dataclass(slots=True)
 class Element:
     """Texts and attributes are given as positions among the layout's values."""
 
-    tag: str
-    name: str
-    attributes: dict[str, int]
+    name: str = ""
+    full_name: str = ""
+    attributes: dict[str, int] = field(default_factory=dict)
     texts: list[int] = field(default_factory=list)
     children: list["Element"] = field(default_factory=list)
-    # It holds a `<` that starts no tag, so a part of its text is missing.
+    # It holds a broken tag, so a part of its text may be missing.
     is_garbled: bool = False
 
     def all_texts(self) -> list[int]:
+        if not self.children:
+            return self.texts
         texts, below = [], [self]
         for element in below:
             texts += element.texts
             below += element.children
         return sorted(texts)
+
+    def only_text(self) -> int | None:
+        """Return None for a text that tags interrupt: as a URL it could be wrong."""
+        texts = self.all_texts()
+        return texts[0] if len(texts) == 1 and not self.is_garbled else None
 
 
 class Item(NamedTuple):
@@ -66,7 +43,7 @@ class Item(NamedTuple):
     is_damaged: bool
 
 
-class Tags(NamedTuple):
+class Names(NamedTuple):
     """What a form of sitemap calls its parts, without prefixes."""
 
     roots: tuple[str, ...]
@@ -75,123 +52,102 @@ class Tags(NamedTuple):
     url: str | None = None
 
 
-class _Tag(NamedTuple):
-    element: Element
-    is_end: bool
-    is_empty: bool
-    is_damaged: bool
-    text: int | None
-    # How many values come before it.
-    position: int
-
-
 class Layout:
-    """Finds the entries in a layout. No tag that is wrong or missing reaches beyond its entry."""
+    """An entry ends at its end tag, and else where the next one starts or the root ends."""
 
-    def __init__(self, layout: str, tags: Tags) -> None:
+    def __init__(self, layout: str, names: Names) -> None:
         self.items: list[Item] = []
-        self.size = layout.count(VALUE)
         self.root: Element | None = None
         self.ends_file = False
         # Between entries there is a broken tag or a text, which may once have been an entry.
         self.has_remains = False
-        self._tags = tags
+        # The number of values so far.
+        self.size = layout.partition("<")[0].count(VALUE)
+        self._names = names
         self._open: list[Element] = []
-        self._open_tags: Counter[str] = Counter()
+        self._open_names: defaultdict[str, int] = defaultdict(int)
         self._start = 0
         self._is_damaged = False
-        for tag in _tags_of(layout):
+        for tag in tags_of(layout):
             self._take(tag)
+            self.size += tag.size
+            if tag.has_text:
+                self._take_text_after(tag)
         self.ends_inside_entry = bool(self._open)
-        self._end_entry(self.size, is_closed=False)
+        self._end_entry(is_closed=False)
 
-    def _take(self, tag: _Tag) -> None:
-        element, tags = tag.element, self._tags
-        is_own = not self._open or element.tag in (element.name, self._open[0].tag)
-        if element.name in tags.roots and (is_own or tag.is_end):
-            self._end_entry(tag.position, is_closed=False)
-            self.root = self.root or element
+    def _take(self, tag: Tag) -> None:
+        names = self._names
+        # An extension may use the same names, under its own prefix.
+        is_own = not self._open or tag.full_name in (tag.name, self._open[0].full_name)
+        if tag.name in names.roots and (is_own or tag.is_end):
+            self._end_entry(is_closed=False)
+            self.root = self.root or self._element(tag)
             self.ends_file = tag.is_end or tag.is_empty
-        elif element.name in tags.entries and is_own:
+        elif tag.name in names.entries and is_own:
             self._take_entry_tag(tag)
         elif self._open:
             self._take_inner_tag(tag)
-        elif element.tag == tags.url and not tag.is_end:
-            self._start_entry(Element("", "", {}), tag.position, is_damaged=True)
+        elif tag.full_name == names.url and not tag.is_end:
+            self._start_entry(Element(), is_damaged=True)
             self._take_inner_tag(tag)
         elif tag.is_damaged and not self.ends_file:
             self.has_remains = True
-        if tag.text is None or self.ends_file:
-            return
+
+    def _take_text_after(self, tag: Tag) -> None:
         if self._open:
-            self._open[-1].texts.append(tag.text)
-        elif element.name in tags.entries or element.name in tags.roots:
+            self._open[-1].texts.append(self.size - 1)
+        elif tag.name in self._names.entries + self._names.roots and not self.ends_file:
             self.has_remains = True
 
-    def _take_entry_tag(self, tag: _Tag) -> None:
+    def _take_entry_tag(self, tag: Tag) -> None:
         if not tag.is_end:
-            self._end_entry(tag.position, is_closed=False)
-            self._start_entry(tag.element, tag.position, tag.is_damaged)
+            self._end_entry(is_closed=False)
+            self._start_entry(self._element(tag), tag.is_damaged)
         elif self._open:
-            self._is_damaged |= tag.is_damaged or tag.element.tag != self._open[0].tag
+            self._is_damaged |= tag.is_damaged or tag.full_name != self._open[0].full_name
         else:
             self.items.append(Item(None, range(0), True))
         if tag.is_end or tag.is_empty:
-            self._end_entry(tag.position, is_closed=True)
+            self._end_entry(is_closed=True)
 
-    def _take_inner_tag(self, tag: _Tag) -> None:
-        element = tag.element
+    def _take_inner_tag(self, tag: Tag) -> None:
         self._is_damaged |= tag.is_damaged
-        if tag.is_end and self._open_tags[element.tag]:
+        if tag.is_end and self._open_names[tag.full_name]:
             depth = len(self._open) - 1
-            while self._open[depth].tag != element.tag:
+            while self._open[depth].full_name != tag.full_name:
                 depth -= 1
             self._close_inside(depth)
-            self._open_tags[self._open.pop().tag] -= 1
+            self._open_names[self._open.pop().full_name] -= 1
         elif tag.is_end:
             self._is_damaged = True
         else:
             self._open[-1].is_garbled |= tag.is_damaged
-            if element.tag:
-                self._open[-1].children.append(element)
-            if element.tag and not tag.is_empty:
-                self._open.append(element)
-                self._open_tags[element.tag] += 1
+            if tag.full_name:
+                self._open[-1].children.append(element := self._element(tag))
+                if not tag.is_empty:
+                    self._open.append(element)
+                    self._open_names[tag.full_name] += 1
 
     def _close_inside(self, depth: int) -> None:
         """End the elements that lack an end tag where their first child starts."""
         for unclosed in self._open[depth + 1 :]:
             self._is_damaged = True
-            self._open_tags[unclosed.tag] -= 1
+            self._open_names[unclosed.full_name] -= 1
             self._open[depth].children += unclosed.children
             unclosed.children = []
         del self._open[depth + 1 :]
 
-    def _start_entry(self, element: Element, position: int, is_damaged: bool) -> None:
+    def _start_entry(self, element: Element, is_damaged: bool) -> None:
         self._open.append(element)
-        self._start, self._is_damaged, self.ends_file = position, is_damaged, False
+        self._start, self._is_damaged, self.ends_file = self.size, is_damaged, False
 
-    def _end_entry(self, position: int, is_closed: bool) -> None:
+    def _end_entry(self, is_closed: bool) -> None:
         if self._open:
             self._close_inside(0)
             is_damaged = self._is_damaged or not is_closed
-            self.items.append(Item(self._open.pop(), range(self._start, position), is_damaged))
+            self.items.append(Item(self._open.pop(), range(self._start, self.size), is_damaged))
 
-
-def _tags_of(layout: str) -> Iterator[_Tag]:
-    position = layout.partition("<")[0].count(VALUE)
-    for found in _TAG.finditer(layout):
-        slash, tag, listed, ending = found.groups("")
-        names = _ATTRIBUTE.findall(listed) if listed else ()
-        attributes = {name: position + number for number, name in enumerate(names)}
-        following = position + len(names) + ending.count(VALUE)
-        ending = ending.rstrip()
-        yield _Tag(
-            Element(tag, tag.rpartition(":")[2], attributes),
-            bool(slash),
-            ending.endswith(("/>", f"/{VALUE}")),
-            not tag or ending not in _GOOD_ENDINGS,
-            following - 1 if ending.endswith(VALUE) else None,
-            position,
-        )
-        position = following
+    def _element(self, tag: Tag) -> Element:
+        attributes = {name: at for at, name in enumerate(tag.attributes, self.size)}
+        return Element(tag.name, tag.full_name, attributes, [], [])

@@ -18,6 +18,7 @@ _starts_url = re.compile(r"https?://|/(?![/*]?\s)", re.IGNORECASE).match
 _is_garbled = re.compile(f"[\0-\x1f{UNDECODABLE}]").search
 _LINE_END = re.compile(r"[\r\n]")
 _MAX_LINE = 64 * 1024
+_MAX_DEPTH = 1000
 
 
 def read_lines(pieces: Iterable[str], base: str, faults: Faults) -> Iterator[list[SitemapEntry]]:
@@ -48,6 +49,12 @@ def read_html(pieces: Iterable[str], url: str, faults: Faults) -> Iterator[list[
     links = _Links(url, faults)
     parser: Any = etree.HTMLParser(target=links, encoding="utf-8")  # type: ignore[arg-type]
     for piece in pieces:
+        if links.depth > _MAX_DEPTH and "<" in piece:
+            # libxml2 searches all open elements at each end tag, so make it forget them.
+            cut = piece.index("<")
+            parser.feed(piece[:cut].encode())
+            parser.close()
+            piece = piece[cut:]
         parser.feed(piece.encode())
         yield links.take()
     parser.close()
@@ -58,12 +65,14 @@ class _Links:
     """A parser target, so that no tree is built."""
 
     def __init__(self, base: str, faults: Faults) -> None:
+        self.depth = 0
         self._base = base
         self._has_base = False
         self._faults = faults
         self._entries: list[SitemapEntry] = []
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.depth += 1
         if tag not in ("a", "area", "base") or "href" not in attributes:
             return
         href = attributes["href"].strip().partition("#")[0]
@@ -78,9 +87,12 @@ class _Links:
             elif url.lower().startswith(("http://", "https://")):
                 self._entries.append(SitemapEntry(url))
 
+    def end(self, tag: str) -> None:
+        self.depth -= 1
+
     def take(self) -> list[SitemapEntry]:
         entries, self._entries = self._entries, []
         return entries
 
     def close(self) -> None:
-        """lxml requires this of a target."""
+        self.depth = 0

@@ -6,6 +6,7 @@ from ..urls import normal_host, origin_of, resolve
 
 # Every link repeats its base, so a longer one could fill the memory from a small file.
 _MAX_BASE = 2048
+_MAX_HOST = 253
 _leading_host = re.compile(r"([\w-]++(?:\.[\w-]++)*+)(?::[0-9]++)?(?![^/?#])").match
 
 
@@ -21,7 +22,7 @@ def resolve_listed(base: str, reference: str) -> str | None:
 def names_host(base: str, reference: str) -> bool:
     """Tell whether the reference starts with a `www.` host, or with a host of the base's site."""
     found = _leading_host(reference)
-    if not found:
+    if not found or len(found[1]) > _MAX_HOST:
         return False
     host = normal_host(found[1])
     if host.startswith("www.") and host.count(".") > 1:

@@ -1,19 +1,19 @@
 """The entries of URL sets and indexes (sitemaps.org), with Google's extensions."""
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise
 
-from .entry import Alternate, Details, SitemapEntry
+from .entry import Alternate, SitemapEntry
 from .layout import Element
 from .locations import resolve_listed
+from .record import Record, fields_of, leaves_of
 
 # The position of the empty text that is added to every entry's values.
 ABSENT = -1
 _SHARED = ("lastmod", "changefreq", "priority")
-_EXTENSIONS = ("image", "video", "news")
 # Twice as quick as calling the class.
 _new = tuple.__new__
-_Positions = list[tuple[str, int]]
 
 
 def plans(element: Element, is_damaged: bool, in_index: bool) -> list["Plan"]:
@@ -23,7 +23,7 @@ def plans(element: Element, is_damaged: bool, in_index: bool) -> list["Plan"]:
     if any(map(_is_loc, children)):
         return [Plan(group, is_sitemap) for group in _groups(children)]
     # Some indexes have the URL straight in the entry. In a damaged one that text may be anything.
-    own = Element("", "", {}, [] if is_damaged else element.texts)
+    own = Element(texts=[] if is_damaged else element.texts)
     return [Plan(children, is_sitemap, own)]
 
 
@@ -49,41 +49,34 @@ class Plan:
         self, children: list[Element], is_sitemap: bool, own_url: Element | None = None
     ) -> None:
         loc = own_url or next(filter(_is_loc, children))
-        texts = loc.all_texts()
-        self._loc = texts[0] if len(texts) == 1 and not loc.is_garbled else ABSENT
+        self._loc = ABSENT if (at := loc.only_text()) is None else at
         self._is_sitemap = is_sitemap
-        # Texts that are made of several values: what joins them, and their positions.
-        self._joins: list[tuple[str, list[int]]] = []
-        self._links: list[tuple[int, ...]] = []
-        extensions: dict[str, list[_Positions]] = {name: [] for name in _EXTENSIONS}
-        fields = {}
-        for child in children:
-            if child.name == "link":
-                position = child.attributes.get
-                self._links.append(tuple(position(n, ABSENT) for n in ("rel", "href", "hreflang")))
-            elif child.name in extensions:
-                extensions[child.name].append(self._leaves(child))
-                fields[child.name] = self._joined(" ", child.texts)
-            else:
-                fields[child.name] = self._loc if child.name == "loc" else self._text(child)
-        self._fields = list(fields.items())
-        self._images, self._videos, self._news = extensions.values()
+        self._fields = fields_of(
+            each for each in children if each.name != "link" and (each.name != "loc" or each is loc)
+        )
+        self._links = [
+            tuple(each.attributes.get(name, ABSENT) for name in ("rel", "href", "hreflang"))
+            for each in children
+            if each.name == "link"
+        ]
+        self._images, self._videos, self._news = (
+            [leaves_of(each) for each in children if each.name == name]
+            for name in ("image", "video", "news")
+        )
+
+    def media_count(self, kind: str) -> int:
+        return len(self._images if kind == "image" else self._videos)
 
     def entry(self, values: list[str], base: str) -> SitemapEntry:
-        loc = resolve_listed(base, values[self._loc]) or ""
-        return SitemapEntry(loc, self._is_sitemap, None, (self._details, values, base))
-
-    def _details(self, values: list[str], base: str) -> Details:
-        if self._joins:
-            values = self._with_joins(values)
-        fields = {}
-        for name, at in self._fields:
-            fields[name] = values[at]
-        alternates = self._alternates(values, base) if self._links else ()
-        images = _filled(self._images, values) if self._images else ()
-        videos = _filled(self._videos, values) if self._videos else ()
-        news = _filled(self._news, values)[-1] if self._news else None
-        return _new(Details, (fields, alternates, images, videos, news))
+        details = (
+            self._fields.read(values),
+            self._alternates(values, base) if self._links else (),
+            _read_all(self._images, values) if self._images else (),
+            _read_all(self._videos, values) if self._videos else (),
+            self._news[-1].read(values) if self._news else None,
+        )
+        loc = resolve_listed(base, values[self._loc])
+        return SitemapEntry(loc or "", self._is_sitemap, details)
 
     def _alternates(self, values: list[str], base: str) -> tuple[Alternate, ...]:
         alternates = []
@@ -92,40 +85,31 @@ class Plan:
                 alternates.append(_new(Alternate, (url, values[language] or None)))
         return tuple(alternates)
 
-    def _with_joins(self, values: list[str]) -> list[str]:
-        """Joined texts are counted from the end of the values, before the empty text."""
-        values = values + [""] * len(self._joins)
-        for number, (separator, positions) in enumerate(self._joins, 1):
-            values[ABSENT - number] = separator.join([values[at] for at in positions])
-        return values
 
-    def _leaves(self, element: Element) -> _Positions:
-        """Find the texts below an element by tag name. Repeats are joined with commas."""
-        leaves: dict[str, list[int]] = {}
-        pending = element.children[::-1]
-        while pending:
-            child = pending.pop()
-            if child.children and not child.texts:
-                pending += child.children[::-1]
-            else:
-                leaves.setdefault(child.name, []).append(self._text(child))
-        return [(name, self._joined(", ", texts)) for name, texts in leaves.items()]
-
-    def _text(self, element: Element) -> int:
-        return self._joined(" ", element.all_texts() if element.texts else [])
-
-    def _joined(self, separator: str, positions: list[int]) -> int:
-        if len(positions) < 2:
-            return positions[0] if positions else ABSENT
-        self._joins.append((separator, positions))
-        return ABSENT - len(self._joins)
+def _read_all(records: list[Record], values: list[str]) -> tuple[dict[str, str], ...]:
+    # Before Python 3.12 a comprehension is slower.
+    found = []
+    for record in records:
+        found.append(record.read(values))
+    return tuple(found)
 
 
-def _filled(records: list[_Positions], values: list[str]) -> tuple[dict[str, str], ...]:
-    filled = []
-    for positions in records:
-        record = {}
-        for name, at in positions:
-            record[name] = values[at]
-        filled.append(record)
-    return tuple(filled)
+@dataclass(slots=True)
+class PlanWithMedia:
+    """A plan, and more images or videos that come before its own."""
+
+    plan: Plan
+    kind: str
+    # Each with the position of its first value.
+    media: list[tuple[Record, int]]
+    start: int
+    end: int
+
+    def entry(self, values: list[str], base: str) -> SitemapEntry:
+        media = [record.read(values, at) for record, at in self.media]
+        entry = self.plan.entry(values[: self.start] + values[self.end :], base)
+        if self.kind == "image":
+            entry.images = (*media, *entry.images)
+        else:
+            entry.videos = (*media, *entry.videos)
+        return entry

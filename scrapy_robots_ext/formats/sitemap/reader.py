@@ -15,7 +15,8 @@ from .entry import SitemapEntry
 from .faults import Faults
 from .links import read_html, read_lines
 from .repair import MAX_ENTRY
-from .xml import FORMS, read_xml
+from .stretches import FORMS
+from .xml import read_xml
 
 logger = logging.getLogger(__name__)
 
@@ -120,6 +121,8 @@ class SitemapReader:
 
     def _log_faults(self) -> None:
         faults, url = self.faults, printable(self._url)
+        if self.form is None:
+            logger.warning("The sitemap %s is empty.", url)
         if faults.cut_short:
             logger.warning(
                 "The sitemap %s %s. The whole entries before that point are used.",
@@ -139,7 +142,7 @@ class SitemapReader:
             )
         if faults.dropped:
             logger.warning(
-                "The sitemap %s has entries that were left out: %d. Their URL is missing, "
+                "The sitemap %s has entries that could not be read: %d. Their URL is missing, "
                 "malformed or not in the file's encoding, or they are larger than %d MiB.",
                 *(url, faults.dropped, MAX_ENTRY >> 20),
             )

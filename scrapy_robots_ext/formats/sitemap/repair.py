@@ -93,14 +93,15 @@ def _without_sections(text: str, sections: re.Pattern[str]) -> tuple[str, str]:
     if len(parts) > 1 and parts[-2]:
         unended = f"<!{parts[-2]}"
         del parts[-4:]
-    kept = parts[: len(parts) // 2 + 1]
-    kept[::2] = parts[::4]
-    kept[1::2] = [
-        ("" if comment else FAULT)
-        if cdata is None
-        else cdata.replace("<", _LESS).replace(">", _GREATER).replace("&", _AND)
-        for cdata, comment in zip(parts[1::4], parts[2::4], strict=True)
-    ]
+    texts = parts[1::4]
+    if None in texts:
+        others = ("" if is_comment else FAULT for is_comment in parts[2::4])
+        texts = [
+            other if cdata is None else cdata for cdata, other in zip(texts, others, strict=True)
+        ]
+    plain = VALUE.join(texts).replace("<", _LESS).replace(">", _GREATER).replace("&", _AND)
+    kept = [""] * (2 * len(texts) + 1)
+    kept[::2], kept[1::2] = parts[::4], plain.split(VALUE)[: len(texts)]
     return "".join(kept), unended
 
 
