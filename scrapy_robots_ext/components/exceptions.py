@@ -39,6 +39,7 @@ _ERRORS: dict[Reason, type[RobotsRefusal]] = {
     Reason.AUDIT_LOG: Unreachable,
     Reason.MAX_DELAY: WaitTooLong,
     Reason.RETRY_AFTER: WaitTooLong,
+    Reason.RATE_LIMIT: WaitTooLong,
     Reason.VISIT_TIME: WaitTooLong,
     Reason.CLOSING: CrawlClosing,
 }

@@ -52,6 +52,6 @@ class RobotsGate(Component):
         self._slots.settle_delay(self._inflight.enter_slot(flight, request).name)
         response = await send(request)
         if flight.sent_at is None:
-            self._inflight.mark_sent(flight)
+            self._inflight.mark_sent(flight, request)
             self._guard.stop("a download went past the check before sending")
         return response

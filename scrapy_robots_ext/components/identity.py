@@ -17,7 +17,7 @@ from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
 from .compat.requests import has_headers, header
 from .fetching.route import authorization_of
-from .marks import is_page
+from .marks import NOT_BEFORE_KEY, is_page
 from .services import agent_of, is_exempt, url_of
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,8 @@ class Identity:
         is_unjudged = is_exempt(request) or not self._config.reads_robots_txt or is_robots_txt(url)
         site = self._site_of(origin.host)
         has_login = authorization_of(request) is not None
-        return Target(origin, site, self.token(request), is_unjudged, is_page(request), has_login)
+        token, not_before = self.token(request), request.meta.get(NOT_BEFORE_KEY, 0.0)
+        return Target(origin, site, token, is_unjudged, is_page(request), has_login, not_before)
 
     def reader_target(self, origin: Origin, request: Request) -> Target:
         """Return the target under which we read an origin's files for ourselves."""

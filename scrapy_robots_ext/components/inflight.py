@@ -9,6 +9,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from ..decisions.answers import Refuse, Target
+from ..decisions.limits import Outcome
 from ..decisions.pacer import Pacer, Turn
 from ..decisions.ready import Waiting
 from .compat.engine import Download, Engine
@@ -16,7 +17,8 @@ from .compat.requests import past_dupefilter
 from .compat.slots import Slot, Slots
 from .exceptions import CrawlClosing
 from .identity import TOKEN_KEY, Identity
-from .marks import is_own_fetch
+from .marks import NOT_BEFORE_KEY, is_own_fetch
+from .requeue import Requeue, unshield
 
 # Stands in for a request that starts over. Unlike an exception, it passes every middleware.
 START_OVER = Request("data:,")
@@ -44,6 +46,9 @@ class Flight:
     slot: Slot | None = None
     turn: Turn | None = None
     sent_at: float | None = None
+    has_skipped_a_wait: bool = False
+    # Set when its answer is not simply to be delivered.
+    outcome: Outcome | None = None
 
 
 class Inflight:
@@ -53,6 +58,7 @@ class Inflight:
         engine: Engine,
         identity: Identity,
         pacer: Pacer,
+        requeue: Requeue,
         slots: Slots,
         waiting: Waiting,
     ) -> None:
@@ -60,6 +66,7 @@ class Inflight:
         self._engine = engine
         self._identity = identity
         self._pacer = pacer
+        self._requeue = requeue
         self._slots = slots
         self._waiting = waiting
         self._flights: dict[Request, Flight] = {}
@@ -123,8 +130,12 @@ class Inflight:
             result = START_OVER
         finally:
             self.release(self._flights.pop(request))
+            if flight.outcome:
+                unshield(request)
         if result is START_OVER:
             return past_dupefilter(request) if flight.is_scheduled else request.copy()
+        if outcome := flight.outcome:
+            return self._requeue.settle(request, result, outcome, is_scheduled=flight.is_scheduled)
         return result
 
     def enter_slot(self, flight: Flight, request: Request) -> Slot:
@@ -148,10 +159,16 @@ class Inflight:
             del self._on_its_way[site]
             self._waiting.wake(site)
 
-    def mark_sent(self, flight: Flight) -> None:
-        assert flight.slot
+    def mark_sent(self, flight: Flight, request: Request) -> None:
         flight.sent_at = self._now()
-        self._slots.start(flight.slot)
+        if flight.slot:
+            self._slots.start(flight.slot)
+        request.meta.pop(NOT_BEFORE_KEY, None)
+        if turn := flight.turn:
+            self._pacer.sending(turn)
+            # The site's next start may have waited for this one.
+            if turn.site.limit.is_watched:
+                self._waiting.wake(turn.name)
 
     def release(self, flight: Flight) -> None:
         """Give back the turn and the place in a slot, if the flight still holds them."""

@@ -8,6 +8,10 @@ FETCH_KEY = "_robots_fetch"
 SITEMAP_KEY = "_robots_sitemap"
 # A seed, or its redirect or retry: the hostname, without `www.`, of the site that listed it.
 SEED_KEY = "_robots_seed"
+# Names a request through its retries, once its site has answered it with 429 or 503.
+REFUSED_KEY = "_robots_refused"
+# The Unix time until which the site has put the request off.
+NOT_BEFORE_KEY = "_robots_not_before"
 # What tdmrep.json says of a page.
 RESERVED_KEY = "_robots_reserved"
 

@@ -7,14 +7,12 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from ..decisions.answers import Go
-from ..formats.dates import read_retry_after
-from ..formats.urls import origin_of
+from ..decisions.limits import AS_USUAL
 from .base import Component
 from .compat.engine import Send
-from .compat.requests import header
-from .inflight import Flight, TurnLost
+from .inflight import TurnLost
 from .marks import is_own_fetch
+from .services import answer_of
 from .wiring import Wiring
 
 
@@ -27,15 +25,11 @@ class RobotsThrottle(Component):
 
     def __init__(self, crawler: Crawler) -> None:
         wiring = Wiring.of(crawler)
-        self._admit = wiring.admission.admit
         self._engine = wiring.engine
-        self._inflight = wiring.inflight
-        self._identity = wiring.identity
-        self._pacer = wiring.pacer
-        self._reporter = wiring.reporter
-        self._site_of = wiring.sites.key
+        self._flight_of = wiring.inflight.get
+        self._sending = wiring.sending
+        self._requeue = wiring.requeue
         self._send_fetch = wiring.transfers.send
-        self._wall = wiring.clock.wall
         self._paces = wiring.config.paces
         self._engine.around_handler = self._around_handler
 
@@ -46,40 +40,20 @@ class RobotsThrottle(Component):
         return self._download(send, request)
 
     async def _download(self, send: Send, request: Request) -> Response:
-        flight = self._inflight.get(request)
-        status = None
+        flight, answer = self._flight_of(request), None
+        turn = flight.turn if flight else None
         try:
-            if flight and flight.turn:
-                self._start(request, flight)
-            else:
-                self._engine.allow_resending(True)
+            if flight and turn and not self._sending.start(request, flight):
+                raise TurnLost
+            self._engine.allow_resending(not (turn and turn.gap and self._paces))
             response = await send(request)
-            status = response.status
-            self._learn(request, response)
-            return response
+            answer = answer_of(request, response)
         finally:
-            if flight:
-                if flight.turn:
-                    self._reporter.ended(flight.turn, status)
-                self._inflight.release(flight)
-
-    def _start(self, request: Request, flight: Flight) -> None:
-        target, turn = flight.target, flight.turn
-        assert target
-        assert turn
-        # A new file or a pause may have come while the request was in its slot.
-        go = self._admit(target, request.url, turn=turn)
-        if not isinstance(go, Go):
-            raise TurnLost
-        agent = self._identity.sent_agent(request, target.token)
-        if not self._reporter.sending(request.url, target, go, turn, agent):
-            raise TurnLost
-        self._inflight.mark_sent(flight)
-        self._engine.allow_resending(not (turn.gap and self._paces))
-
-    def _learn(self, request: Request, response: Response) -> None:
-        if response.status in (429, 503) and (origin := origin_of(request.url)):
-            retry_after, date = header(response, "Retry-After"), header(response, "Date")
-            if seconds := read_retry_after(retry_after, date, self._wall()):
-                self._reporter.paused(request.url, seconds, "retry_after")
-                self._pacer.pause(self._site_of(origin.host), seconds)
+            outcome = self._sending.end(request, flight, answer)
+        # One that went in spite of a wait would do so again at once, if it were put back.
+        is_paced = self._paces and turn and flight and not flight.has_skipped_a_wait
+        if outcome is not AS_USUAL and is_paced and flight and answer:
+            flight.outcome = self._requeue.prepare(
+                request, answer.status, outcome, has_callback=flight.is_scheduled
+            )
+        return response

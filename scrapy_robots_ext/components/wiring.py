@@ -30,9 +30,13 @@ from .holding import Holding
 from .identity import Identity
 from .inflight import Inflight
 from .jobdir import restore_pace, save_pace
+from .learning import Learning
 from .marks import is_page
+from .reporting.limits import LimitReports
 from .reporting.reporter import Reporter
+from .requeue import Requeue
 from .room import WaitingRoom
+from .sending import Sending
 from .settings import read_config
 from .sitemaps.hooks import Seeding
 from .store import Sharing
@@ -59,6 +63,9 @@ class Wiring:
         if self.jobdir:
             restore_pace(pacer, self.jobdir, sites)
         self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting)
+        self._limit_reports = LimitReports(crawler.stats, clock.now, pacer, reporter)
+        learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
+        self.requeue = Requeue(crawler, clock.wall)
 
         def has_requests(host: str) -> bool:
             return sites.key(host) in waiting
@@ -88,7 +95,10 @@ class Wiring:
 
         self.room = room = WaitingRoom(clock, asker, pacer, waiting)
         self.site_rules = SiteRules(identity, room, self.robots)
-        self.inflight = inflight = Inflight(clock.now, engine, identity, pacer, slots, waiting)
+        self.inflight = inflight = Inflight(
+            clock.now, engine, identity, pacer, self.requeue, slots, waiting
+        )
+        self.sending = Sending(admission, identity, inflight, learning, reporter)
         self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
         self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=bool(self.jobdir))
         self.holding = Holding(engine, room, reporter, self.unfinished)
@@ -122,6 +132,7 @@ class Wiring:
         self.fetcher.abort()
 
     async def _closed(self, reason: str) -> None:
+        self._limit_reports.finish()
         self.reporter.finish(reason)
         if self.jobdir:
             save_pace(self.pacer, self.jobdir)

@@ -69,7 +69,10 @@ class Admission:
                     yield self._reserved(reserving.copy, url)
             if needs_turn:
                 yield self._pacer.closure(target, pace)
+                if target.not_before:
+                    yield self._pacer.page_wait(target)
                 yield self._audit_wait()
+                yield self._pacer.limit_wait(target.site, behind, turn)
                 if gap := self._pacer.gap(target.site, pace):
                     yield self._pacer.store_wait()
                     yield self._pacer.turn_wait(target.site, gap, behind, turn)

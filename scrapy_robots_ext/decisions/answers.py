@@ -22,6 +22,8 @@ class Target(NamedTuple):
     is_content: bool = True
     # It carries a password or a token, with which the origin may show other files.
     has_login: bool = False
+    # The Unix time until which the site has put off this one request.
+    not_before: float = 0.0
 
 
 class Cause(StrEnum):
@@ -29,6 +31,7 @@ class Cause(StrEnum):
     UNREACHABLE = "unreachable"
     VISIT_TIME = "visit_time"
     RETRY_AFTER = "retry_after"
+    RATE_LIMIT = "rate_limit"
     AUDIT_LOG = "audit_log"
     STORE = "store"
     DELAY = "delay"
@@ -44,6 +47,7 @@ class Reason(StrEnum):
     UNREACHABLE = "unreachable"
     VISIT_TIME = "visit_time"
     RETRY_AFTER = "retry_after"
+    RATE_LIMIT = "rate_limit"
     AUDIT_LOG = "audit_log"
     STORE = "store"
     CLOSING = "closing"
@@ -63,6 +67,8 @@ class Wait(NamedTuple):
     is_dead_link: bool = False
     # Set when all that is missing is a turn from the store: the gap to ask it for.
     lease_gap: float = 0.0
+    # The setting that limits the wait, where the cause does not tell.
+    setting: str = ""
 
 
 class Refuse(NamedTuple):
@@ -111,5 +117,5 @@ def until_repaired(cause: Cause, detail: str, retry_at: float, now: float, deadl
 def give_up(wait: Wait) -> Refuse:
     """Return the refusal of a request whose wait is overdue."""
     limit = "ROBOTS_MAX_WAIT" if wait.cause in CLOSURES else "ROBOTS_UNREACHABLE_WAIT"
-    detail = f"{wait.detail}, and the wait is longer than {limit}"
+    detail = f"{wait.detail}, and the wait is longer than {wait.setting or limit}"
     return Refuse(Reason(wait.cause), detail, is_passing=not wait.is_dead_link)

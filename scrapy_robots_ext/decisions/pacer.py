@@ -16,6 +16,8 @@ from . import hours
 from .answers import TURN_IN_USE, Cause, Target, Wait, until_time
 from .clock import Clock
 from .config import Config
+from .limits import AS_USUAL, REFUSING_STATUSES, Answer, Flight, Limit, Outcome, Patience
+from .limits.waits import wait_for_hold, wait_for_page
 from .recent import Recent
 from .shared.leases import Leases
 
@@ -24,6 +26,7 @@ _STATE_VERSION = 1
 
 @dataclass(slots=True)
 class Site:
+    limit: Limit
     # One site may have several origins and agents. The slowest pace binds them all.
     paces: Counter[Pace] = field(default_factory=Counter)
     paces_by_origin: dict[str, set[Pace]] = field(default_factory=dict)
@@ -39,6 +42,8 @@ class Turn:
     gap: float
     is_leased: bool
     is_beside_another: bool
+    # Set from the sending of its request until the answer.
+    flight: Flight | None = None
 
 
 class Pacer:
@@ -46,11 +51,12 @@ class Pacer:
         self._config = config
         self._clock = clock
         self._leases = leases
-        self._sites = Recent(
-            clock,
-            Site,
-            lambda site: site.turns_out > 0 or clock.now() < site.ended_at + site.last_gap,
-        )
+        patience = Patience(config.unreachable_wait, config.max_wait)
+        learns = config.learn_limits and (config.paces or config.report_only)
+        self._sites = Recent(clock, lambda: Site(Limit(patience, learns=learns)), self._is_in_use)
+
+    def limit(self, name: str) -> Limit:
+        return self._sites[name].limit
 
     def gap(self, name: str, pace: Pace = NO_PACE) -> float:
         """Return the seconds between the site's requests, with `pace` among its paces."""
@@ -106,6 +112,21 @@ class Pacer:
             return Wait(Cause.BUSY, behind)
         return self._leases.wait(name, gap) if self._config.paces and not turn else None
 
+    def page_wait(self, target: Target) -> Wait | None:
+        return wait_for_page(target, self._clock, self._config.max_wait)
+
+    def limit_wait(self, name: str, behind: float, turn: Turn | None) -> Wait | None:
+        """Return why the site's rate limit lets no request start now."""
+        site = self._sites.get(name)
+        if site is None or not site.limit.is_watched:
+            return None
+        now, limit = self._clock.now(), site.limit
+        # Of those that have a turn, the first to reach its sending goes.
+        unsent = 0 if turn else site.turns_out - limit.in_flight
+        if hold := limit.hold(now, unsent):
+            return wait_for_hold(hold, self._clock, self._config.max_wait)
+        return Wait(Cause.BUSY, behind) if now < behind and limit.hold(now, unsent + 1) else None
+
     def pursue(self, name: str, wait: Wait) -> None:
         """Ask the other jobs for the turn, when that is all that a request waits for."""
         if wait.lease_gap:
@@ -136,6 +157,28 @@ class Pacer:
         site.turns_out += 1
         return Turn(name, site, gap, gap > 0 and self._leases.use(name), site.turns_out > 1)
 
+    def sending(self, turn: Turn) -> None:
+        turn.flight = turn.site.limit.start(self._clock.now())
+
+    def answered(self, turn: Turn, answer: Answer | None) -> Outcome:
+        """Learn from the end of the turn's request. A failed download has no answer."""
+        flight, turn.flight = turn.flight, None
+        if flight is None:
+            return AS_USUAL
+        outcome = turn.site.limit.end(flight, self._clock.now(), answer)
+        if outcome.pause:
+            self.pause(turn.name, outcome.pause)
+        return outcome
+
+    def overheard(self, name: str, answer: Answer) -> Outcome:
+        """Take a site's word from a fetch that had no turn, such as that of robots.txt."""
+        if answer.stated.quotas:
+            self.limit(name).hear(now := self._clock.now(), now, answer)
+        if answer.status in REFUSING_STATUSES and (seconds := answer.stated.retry_after):
+            self.pause(name, seconds)
+            return Outcome(pause=seconds)
+        return AS_USUAL
+
     def since_last_end(self, turn: Turn) -> float:
         """Return the gap before a turn: 0 beside another one, and infinite for the first."""
         return 0.0 if turn.is_beside_another else self._clock.now() - turn.site.ended_at
@@ -143,13 +186,15 @@ class Pacer:
     def give_back(self, turn: Turn, *, was_sent: bool) -> None:
         site = turn.site
         site.turns_out -= 1
+        if turn.flight:
+            self.answered(turn, None)
         if was_sent:
             site.ended_at, site.last_gap = self._clock.now(), turn.gap
         if turn.is_leased:
             self._leases.give_back(turn.name, was_sent=was_sent)
 
     def snapshot(self) -> dict[str, Any]:
-        """Return, as JSON values, the gaps and pauses that a restart must still keep."""
+        """Return, as JSON values, the gaps, pauses and limits that a restart must still keep."""
         now, to_wall = self._clock.now(), self._clock.to_wall
         return {
             "version": _STATE_VERSION,
@@ -157,6 +202,11 @@ class Pacer:
                 name: [to_wall(site.ended_at), site.last_gap]
                 for name, site in self._sites.items()
                 if now < site.ended_at + site.last_gap
+            },
+            "limits": {
+                name: [to_wall(now), site.limit.snapshot(now)]
+                for name, site in self._sites.items()
+                if site.limit.is_known
             },
             "paused": {name: to_wall(at) for name, at in self._leases.pauses.items() if at > now},
         }
@@ -172,3 +222,10 @@ class Pacer:
             site.last_gap = max(site.last_gap, gap)
         for name, until in snapshot["paused"].items():
             self.pause(site_of(name), until - wall)
+        for name, (saved_at, limit) in snapshot.get("limits", {}).items():
+            self.limit(site_of(name)).restore(limit, wall - saved_at, now)
+
+    def _is_in_use(self, site: Site) -> bool:
+        now = self._clock.now()
+        is_held = site.limit.hold(now) is not None
+        return site.turns_out > 0 or now < site.ended_at + site.last_gap or is_held

@@ -45,7 +45,9 @@ def read_limits(header: Callable[[str], str], timestamp: float) -> Stated:
     """Read a response that came at a Unix time. `header` joins a field's lines, or gives ""."""
     date = header("Date")
     now = _server_time(date, timestamp)
-    quotas = (*_combined_field(header), *_separate_fields(header, now))
+    # A copy from a cache tells of another client's quota, at another time.
+    is_cached = _number(header("Age"))
+    quotas = () if is_cached else (*_combined_field(header), *_separate_fields(header, now))
     return Stated(read_retry_after(header("Retry-After"), date, timestamp), quotas)
 
 

@@ -223,7 +223,7 @@ def test_retry_after_pauses_the_host_even_for_requests_already_in_its_slot(
     result = crawl(site.urls(6), CONCURRENT_REQUESTS_PER_DOMAIN=1, **queue)
     assert len(result.items) == 6
     assert site.gaps[0] >= 1
-    assert result.stats["retry/count"] == 1
+    assert "retry/count" not in result.stats
     assert log.count("Retry-After") <= 1
 
 

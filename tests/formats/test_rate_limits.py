@@ -76,6 +76,7 @@ def test_every_form_of_a_quota_gives_the_requests_and_seconds_left(text, quotas)
     "text",
     [
         "RateLimit: yes",
+        'RateLimit: "default";r=0;t=30\nAge: 20',
         'RateLimit: "default";r=-1;t=30',
         'RateLimit: "default";r=0;t=-30',
         "RateLimit: limit=1, remaining=0, reset=never",

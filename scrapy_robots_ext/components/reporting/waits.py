@@ -50,6 +50,11 @@ class Waits:
                     "limits the wait.",
                     *(printable(site), wait.detail),
                 )
+        elif wait.cause is Cause.RATE_LIMIT and is_long and self._is_new(site, wait.cause):
+            logger.info(
+                "Holding requests for %s: %s. Other sites go on, and %s limits the wait.",
+                *(printable(site), wait.detail, wait.setting),
+            )
         elif wait.cause is Cause.DELAY and is_long and self._is_new(site, wait.cause):
             gap = self._pacer.gap(site)
             logger.info(

@@ -16,7 +16,7 @@ _CERTAIN, _FORGIVEN = 3.5, 0.03
 _BRAKE, _DRAIN = 0.5, 5.0
 # A timer that is late by less than this does not make the next start late too.
 _LATENESS = 0.004
-_NEWS = 0.25
+_NEWS = 0.1
 
 
 class Learner:

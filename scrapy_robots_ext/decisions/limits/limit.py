@@ -34,6 +34,15 @@ class Limit:
         """The seconds between two starts at the rate that was learnt, or 0."""
         return self._parts[0].gap if self._parts else 0.0
 
+    @property
+    def in_flight(self) -> int:
+        return self._traffic.in_flight
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the site has ever refused or stated a limit. No other is ever held."""
+        return self._parts is not None or self._quotas is not None
+
     def hold(self, now: float, unsent: int = 0) -> Hold | None:
         """Return why no request may start now. `unsent` others have their turn and will start."""
         hold = self._parts[0].hold(now, unsent) if self._parts else None
@@ -54,7 +63,7 @@ class Limit:
         self._traffic.in_flight -= 1
         if self._parts:
             self._parts[0].ended(flight, now)
-        self.hear(flight, now, answer)
+        self.hear(flight.at, now, answer)
         if answer is None:
             return AS_USUAL
         if answer.proxy and self._proxies is None:
@@ -64,19 +73,22 @@ class Limit:
         self._traffic.served(flight)
         if self._proxies:
             self._proxies.served(answer.proxy)
-        if self._parts is None:
-            return AS_USUAL
-        learner, refusals = self._parts
-        refusals.pages.served(answer.page)
-        return Outcome(lesson=learner.served(flight, now, answer))
+        lesson = None
+        if self._parts:
+            learner, refusals = self._parts
+            refusals.pages.served(answer.page)
+            lesson = learner.served(flight, now, answer)
+        # On a redirect, Retry-After is for the redirected request alone (RFC 9110 10.2.3).
+        wait = answer.stated.retry_after if 300 <= answer.status < 400 else None
+        return Outcome(page_wait=wait or 0.0, lesson=lesson) if wait or lesson else AS_USUAL
 
-    def hear(self, flight: Flight, now: float, answer: Answer | None) -> None:
+    def hear(self, sent_at: float, now: float, answer: Answer | None) -> None:
         """Take the site's word on the requests that remain."""
         quotas = answer.stated.quotas if answer else ()
         if quotas and self._quotas is None:
             self._quotas = Quotas()
         if self._quotas is not None:
-            self._quotas.hear(flight.at, now, quotas)
+            self._quotas.hear(sent_at, now, quotas)
 
     def snapshot(self, now: float) -> dict[str, Any]:
         """Return what is known as JSON values, with times counted from now."""

@@ -50,8 +50,8 @@ class Pages:
             del self._refused[next(iter(self._refused))]
         return page
 
-    def served(self, name: str) -> Page | None:
-        return self._refused.pop(name, None)
+    def served(self, name: str) -> None:
+        self._refused.pop(name, None)
 
     def give_up(self, episode: Episode) -> None:
         for name in episode.pages & self._refused.keys():
