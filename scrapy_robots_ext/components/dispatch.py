@@ -10,7 +10,7 @@ from ..decisions.answers import Cause, Decision, Go, Refuse, Target, Wait
 from ..decisions.asking import Asker
 from ..decisions.ready import L, Ready, Waiting
 from .compat.engine import Engine
-from .compat.slots import Slots
+from .compat.slots import Slot, Slots
 from .identity import Identity
 from .inflight import Inflight
 from .loop import Alarm
@@ -40,6 +40,11 @@ class Head(NamedTuple):
         return self.target, self.slot
 
 
+class Reservation(NamedTuple):
+    site: str
+    slot: Slot
+
+
 class Dispatch:
     def __init__(
         self,
@@ -61,9 +66,10 @@ class Dispatch:
         self._slots = slots
         self._waiting = waiting
         self._alarm = Alarm(now, engine.wake)
+        self._reserved: dict[str, int] = {}
 
     def open_queue(self, check: Callable[[L], Decision], *, is_persistent: bool) -> Ready[L]:
-        ready = Ready(self._now, check, self._inflight.load, self._engine.wake)
+        ready = Ready(self._now, check, self._load, self._engine.wake)
         self._waiting.places.append(ready)
         self._waiting.queues[ready] = is_persistent
         return ready
@@ -79,7 +85,8 @@ class Dispatch:
         # No turn is asked for until the slot could use it.
         slot_wait = self._slots.wait(slot)
         # Requests at the gate go first, as something is waiting for each of them.
-        behind = inf if target.site in self._room else self._inflight.expected_until(target.site)
+        is_claimed = target.site in self._room or target.site in self._reserved
+        behind = inf if is_claimed else self._inflight.expected_until(target.site)
         decision = self._ask(target, url, request, needs_turn=not slot_wait, behind=behind)
         if slot_wait and isinstance(decision, Go):
             decision = slot_wait
@@ -94,6 +101,20 @@ class Dispatch:
             self._alarm.set(ready.wake_at)
         return choice
 
+    def reserve(self, head: Head) -> Reservation:
+        """Keep the turn and a place in the slot for a request that has yet to be fetched."""
+        self._reserved[head.site] = self._reserved.get(head.site, 0) + 1
+        return Reservation(head.site, self._slots.enter(head.slot))
+
+    def release(self, reservation: Reservation | None) -> None:
+        if reservation:
+            site, slot = reservation
+            self._reserved[site] -= 1
+            if not self._reserved[site]:
+                del self._reserved[site]
+            self._slots.leave(slot, None)
+            self._waiting.wake(site)
+
     def hand_out(self, request: Request, decision: Go | Refuse) -> Request:
         if isinstance(decision, Refuse):
             return self._inflight.hand_out(request, is_to_be_sent=False, refusal=decision)
@@ -101,6 +122,9 @@ class Dispatch:
 
     def close(self) -> None:
         self._alarm.cancel()
+
+    def _load(self, site: str) -> int:
+        return self._inflight.load(site) + self._reserved.get(site, 0)
 
     def _is_cached(self, request: Request, wait: Wait) -> bool:
         cache = self._engine.cache

@@ -13,7 +13,7 @@ from ..decisions.limits import Outcome
 from ..decisions.pacer import Pacer, Turn
 from ..decisions.ready import Waiting
 from .compat.engine import Download, Engine
-from .compat.requests import past_dupefilter
+from .compat.requests import filter_again, past_dupefilter
 from .compat.slots import Slot, Slots
 from .exceptions import CrawlClosing
 from .identity import TOKEN_KEY, Identity
@@ -109,6 +109,7 @@ class Inflight:
             return None
         request, flight = (request, self._flights[request]) if is_ours else self._begin(request)
         flight.is_scheduled = True
+        filter_again(request)
         if flight.target:
             for listener in self.on_dequeued:
                 listener(flight.target)

@@ -29,6 +29,7 @@ from .guard import Guard
 from .holding import Holding
 from .identity import Identity
 from .inflight import Inflight
+from .integrations.cluster.settings import is_queue_kept
 from .jobdir import restore_pace, save_pace
 from .learning import Learning
 from .marks import is_page
@@ -100,7 +101,8 @@ class Wiring:
         )
         self.sending = Sending(admission, identity, inflight, learning, reporter)
         self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
-        self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=bool(self.jobdir))
+        is_kept = is_queue_kept(crawler.settings)
+        self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=is_kept)
         self.holding = Holding(engine, room, reporter, self.unfinished)
         self.ending = Ending(crawler.signals, engine, room, waiting, reporter)
         self.guard = Guard(crawler, self._attach)

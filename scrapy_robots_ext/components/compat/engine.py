@@ -19,6 +19,8 @@ from .checks import require
 Send = Callable[[Request], Awaitable[Response]]
 Download = Callable[[Request], Awaitable[Response | Request]]
 
+_ROOM_WITHOUT_LIMIT = 64
+
 
 class Hooks(Protocol):
     def dequeued(self, request: Request | None) -> Request | None:
@@ -108,6 +110,17 @@ class Engine:
 
     def is_idle(self) -> bool:
         return not self.is_closing and bool(self._engine.spider_is_idle())
+
+    @property
+    def scheduler(self) -> Any:
+        return self._slot.scheduler
+
+    def room(self) -> int:
+        """Return how many more requests CONCURRENT_REQUESTS lets into the downloader now."""
+        if self.is_closing or self._engine.paused or not self._engine.running:
+            return 0
+        limit: int = self._downloader.total_concurrency
+        return max(0, limit - len(self._downloader.active)) if limit else _ROOM_WITHOUT_LIMIT
 
     def scheduled_count(self) -> float:
         scheduler = self._slot.scheduler

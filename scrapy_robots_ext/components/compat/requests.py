@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from scrapy import Request, exceptions, signals
-from scrapy.core.scheduler import Scheduler
 from scrapy.http import Headers, Response
 from twisted.internet import error
 
@@ -20,7 +19,7 @@ REFUSED_ERRORS = (
 ROUTE_KEYS = ("proxy", "proxy_headers", "_auth_proxy", "_rotating_proxy")
 HANDLER_KEYS = ("download_handler", "bindaddress")
 
-_CAN_SKIP_DUPEFILTER = hasattr(Scheduler, "supports_skip_dupefilter_once")
+_PAST_FILTER_KEY = "_robots_past_filter"
 # Reads headers as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
 _exact_header: Callable[[Headers, bytes], list[bytes] | None] = dict.get
 
@@ -43,6 +42,12 @@ def header(message: Request | Response, name: str) -> str:
 
 
 def past_dupefilter(request: Request) -> Request:
-    if _CAN_SKIP_DUPEFILTER:
-        return request.replace(meta=request.meta | {"skip_dupefilter_once": True})
-    return request.replace(dont_filter=True)
+    """Only Scrapy's own newest scheduler knows `skip_dupefilter_once`, so this does without."""
+    mark = {} if request.dont_filter else {_PAST_FILTER_KEY: True}
+    return request.replace(dont_filter=True, meta=request.meta | mark)
+
+
+def filter_again(request: Request) -> None:
+    """Undo `past_dupefilter` as the request leaves the queue, or its redirects would inherit it."""
+    if request.meta.pop(_PAST_FILTER_KEY, False):
+        request.dont_filter = False

@@ -1,0 +1,33 @@
+"""What the settings say of scrapy-redis, and the defaults that follow."""
+
+from collections.abc import Callable
+
+from scrapy.settings import BaseSettings
+from scrapy.utils.misc import load_object
+
+from ....decisions.stores import Store
+
+QUEUE = f"{__package__}.queue.RedisReadyQueue"
+
+
+def uses_scrapy_redis(settings: BaseSettings) -> bool:
+    classes = load_object(settings["SCHEDULER"]).__mro__
+    return any(each.__module__ == "scrapy_redis.scheduler" for each in classes)
+
+
+def is_queue_kept(settings: BaseSettings) -> bool:
+    """Tell whether the scheduler's requests outlive the run."""
+    if uses_scrapy_redis(settings):
+        return settings.getbool("SCHEDULER_PERSIST")
+    return bool(settings.get("JOBDIR"))
+
+
+def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:
+    """Return how to open the Redis that scrapy-redis uses as a store, if it is in use."""
+    if not uses_scrapy_redis(settings):
+        return None
+    from scrapy_redis.connection import get_redis_from_settings
+
+    from ....decisions.stores.redis import RedisStore
+
+    return lambda: RedisStore(get_redis_from_settings(settings).connection_pool)

@@ -1,0 +1,1 @@
+"""A queue in Redis that many workers share. Requests are bytes here."""
