@@ -39,7 +39,7 @@ class Holding:
             return decision
         if not isinstance(decision, Refuse) or (decision is CLOSING and flight.is_scheduled):
             return None
-        if is_own_fetch(request) or (decision is CLOSING and not is_page(request)):
+        if is_own_fetch(request) or (decision.is_passing and not is_page(request)):
             # No request of the user's is refused.
             raise error_for(decision)
         if decision is CLOSING:

@@ -1,21 +1,15 @@
 """The spider mixin that seeds a crawl from sitemaps."""
 
-import logging
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
-from functools import partial
 from typing import Any, Self
 
-from scrapy import Request, Spider
+from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from .sitemaps.options import Options
-from .sitemaps.reach import Reach
-from .sitemaps.seeder import Seeder
-from .wiring import Wiring
-
-logger = logging.getLogger(__name__)
+from .sitemaps.setup import Setup
 
 
 class SitemapSeedMixin:
@@ -27,6 +21,7 @@ class SitemapSeedMixin:
     sitemap_alternate_links: bool | str = False
     sitemap_since: date | timedelta | str | None = None
     sitemap_trust_index_dates: bool | str = False
+    sitemap_after: str | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -41,7 +36,7 @@ class SitemapSeedMixin:
         # `scrapy fetch`, `parse` and `check` put in a `start` of their own, for single pages.
         if not spider.start.__module__.startswith(("scrapy.commands", "scrapy.contracts")):
             # Wrapped on the instance, so that a subclass may define `start` freely.
-            spider.start = partial(_start_and_seed, spider, spider.start, options)
+            spider.start = Setup(crawler, spider, options).start
         return spider  # type: ignore[no-any-return]
 
     def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
@@ -50,28 +45,3 @@ class SitemapSeedMixin:
 
 
 _KEEP_ALL = SitemapSeedMixin.sitemap_filter
-
-
-async def _start_and_seed(
-    spider: Spider, start: Callable[[], AsyncIterator[Any]], options: Options
-) -> AsyncIterator[Any]:
-    wiring = Wiring.find(spider.crawler)
-    seeder = None
-    if wiring is None:
-        logger.error(
-            "SitemapSeedMixin seeds nothing without the add-on. "
-            'Set ADDONS = {"scrapy_robots_ext.Addon": 100}.'
-        )
-    else:
-        domains = getattr(spider, "allowed_domains", None) or ()
-        stats = spider.crawler.stats
-        reach = Reach(wiring.engine, wiring.site_rules, stats, wiring.reporter.is_new, domains)
-        seeder = Seeder(reach, wiring.waiting, wiring.sites, spider, options)
-        wiring.ending.sources.append(seeder)
-        wiring.inflight.on_dequeued.append(seeder.dequeued)
-    async for output in start():
-        if seeder and isinstance(output, Request):
-            seeder.add_start_request(output)
-        yield output
-    if seeder:
-        seeder.add_remaining_sites()

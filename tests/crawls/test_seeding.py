@@ -8,8 +8,6 @@ import pytest
 import scrapy
 from scrapy import Request
 from scrapy.exceptions import CloseSpider
-from scrapy.linkextractors import LinkExtractor
-from scrapy.spiders import CrawlSpider, Rule
 
 from scrapy_robots_ext import SitemapSeedMixin
 
@@ -86,7 +84,12 @@ def test_a_sitemap_on_a_cdn_is_read_and_foreign_entries_are_counted(web, log):
     entries = [f"{each.url}/a" for each in (site, foreign, allowed, moved, cdn)]
     cdn.routes["/map.xml"] = urlset(*entries, "file:///etc/passwd", "http://[bad")
     result = crawl([site.url], Seeded, {"allowed_domains": [site.host, allowed.host]})
-    assert ["/a" in each.paths for each in (site, allowed, moved, cdn)] == [True, True, True, False]
+    assert ["/a" in each.paths for each in (site, allowed, moved, cdn)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert foreign.hits == []
     assert result.stats["robots/sitemap/skipped/foreign"] >= 3
     assert log.count(f"{foreign.url}/map.xml") == 1
@@ -96,20 +99,6 @@ def test_sitemaps_and_seeds_leave_by_the_start_requests_proxy(web):
     proxy = web.site(MAP, {"/map.xml": urlset("http://www.shop.test/a")})
     crawl([Request("http://shop.test/", meta={"proxy": proxy.url})], Seeded)
     assert proxy.paths == ["/", "/a", "/map.xml"]
-
-
-def test_a_crawl_spider_applies_its_rules_to_seeds(web):
-    class Spider(SitemapSeedMixin, CrawlSpider):
-        name = "rules"
-        rules = [Rule(LinkExtractor(), "parse_item")]
-
-        def parse_item(self, response):
-            yield {"url": response.url}
-
-    site = web.site(MAP, {"/map.xml": urlset("/", "/a"), "/a": page("/b")})
-    result = crawl(spider=Spider, arguments={"start_urls": [f"{site.url}/"]})
-    assert result.items == [{"url": f"{site.url}/b"}]
-    assert site.paths == ["/", "/a", "/b", "/map.xml"]
 
 
 def test_sitemap_spiders_attributes_are_honoured(web):

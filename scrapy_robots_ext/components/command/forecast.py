@@ -12,10 +12,10 @@ from ...decisions.answers import Go, Target
 from ...decisions.forecast import Speed, show_duration
 from ...formats.pace import Pace
 from ...formats.urls import Origin, origin_of
-from ..fetching.route import Route
+from ..sitemaps.hooks import Page
+from ..sitemaps.listing import Listing
 from ..sitemaps.options import Options, read_since
 from ..sitemaps.reach import Reach
-from ..sitemaps.walk import Walk
 from .output import CommandError
 from .source import SiteReader
 
@@ -30,19 +30,25 @@ class Forecaster:
         crawler.signals.connect(self._downloaded, signals.response_downloaded)
 
     async def forecast(self, origin: Origin, pace: Pace, since: str | None) -> dict[str, Any]:
-        options, route = Options(since=read_since(since, "--since")), Route(meta={}, headers={})
-        walk = Walk(self._reach, options, origin, route, set(), set(), is_start_site=True)
         # Hashes take a fraction of the URLs' memory.
         seen: set[int] = set()
         targets: dict[Origin, Target] = {}
         allowed = 0
-        async for pages in walk.pages():
+
+        async def take(pages: list[Page]) -> None:
+            nonlocal allowed
             for url, _ in pages:
                 if hash(url) not in seen:
                     seen.add(hash(url))
-                    allowed += await self._allows(url, targets)
-        if not seen and walk.faults:
-            raise CommandError(f"no URLs from {origin.url}: {walk.explain_nothing()}")
+                    is_allowed = await self._allows(url, targets)
+                    allowed += is_allowed
+
+        listing = Listing(
+            self._reach, origin.url, Options(since=read_since(since, "--since")), take
+        )
+        await listing.run()
+        if not seen and listing.has_faults:
+            raise CommandError(f"no URLs from {origin.url}: {listing.explain_nothing()}")
         response_time = median(self._latencies or [0.0])
         seconds = self._seconds_for(allowed, pace, response_time)
         return {
@@ -50,7 +56,7 @@ class Forecaster:
             "refused": len(seen) - allowed,
             "response_time": round(response_time, 3),
             "seconds": None if seconds == inf else round(seconds, 3),
-            "at_least": bool(walk.faults),
+            "at_least": listing.has_faults,
         }
 
     def _downloaded(self, request: Request) -> None:

@@ -34,7 +34,9 @@ def _jobs(crawler: Crawler) -> dict[str, _Job]:
     sites = SiteReader(
         parts.admission, parts.fetcher, parts.identity, parts.room, parts.robots, parts.reservations
     )
-    reach = Reach(parts.engine, parts.site_rules, crawler.stats, parts.reporter.is_new)
+    reach = Reach(
+        parts.engine, parts.site_rules, crawler.stats, crawler.signals, parts.reporter.is_new
+    )
     forecaster = Forecaster(crawler, sites, reach, parts.config.max_delay)
     return {
         "check": partial(check, sites),

@@ -7,10 +7,10 @@ from pathlib import Path
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.sitemap.reader import read_batches
 from ...formats.urls import path_of
-from ..fetching.route import Route
+from ..sitemaps.hooks import Page
+from ..sitemaps.listing import Listing
 from ..sitemaps.options import Options, read_since
 from ..sitemaps.reach import Reach
-from ..sitemaps.walk import Walk
 from .output import ERROR, OK, complain, say, say_json
 from .source import is_file, site_origin
 
@@ -27,29 +27,26 @@ async def list_sitemap(reach: Reach, arguments: list[str], opts: argparse.Namesp
             )
         return OK
     origin = site_origin(site)
-    is_sitemap = "://" in site and path_of(site) != path_of("/")
-    options = Options(urls=(site,) if is_sitemap else (), since=since)
-    walk = Walk(
-        reach,
-        options,
-        origin,
-        Route(meta={}, headers={}),
-        set(),
-        set(),
-        is_start_site=not is_sitemap,
-    )
+    url = site if "://" in site else origin.url
+    is_sitemap = path_of(url) != path_of("/")
+    options = Options(urls=(url,) if is_sitemap else (), since=since)
     count = 0
     # `disable=None` shows the bar only on a terminal.
     with tqdm(unit=" URLs", disable=None, leave=False) as progress:
-        async for pages in walk.pages():
+
+        async def say_pages(pages: list[Page]) -> None:
+            nonlocal count
             with progress.external_write_mode():
                 _say_entries([entry for _, entry in pages], opts)
                 sys.stdout.flush()
             count += len(pages)
             progress.update(len(pages))
+
+        listing = Listing(reach, url, options, say_pages)
+        await listing.run()
     if not count:
-        complain(f"no URLs from {origin.url}: {walk.explain_nothing()}")
-    return ERROR if walk.faults else OK
+        complain(f"no URLs from {origin.url}: {listing.explain_nothing()}")
+    return ERROR if listing.has_faults else OK
 
 
 def _say_entries(entries: list[SitemapEntry], opts: argparse.Namespace) -> None:

@@ -1,22 +1,28 @@
-"""Downloads one sitemap, in its host's turn like any request."""
+"""Downloads one sitemap, in its host's turn like any request, and keeps it in the spool."""
 
-import logging
+import gzip
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from scrapy import Request
+from scrapy.exceptions import StopDownload
+from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
 
 from ...formats.sitemap.reader import MAX_SIZE
-from ...formats.text import printable
 from ...formats.unpack import is_gzip
-from ..fetching.route import Route
+from ..compat.engine import Engine
+from ..exceptions import CrawlClosing
+from ..fetching.route import Route, for_fetch
+from ..loop import Worker
 from ..marks import SITEMAP_KEY
-from .reach import Reach
-
-logger = logging.getLogger(__name__)
+from .spool import Spool
+from .transfers import SMALL, Transfers
 
 _ATTEMPTS_WHEN_CUT = 3
+_BUSY = (429, 502, 503, 504)
 _META = {
-    SITEMAP_KEY: True,
     "allow_offsite": True,
     "download_maxsize": MAX_SIZE,
     "download_warnsize": 0,
@@ -25,22 +31,64 @@ _META = {
 }
 
 
-async def download(reach: Reach, url: str, route: Route) -> tuple[bytes, str]:
-    """Return the body and final URL, never the response: Scrapy counts its size while it lives."""
-    for _ in range(_ATTEMPTS_WHEN_CUT):
-        meta = route["meta"] | _META
-        request = Request(url, NO_CALLBACK, headers=route["headers"], meta=meta, dont_filter=True)
-        response = await reach.engine.download(request)
-        if not 200 <= response.status < 300:
-            raise OSError(f"HTTP {response.status}")
-        body, final_url, is_cut = response.body, response.url, "dataloss" in response.flags
-        del response
-        if not is_cut:
-            break
-    else:
-        logger.warning("The sitemap %s broke off each time it was sent.", printable(url))
-        # Half a line of a text sitemap would pass for a URL.
-        if b"<" not in body and not is_gzip(body):
-            body = body[: body.rfind(b"\n") + 1]
-    reach.stats.inc_value("robots/sitemap/read")
-    return body, final_url
+class BadStatus(Exception):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"HTTP {status}")
+        self.is_passing = status in _BUSY
+
+
+class File(NamedTuple):
+    """Never the response itself: Scrapy counts its size for as long as it lives."""
+
+    # After any redirects.
+    url: str
+    headers: Headers
+    # Its number in the spool.
+    body: int
+    is_cut: bool
+
+
+class Downloads:
+    def __init__(self, engine: Engine, transfers: Transfers, spool: Spool) -> None:
+        self._engine = engine
+        self._transfers = transfers
+        self._spool = spool
+        self._packer = Worker("robots-sitemaps")
+
+    async def get(self, url: str, route: Route, on_stalled: Callable[[], None]) -> File:
+        times_cut = times_put_off = 0
+        while True:
+            async with self._transfers.place(on_stalled, times_put_off=times_put_off) as transfer:
+                try:
+                    response = await self._download(url, route, transfer.number)
+                except StopDownload:
+                    if not transfer.is_put_off:
+                        raise
+                    times_put_off += 1
+                    continue
+                is_cut = "dataloss" in response.flags
+                if not is_cut or (times_cut := times_cut + 1) == _ATTEMPTS_WHEN_CUT:
+                    final_url, headers, body = response.url, response.headers, response.body
+                    del response
+                    return File(final_url, headers, await self._keep(body), is_cut)
+                del response
+
+    def close(self) -> None:
+        self._packer.close()
+
+    async def _download(self, url: str, route: Route, number: int) -> Response:
+        if self._engine.is_closing:
+            raise CrawlClosing
+        arguments = for_fetch(route, url)
+        arguments["meta"] |= _META | {SITEMAP_KEY: number}
+        request = Request(url, NO_CALLBACK, dont_filter=True, **arguments)
+        response = await self._engine.download(request)
+        if not 200 <= (status := response.status) < 300:
+            del response
+            raise BadStatus(status)
+        return response
+
+    async def _keep(self, body: bytes) -> int:
+        if len(body) > SMALL and not is_gzip(body):
+            body = await self._packer.result(partial(gzip.compress, body, 1))
+        return self._spool.put_body(body)

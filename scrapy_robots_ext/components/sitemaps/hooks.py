@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from scrapy import Request
 
 from ...formats.sitemap.entry import SitemapEntry
+from ..fetching.route import Route
 
 # A URL that an entry stands for: its own, or an alternate's.
 Page = tuple[str, SitemapEntry]
@@ -36,25 +36,22 @@ class Watcher:
         """Hear that every sitemap has been dealt with, and every seed is with the scheduler."""
 
 
-class Outlook(NamedTuple):
-    """What a site's sitemaps have yet to add to the scheduler."""
-
-    unseeded: int
-    has_unread_sitemaps: bool
-
-
 @dataclass
 class Seeding:
     watchers: list[Watcher] = field(default_factory=list)
     # Read every sitemap at once, rather than when its site runs short of seeds.
     reads_ahead: bool = False
     # For a scheduler that several workers share: whether this one is to seed an origin.
-    claim: Callable[[str], Awaitable[bool]] | None = None
+    claim: Callable[[str, Route], Awaitable[bool]] | None = None
     # How many requests of a site are queued, where our own queue cannot tell.
     queued: Callable[[str], int] | None = None
 
     # The mixin sets these as the spider opens.
     add_start_request: Callable[[Request], None] = lambda _: None
+    # Takes over an origin that another worker has left unfinished.
+    resume: Callable[[str, Route], None] = lambda *_: None
     # True until the callback that `sitemap_after` names has run.
     is_held: bool = False
-    outlook: Callable[[], dict[str, Outlook]] = dict
+    # Called with a request as its response reaches its callback, and when that has finished.
+    entered_callback: Callable[[Request], None] = lambda _: None
+    left_callback: Callable[[Request], None] = lambda _: None

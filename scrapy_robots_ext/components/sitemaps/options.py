@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 from typing import Any, Self
 
 from ...decisions.config import SettingError, read_flag
 from ...formats.dates import read_date, read_duration
-from ...formats.urls import origin_of
+from ...formats.urls import Origin, origin_of
 
 Filter = Callable[[Iterable[dict[str, Any]]], Iterable[dict[str, Any]]]
 Callback = Callable[..., Any] | None
@@ -19,13 +20,14 @@ _ANY = re.compile("")
 @dataclass(frozen=True)
 class Options:
     urls: tuple[str, ...] = ()
-    # A callback of None is the spider's default one.
-    rules: tuple[tuple[re.Pattern[str], Callback], ...] = ((_ANY, None),)
+    rules: tuple[tuple[re.Pattern[str], Callback], ...] = ()
     follow: tuple[re.Pattern[str], ...] = (_ANY,)
     alternate_links: bool = False
     since: datetime | None = None
     trust_index_dates: bool = False
     filter: Filter | None = None
+    # The name of the callback that must run before seeding begins.
+    after: str | None = None
 
     @classmethod
     def of(cls, spider: Any, entry_filter: Filter | None) -> Self:
@@ -40,16 +42,31 @@ class Options:
         )
         return cls(
             tuple(urls),
-            rules or cls.rules,
+            rules,
             tuple(map(re.compile, [follow] if isinstance(follow, str) else follow)),
             _flag(spider, "sitemap_alternate_links"),
             read_since(spider.sitemap_since, "sitemap_since"),
             _flag(spider, "sitemap_trust_index_dates"),
             entry_filter,
+            _callback_name(spider, spider.sitemap_after),
         )
+
+    @cached_property
+    def urls_by_origin(self) -> dict[Origin, list[str]]:
+        found: dict[Origin, list[str]] = {}
+        for url in self.urls:
+            if origin := origin_of(url):
+                found.setdefault(origin, []).append(url)
+        return found
 
     def follows(self, url: str) -> bool:
         return any(pattern.search(url) for pattern in self.follow)
+
+
+def _callback_name(spider: Any, name: str | None) -> str | None:
+    if name and not (isinstance(name, str) and callable(getattr(spider, name, None))):
+        raise SettingError(f"sitemap_after must be the name of a spider's method, not {name!r}")
+    return name or None
 
 
 def _flag(spider: Any, name: str) -> bool:

@@ -1,8 +1,9 @@
 """What reading sitemaps needs of a crawl."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
+from scrapy.signalmanager import SignalManager
 from scrapy.statscollectors import StatsCollector
 
 from ..compat.engine import Engine
@@ -13,5 +14,5 @@ class Reach(NamedTuple):
     engine: Engine
     site_rules: SiteRules
     stats: StatsCollector
+    signals: SignalManager
     is_new: Callable[..., bool]
-    allowed_domains: Sequence[str] = ()

@@ -1,205 +1,204 @@
-"""Feeds the pages of sitemaps to the scheduler, no faster than the crawl takes them."""
+"""Decides which sites are seeded and when each begins, and tells the crawl what is left."""
 
 import logging
-from collections.abc import Callable
-from itertools import islice
-from typing import Any
+from time import monotonic
 
-from scrapy import Request, Spider
-from scrapy.utils.asyncio import call_later
+from scrapy import Request
 
-from ...decisions.answers import Target
-from ...decisions.config import SettingError
-from ...decisions.ready import Waiting
-from ...decisions.sites import Sites
-from ...formats.sitemap.entry import SitemapEntry
+from ...decisions.answers import Reason, Refuse, Target
+from ...decisions.forecast import Backlog
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
-from ..fetching.route import Route, route_of
-from ..loop import sleep, spawn, wait_for
-from .options import Options
-from .reach import Reach
-from .walk import Walk
+from ..fetching.route import Route, restored_route, route_of
+from ..loop import Alarm
+from ..reporting.deferrals import Deferrals
+from .discovery import folder_of
+from .duplicates import Duplicates
+from .passage import START_KEY
+from .progress import Progress
+from .scope import bare
+from .sowing import SeededSite, Sowing
 
 logger = logging.getLogger(__name__)
 
-# How many requests may be queued, for one host or, without our queue, in all.
-_HOST_BACKLOG, _TOTAL_BACKLOG = 64, 512
-_SEEDS_AT_ONCE = 64
-_SITES_AT_ONCE = 64
-# Part of the JOBDIR format: the key in `spider.state`, and the version of its value.
-_STATE_KEY, _STATE_VERSION = "sitemap_seeds", 1
-_WHOLE_SCHEDULER, _IDLE = "*", ""
+# Before a site is said to have no sitemap, its start page gets this long to lead to one.
+_GRACE = 30.0
 
 
 class Seeder:
-    """Runs one task for each site. A task that cannot go on is parked until a request of its
-    host leaves the scheduler, or the spider is idle."""
+    def __init__(self, sowing: Sowing, duplicates: Duplicates, deferrals: Deferrals) -> None:
+        self._sowing = sowing
+        self._tools, self._hooks = sowing.tools, sowing.hooks
+        self._duplicates = duplicates
+        self._progress = Progress({})
+        self._deferrals = deferrals
+        self._sites: dict[str, SeededSite] = {}
+        self._unbegun: dict[str, list[SeededSite]] = {}
+        self._silent: dict[SeededSite, None] = {}
+        self._is_finished = False
+        self._alarm = Alarm(monotonic, self._explain_silent)
 
-    def __init__(
-        self, reach: Reach, waiting: Waiting, sites: Sites, spider: Spider, options: Options
-    ) -> None:
-        self._reach = reach
-        self._waiting = waiting
-        self._site_of = sites.key
-        self._is_kept = bool(spider.settings.get("JOBDIR"))
-        self._options = options
-        self._max_url_length = spider.settings.getint("URLLENGTH_LIMIT")
-        self._spider_state: dict[str, Any] = getattr(spider, "state", {}) if self._is_kept else {}
-        progress = self._spider_state.setdefault(
-            _STATE_KEY, {"version": _STATE_VERSION, "sites": {}, "done": set()}
-        )
-        if progress["version"] != _STATE_VERSION:
-            raise SettingError("The JOBDIR's sitemap progress was written by a later release")
-        self._unfinished: dict[str, Route] = progress["sites"]
-        self._done: set[tuple[str, str]] = progress["done"]
-        self._seen: set[tuple[str, str]] = set()
-        self._origins: set[Origin] = set()
-        self._unfiltered_starts: set[tuple[str, object]] = set()
-        self._unbegun: dict[str, list[tuple[Origin, Route, bool]]] = {}
-        self._parked: dict[str, list[Callable[[None], None]]] = {}
-        self._running = 0
+    def restore(self, progress: Progress) -> None:
+        progress.unfinished.update(self._progress.unfinished)
+        self._progress, self._tools.done = progress, progress.done
+        self._duplicates.has_plain_seeds = progress.has_plain_seeds
 
     def add_start_request(self, request: Request) -> None:
         if origin := origin_of(request.url):
-            if request.dont_filter and request.method == "GET":
-                # The duplicate filter never learns of it, and sitemaps list the home page.
-                self._unfiltered_starts.add((request.url, request.callback))
-            self._add_site(origin, route_of(request), is_start_site=True)
+            request.meta[START_KEY] = origin.url
+            site = self._sites.get(origin.url) or self._add(origin, route_of(request))
+            self._add_folder(site, folder_of(request.url))
+
+    def follow_start(self, request: Request) -> None:
+        """Hear of a scheduled request, which may be where a start page has redirected to."""
+        began_at = request.meta.get(START_KEY)
+        if not (
+            began_at and "redirect_urls" in request.meta and (origin := origin_of(request.url))
+        ):
+            return
+        if site := self._sites.get(began_at):
+            self._add_folder(site, folder_of(request.url))
+        elif (first := origin_of(began_at)) and bare(first.host) == bare(origin.host):
+            # Another worker, or an earlier run, had the start request.
+            site = self._sites.get(origin.url) or self._add(origin, route_of(request))
+            self._add_folder(site, folder_of(request.url))
+            self._begin(origin.host)
+
+    def resume(self, origin_url: str, route: Route) -> None:
+        """Take up an origin that an earlier run, or another worker, has left unfinished."""
+        if origin := origin_of(origin_url):
+            usual = [] if origin in self._tools.options.urls_by_origin else [f"{origin.url}/"]
+            folders = list(self._progress.folders.get(origin.url, usual))
+            site = self._sites.get(origin.url) or self._add(
+                origin, restored_route(route, origin.host)
+            )
+            for folder in folders:
+                self._add_folder(site, folder)
 
     def add_remaining_sites(self) -> None:
         """Add those of an interrupted run and of `sitemap_urls`, which have no start request."""
-        for url, route in list(self._unfinished.items()):
-            if origin := origin_of(url):
-                is_listed = any(origin_of(each) == origin for each in self._options.urls)
-                self._add_site(origin, route, is_start_site=not is_listed)
-        for url in self._options.urls:
-            if origin := origin_of(url):
-                self._add_site(origin, Route(meta={}, headers={}), is_start_site=False)
-        self._begin_some(
-            [host for host in self._unbegun if not self._waiting.queued(self._site_of(host))]
-        )
+        for url, route in list(self._progress.unfinished.items()):
+            self.resume(url, route)
+        for origin, urls in self._tools.options.urls_by_origin.items():
+            if origin.url not in self._sites:
+                self._add(origin, route_of(Request(urls[0])))
+        # No queued request is going to begin these.
+        for host in list(self._unbegun):
+            if not self._sowing.queued(self._sowing.site_of(host)):
+                self._begin(host)
+
+    def release(self, meta: dict[str, object]) -> None:
+        """End the wait for `sitemap_after`. Sitemaps and seeds get this meta besides."""
+        self._hooks.is_held = False
+        self._progress.release()
+        self._begin_all(meta)
 
     def dequeued(self, target: Target) -> None:
-        host = target.origin.host
         # A site begins when the crawl reaches it, so a broad crawl opens few sitemaps at once.
-        if host in self._unbegun:
-            self._begin(host)
-        key = self._backlog_key(host)
-        if key in self._parked and self._fullness(key) <= 0.5:
-            self._wake(key)
+        self._begin(target.origin.host)
+        self._sowing.feeder.look_at(target.site)
+
+    def backlog(self) -> dict[str, Backlog]:
+        waiting, site_of = self._sowing.feeder.waiting, self._sowing.site_of
+        sites = self._sites.values()
+        unread = {site_of(each.origin.host) for each in sites if not each.walk.has_ended}
+        return {name: Backlog(waiting.get(name, 0), name in unread) for name in {*waiting, *unread}}
 
     def go_on(self) -> bool:
-        """Wake whatever can go on in an idle crawl, and tell whether anything runs."""
-        for key in [key for key in self._parked if key != _IDLE and self._fullness(key) < 1]:
-            self._wake(key)
-        self._begin_some(list(self._unbegun))
-        if not self._running and _IDLE in self._parked:
-            self._wake(_IDLE)
-        return self._running > 0
+        if self._hooks.is_held and self._progress.was_released:
+            # The duplicate filter remembers the login of an earlier run.
+            self.release({})
+        self._begin_all({})
+        self._sowing.passage.queued.clear()
+        if self._sowing.feeder.go_on() or self._tools.tasks.running:
+            return True
+        # The cause may have passed by the time that all else is done.
+        for site in self._postponed():
+            if not site.has_tried_again:
+                site.has_tried_again = True
+                site.walk.try_again()
+        return self._duplicates.send_understudies() or self._tools.tasks.running > 0
 
     def finish(self) -> bool:
-        if not (self._is_kept and self._unfinished):
-            # The next run of a finished job reads the sitemaps afresh.
-            self._spider_state.pop(_STATE_KEY, None)
-        return bool(self._unfinished)
+        if self._hooks.is_held and self._sites and self._tools.is_new("", "held"):
+            logger.error(
+                "No sitemap was read, as the callback %s, which sitemap_after names, never "
+                "finished. The login may have failed.",
+                self._tools.options.after,
+            )
+        for site in self._postponed():
+            cause = Refuse(Reason.UNREACHABLE, site.walk.explain_nothing() or "", is_passing=True)
+            name = self._sowing.site_of(site.origin.host)
+            self._deferrals.note(name, cause, "were not made, as sitemaps were left unread")
+        self._is_finished = not self._progress.unfinished
+        return not self._is_finished
 
     def close(self) -> None:
-        for key in list(self._parked):
-            self._wake(key)
+        if self._is_finished and not self._progress.unfinished:
+            self._progress.forget()
+        self._explain_silent()
+        self._sowing.feeder.close()
+        self._tools.close()
 
-    def _add_site(self, origin: Origin, route: Route, *, is_start_site: bool) -> None:
-        if origin not in self._origins:
-            self._origins.add(origin)
-            self._unfinished[origin.url] = route
-            self._unbegun.setdefault(origin.host, []).append((origin, route, is_start_site))
+    def _postponed(self) -> list[SeededSite]:
+        return [each for each in self._sites.values() if each.walk.postponed]
 
-    def _begin_some(self, hosts: list[str]) -> None:
-        for host in islice(hosts, max(0, _SITES_AT_ONCE - self._running)):
+    def _add(self, origin: Origin, route: Route) -> SeededSite:
+        site = self._sites[origin.url] = SeededSite(self._sowing, origin, route, self._seeded)
+        self._progress.unfinished[origin.url] = route
+        self._unbegun.setdefault(origin.host, []).append(site)
+        for watcher in self._hooks.watchers:
+            watcher.began(origin.url)
+        if self._hooks.claim:
+            # Any worker may get its start request.
+            self._begin(origin.host)
+        return site
+
+    def _add_folder(self, site: SeededSite, folder: str) -> None:
+        if site.walk.add_folder(folder):
+            self._progress.unfinished[site.origin.url] = site.route
+            if folder not in (saved := self._progress.folders.setdefault(site.origin.url, [])):
+                saved.append(folder)
+            if site.has_begun:
+                self._silent.pop(site, None)
+                site.walk.go_on()
+
+    def _begin_all(self, meta: dict[str, object]) -> None:
+        for host, sites in list(self._unbegun.items()):
+            for site in sites:
+                site.route["meta"] |= meta
             self._begin(host)
 
     def _begin(self, host: str) -> None:
-        for origin, route, is_start_site in self._unbegun.pop(host):
-            walk = Walk(
-                self._reach,
-                self._options,
-                origin,
-                route,
-                self._seen,
-                self._done,
-                is_start_site=is_start_site,
-            )
-            self._running += 1
-            spawn(self._run(origin, route, walk))
+        if host in self._unbegun and not (self._hooks.is_held or self._tools.engine.is_closing):
+            for site in self._unbegun.pop(host):
+                self._tools.tasks.start(self._claim(site))
 
-    async def _run(self, origin: Origin, route: Route, walk: Walk) -> None:
-        engine = self._reach.engine
-        try:
-            seeds = await self._feed(route, walk)
-            if walk.is_unfinished and not engine.is_closing:
-                # The cause may have passed by the time that all else is done.
-                await self._park(_IDLE)
-                seeds += await self._feed(route, walk)
-            if engine.is_closing:
-                return
-            if not walk.is_unfinished:
-                del self._unfinished[origin.url]
-            if not seeds and (why := walk.explain_nothing()):
-                logger.warning("No sitemap seeds from %s: %s.", printable(origin.url), why)
-        finally:
-            self._running -= 1
-            engine.wake()
+    async def _claim(self, site: SeededSite) -> None:
+        if self._hooks.claim is None or await self._hooks.claim(site.origin.url, site.route):
+            site.has_begun = True
+            site.walk.go_on()
+        else:
+            del self._sites[site.origin.url]
+            self._progress.finish(site.origin.url)
 
-    async def _feed(self, route: Route, walk: Walk) -> int:
-        engine, seeds = self._reach.engine, 0
-        async for pages in walk.pages():
-            for url, entry in pages:
-                request = self._request(url, entry, route, walk)
-                if request is None:
-                    continue
-                origin = origin_of(url)
-                assert origin
-                key = self._backlog_key(origin.host)
-                if (seeds := seeds + 1) % _SEEDS_AT_ONCE == 0:
-                    await sleep()
-                while not engine.is_closing and self._fullness(key) >= 1:
-                    await self._park(key)
-                if engine.is_closing:
-                    return seeds
-                if (request.url, request.callback) not in self._unfiltered_starts:
-                    self._reach.stats.inc_value("robots/sitemap/seeds")
-                    engine.crawl(request)
-        return seeds
+    def _seeded(self, site: SeededSite) -> None:
+        if site.walk.postponed:
+            return
+        self._progress.finish(site.origin.url)
+        for watcher in self._hooks.watchers:
+            watcher.seeded(site.origin.url)
+        if self._hooks.claim and self._sites.pop(site.origin.url, None):
+            # The claim decides whether it is seeded again: a cluster runs for weeks.
+            self._tools.forget(bare(site.origin.host))
+        if not site.has_pages:
+            self._silent[site] = None
+            self._alarm.set(monotonic() + _GRACE)
 
-    def _request(self, url: str, entry: SitemapEntry, route: Route, walk: Walk) -> Request | None:
-        rule = next((rule for rule in self._options.rules if rule[0].search(url)), None)
-        if rule is None or 0 < self._max_url_length < len(url):
-            walk.skip("no_rule" if rule is None else "too_long")
-            return None
-        meta = route["meta"] | {"sitemap_entry": entry}
-        if walk.is_offsite(url):
-            # It is the site's own, under a name that `allowed_domains` lacks.
-            meta["allow_offsite"] = True
-        try:
-            return Request(url, rule[1], headers=route["headers"], meta=meta)
-        except ValueError:
-            walk.skip("malformed")
-            return None
-
-    def _backlog_key(self, host: str) -> str:
-        return self._site_of(host) if self._waiting.queues else _WHOLE_SCHEDULER
-
-    def _fullness(self, key: str) -> float:
-        if key == _WHOLE_SCHEDULER:
-            return self._reach.engine.scheduled_count() / _TOTAL_BACKLOG
-        return self._waiting.queued(key) / _HOST_BACKLOG
-
-    async def _park(self, key: str) -> None:
-        self._running -= 1
-        self._reach.engine.wake()
-        await wait_for(self._parked.setdefault(key, []).append)
-
-    def _wake(self, key: str) -> None:
-        for resume in self._parked.pop(key):
-            self._running += 1
-            call_later(0, resume, None)
+    def _explain_silent(self) -> None:
+        self._alarm.cancel()
+        silent, self._silent = self._silent, {}
+        for site in silent:
+            url = site.origin.url
+            if (why := site.walk.explain_nothing()) and self._tools.is_new(url, "no seeds"):
+                logger.warning("No sitemap seeds from %s: %s.", printable(url), why)

@@ -1,219 +1,250 @@
-"""Finds a site's sitemaps and reads them one at a time, as their pages are asked for."""
+"""Goes through one site's sitemaps, as their pages are wanted."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import AsyncIterator
-from typing import NamedTuple
+import sqlite3
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
 
-from ...formats.sitemap.entry import SitemapEntry
-from ...formats.sitemap.reader import read_batches
 from ...formats.text import printable
-from ...formats.urls import Origin, origin_of, resolve
+from ...formats.urls import Origin, origin_of
 from ..exceptions import RobotsRefusal
 from ..fetching.route import Route
-from ..loop import sleep
-from .download import download
-from .filtering import Page, listed_urls
-from .options import Options
-from .reach import Reach
+from .discovery import MAX_FOLDERS, Discovery, Sitemap
+from .download import BadStatus, File
+from .pending import Pending
+from .reading import Reading, Taker
+from .scope import Scope
+from .tally import Tally
+from .tools import Tools
 
 logger = logging.getLogger(__name__)
 
-MAX_DEPTH = 10
+MAX_DEPTH, MAX_INDEXES, MAX_SITEMAPS = 10, 1000, 100_000
 
 
-class _Pending(NamedTuple):
-    url: str
-    depth: int = 0
-    is_guess: bool = False
-    # `sitemap_follow` does not match it, but it may be the index of some that do.
-    is_only_index: bool = False
+class Consumer(Protocol):
+    def wants(self, host: str, later: Callable[[], None]) -> bool:
+        """Tell whether a host needs more pages. If not, call `later` when it does."""
+
+    def taker(self, sitemap: Sitemap, file: File) -> Taker: ...
+
+    async def ended(self) -> None:
+        """Hear that nothing is left to try, but for what is postponed."""
 
 
 class Walk:
-    """`seen` holds the (site, URL) of sitemaps met in this run, `done` of all that gave
-    their every page in an earlier one."""
-
-    def __init__(
-        self,
-        reach: Reach,
-        options: Options,
-        origin: Origin,
-        route: Route,
-        seen: set[tuple[str, str]],
-        done: set[tuple[str, str]],
-        *,
-        is_start_site: bool,
-    ) -> None:
-        self._reach = reach
-        self._options = options
+    def __init__(self, tools: Tools, origin: Origin, route: Route, consumer: Consumer) -> None:
+        self._tools = tools
         self._origin = origin
         self._route = route
-        self._seen = seen
-        self._done = done
-        self._site = origin.host.removeprefix("www.")
-        self._hosts = {self._site}
-        domains = reach.allowed_domains
-        self._domains = tuple(f".{domain.lower()}" for domain in domains if domain)
-        self._sitemap_hosts: set[str] = set()
-        self._pending: deque[_Pending] = deque()
-        self._needs_discovery = True
-        self._is_shared = False
-        # False for a site that is only known from a sitemap in `sitemap_urls`.
-        self._is_start_site = is_start_site
-        self._skipped: Counter[str] = Counter()
-        # What went wrong, to explain a site that gives nothing.
-        self.faults: deque[str] = deque(maxlen=5)
+        self._consumer = consumer
+        self._scope = Scope(origin.host, tools.domains)
+        self._discovery = Discovery(tools.site_rules, tools.options, self._scope, origin, route)
+        self._pending = Pending(tools.spool, origin.url)
+        self._seen = tools.seen.setdefault(self._scope.site, {})
+        self._steps = self._indexes = self._sitemaps = 0
+        self.tally = Tally(tools.stats, origin.url)
+        # What a passing cause kept from being read, with that cause.
+        self.postponed: dict[Origin | Sitemap, str] = {}
+        self.has_ended = False
 
     @property
-    def is_unfinished(self) -> bool:
-        """True when a passing cause kept some sitemaps from being read."""
-        return self._needs_discovery or bool(self._pending)
+    def has_answer(self) -> bool:
+        return self._discovery.has_answer
 
-    async def pages(self) -> AsyncIterator[list[Page]]:
-        """Yield the pages in batches. Called again, it tries what is unfinished."""
-        self.faults.clear()
-        if self._needs_discovery:
-            await self._discover()
-        postponed = []
-        while self._pending and not self._reach.engine.is_closing:
-            sitemap = self._pending.popleft()
-            try:
-                body, url = await download(self._reach, sitemap.url, self._route)
-                async for batch in self._read(sitemap, body, url):
-                    yield batch
-                del body
-            except Exception as error:
-                if isinstance(error, RobotsRefusal) and error.is_passing:
-                    postponed.append(sitemap)
-                self._failed(sitemap, error)
-        self._pending.extend(postponed)
+    @property
+    def is_whole(self) -> bool:
+        return self.tally.is_whole and self.has_answer and not self.postponed
 
-    def skip(self, why: str) -> None:
-        self._skipped[why] += 1
-        self._reach.stats.inc_value(f"robots/sitemap/skipped/{why}")
+    def add_folder(self, folder: str) -> bool:
+        """Look for sitemaps on behalf of a start page too, and tell whether that is new."""
+        folders = self._discovery.folders
+        if is_new := folder not in folders and len(folders) < MAX_FOLDERS:
+            folders.append(folder)
+            self.has_ended = False
+        return is_new
+
+    def try_again(self) -> None:
+        postponed, self.postponed, self.has_ended = self.postponed, {}, False
+        for each in postponed:
+            if isinstance(each, Origin):
+                self._discovery.ask_again(each)
+            else:
+                self._pending.add([each])
+        self.go_on()
 
     def explain_nothing(self) -> str | None:
-        """Return why no page came, unless another origin or an earlier run had them."""
-        causes = [*self.faults, *(f"{n} skipped ({why})" for why, n in self._skipped.items())]
-        if not causes and self._is_shared:
-            return None
-        return "; ".join(causes) or "its sitemaps list no pages"
+        causes = "; ".join(list(self.postponed.values())[:5])
+        return causes or self.tally.explain_nothing(has_named=self._discovery.has_named)
 
-    def is_offsite(self, url: str) -> bool:
-        """Tell whether `allowed_domains` would filter the URL."""
-        origin = origin_of(url)
-        return bool(self._domains and origin and not self._is_allowed(origin.host))
-
-    def _is_allowed(self, host: str) -> bool:
-        return f".{host}".endswith(self._domains)
-
-    async def _discover(self) -> None:
-        origin, options = self._origin, self._options
-        try:
-            copy = await self._reach.site_rules.of(origin, self._route)
-        except RobotsRefusal as error:
-            self.faults.append(str(error))
+    def go_on(self) -> None:
+        """Start whatever can start."""
+        if self._tools.engine.is_closing or self.has_ended:
             return
-        self._needs_discovery = False
-        given = [url for url in options.urls if origin_of(url) == origin]
-        roots = [_Pending(url) for url in given if not url.endswith("/robots.txt")]
-        named: list[str] = []
-        if copy:
-            if moved_to := origin_of(copy.url):
-                self._hosts.add(moved_to.host.removeprefix("www."))
-            named = [url for each in copy.file.sitemaps if (url := resolve(copy.url, each))]
-        if len(roots) < len(given) or not roots or self._is_start_site:
-            followed = [_Pending(url) for url in named if options.follows(url)]
-            roots += followed or [_Pending(url, is_only_index=True) for url in named]
-        for root in roots or [_Pending(f"{origin.url}/sitemap.xml", is_guess=True)]:
-            if root_origin := origin_of(root.url):
-                self._sitemap_hosts.add(root_origin.host)
-                self._add(root)
+        pending = self._pending
+        while origin := self._discovery.next_origin():
+            self._start(self._discover(origin))
+        for origin in list(pending.sizes):
+            while origin in pending.sizes and pending.has_room(origin) and self._wants(origin):
+                self._start_visit(pending.pop(origin))
+        if self._steps or pending.sizes:
+            return
+        if not self.postponed and (guess := self._discovery.next_guess()):
+            self._start_visit(guess)
+        else:
+            self.has_ended = True
+            self._tools.tasks.start(self._consumer.ended())
+
+    def _wants(self, origin: Origin) -> bool:
+        # A sitemap is taken to list pages of its own host, unless that is such as a CDN.
+        host = origin.host if self._scope.has_pages_on(origin.host) else self._origin.host
+        # Those of `sitemap_urls` may be of any site, and so wait for none.
+        is_given = self._sitemaps < len(self._tools.options.urls_by_origin.get(origin, ()))
+        return is_given or self._consumer.wants(host, self.go_on)
+
+    def _start(self, step: Coroutine[Any, Any, None]) -> None:
+        async def run() -> None:
+            try:
+                await step
+            finally:
+                self._steps -= 1
+                self.go_on()
+
+        self._steps += 1
+        self._tools.tasks.start(run())
+
+    def _start_visit(self, sitemap: Sitemap) -> None:
+        origin = origin_of(sitemap.url)
+        assert origin
+        self._sitemaps += 1
+        self._pending.under_way[origin] += 1
+        self._start(self._visit(sitemap, origin))
+
+    async def _discover(self, origin: Origin) -> None:
+        try:
+            async with self._tools.transfers.place():
+                roots = await self._discovery.named(origin)
+            for root in roots:
+                if root_origin := origin_of(root.url):
+                    self._scope.sitemap_hosts.add(root_origin.host)
+                else:
+                    self.tally.skip("not_http")
+            self._pending.add([root for root in roots if origin_of(root.url)])
+        except Exception as error:
+            self._discovery.give_up(origin)
+            if _is_passing(error):
+                self.postponed[origin] = str(error)
             else:
-                self.skip("not_http")
+                self.tally.fail(printable(str(error)))
 
-    def _add(self, sitemap: _Pending) -> None:
-        key = self._site, sitemap.url
-        if key in self._seen or key in self._done:
-            self._is_shared = True
-            self._reach.stats.inc_value("robots/sitemap/repeated")
-            if sitemap.depth and key in self._seen and self._reach.is_new(self._site, "repeats"):
-                logger.info(
-                    "The sitemap %s is listed again. Each is read once.", printable(sitemap.url)
-                )
-        elif sitemap.depth > MAX_DEPTH:
-            self._skip_loudly("too_deep", sitemap.url, f"nested more than {MAX_DEPTH} indexes deep")
-        else:
-            self._seen.add(key)
-            self._pending.append(sitemap)
+    async def _visit(self, sitemap: Sitemap, origin: Origin) -> None:
+        claimed: list[str] = []
+        is_alive = False
+        try:
+            if self._claim(sitemap, sitemap.url, claimed):
+                file = await self._download(sitemap, origin)
+                try:
+                    is_new = file.url == sitemap.url or self._claim(sitemap, file.url, claimed)
+                    is_alive = is_new and await self._read(sitemap, file)
+                finally:
+                    self._tools.spool.drop_body(file.body)
+        except Exception as error:
+            self._failed(sitemap, error)
+        finally:
+            self._pending.under_way[origin] -= 1
+        for url in claimed:
+            if sitemap in self.postponed:
+                del self._seen[url]
+            else:
+                self._seen[url] = is_alive
+        self._keep_within_limits(sitemap)
 
-    async def _read(self, sitemap: _Pending, body: bytes, url: str) -> AsyncIterator[list[Page]]:
-        batches = read_batches(body, url, html=not sitemap.is_guess)
-        if final := origin_of(url):
-            self._sitemap_hosts.add(final.host)
-        lists_children = lists_anything = False
-        for batch in listed_urls(batches, self._options):
-            pages = []
-            for page in batch:
-                lists_anything = True
-                if page[1].is_sitemap:
-                    lists_children = True
-                    self._consider_child(*page, sitemap.depth + 1)
-                elif sitemap.is_only_index:
-                    self.skip("not_followed")
-                elif self._is_wanted(*page):
-                    pages.append(page)
-            if pages:
-                yield pages
-            await sleep()
-            if self._reach.engine.is_closing:
-                return
-        if not lists_anything:
-            self.faults.append(f"{printable(url)} gives no entries")
-        elif not lists_children:
-            self._done.add((self._site, sitemap.url))
-
-    def _consider_child(self, url: str, entry: SitemapEntry, depth: int) -> None:
-        options, origin = self._options, origin_of(url)
-        if not options.follows(url):
-            self.skip("not_followed")
-        elif options.trust_index_dates and options.since and entry.is_older_than(options.since):
-            self.skip("old_sitemap")
-        elif (origin and origin.host in self._sitemap_hosts) or self._belongs(url):
-            self._add(_Pending(url, depth))
-
-    def _is_wanted(self, url: str, entry: SitemapEntry) -> bool:
-        if self._options.since and entry.is_older_than(self._options.since):
-            self.skip("old")
-            return False
-        return self._belongs(url)
-
-    def _belongs(self, url: str) -> bool:
-        origin = origin_of(url)
-        if origin is None:
-            self._skip_loudly("not_http", url, "not http(s)")
-        elif origin.host.removeprefix("www.") in self._hosts or self._is_allowed(origin.host):
+    def _claim(self, sitemap: Sitemap, url: str, claimed: list[str]) -> bool:
+        """Tell whether the sitemap is new, as each is read once."""
+        tools, seen = self._tools, self._seen
+        if url not in seen and (self._scope.site, url) not in tools.done:
+            seen[url] = True
+            claimed.append(url)
             return True
-        else:
-            self._skip_loudly("foreign", url, "neither of that site nor of allowed_domains")
+        if seen.get(url, True):
+            self._answered(sitemap)
+            self.tally.is_shared = True
+            self.tally.count("repeated")
+        if url not in seen:
+            self.tally.is_whole = False
+        elif sitemap.depth and tools.is_new(self._scope.site, "repeats"):
+            logger.info("The sitemap %s is listed again. Each is read once.", printable(url))
         return False
 
-    def _skip_loudly(self, why: str, url: str, explanation: str) -> None:
-        if why not in self._skipped:
-            logger.warning(
-                "Skipping entries in the sitemaps of %s that are %s, such as %s",
-                *(printable(self._origin.url), explanation, printable(url[:300])),
-            )
-        self.skip(why)
+    async def _download(self, sitemap: Sitemap, origin: Origin) -> File:
+        stalls = 0
 
-    def _failed(self, sitemap: _Pending, error: Exception) -> None:
-        fault = printable(
-            f"{sitemap.url[:300]} was not read ({str(error) or type(error).__name__})"
+        def stalled() -> None:
+            nonlocal stalls
+            if not stalls:
+                stalls = 1
+                self._pending.stalled[origin] += 1
+                self.go_on()
+
+        try:
+            return await self._tools.downloads.get(sitemap.url, self._route, stalled)
+        finally:
+            self._pending.stalled[origin] -= stalls
+
+    async def _read(self, sitemap: Sitemap, file: File) -> bool:
+        self.tally.count("read")
+        if final := origin_of(file.url):
+            self._scope.sitemap_hosts.add(final.host)
+        taker, is_done = self._consumer.taker(sitemap, file), False
+        reading = Reading(
+            self._tools, self._scope, self.tally, sitemap, file, taker, self._add_children
         )
-        self.faults.append(
-            f"robots.txt names no sitemap, and {fault}" if sitemap.is_guess else fault
-        )
-        if not sitemap.is_guess and not self._reach.engine.is_closing:
-            self._reach.stats.inc_value("robots/sitemap/failed")
+        try:
+            if is_sitemap := await reading.run():
+                self._answered(sitemap)
+            is_done = is_sitemap and reading.has_entries and not reading.is_index
+        finally:
+            taker.close(is_done=is_done)
+        self._indexes += reading.is_index
+        if not reading.has_entries:
+            is_miss = sitemap.is_guess and not is_sitemap
+            faults = self.tally.missed_guesses if is_miss else self.tally.faults
+            faults.append(f"{printable(file.url)} gives no entries")
+        return is_sitemap
+
+    def _answered(self, sitemap: Sitemap) -> None:
+        if not sitemap.depth:
+            self._discovery.answered(sitemap)
+
+    def _add_children(self, children: list[Sitemap]) -> None:
+        if children and children[0].depth > MAX_DEPTH:
+            explanation = f"nested more than {MAX_DEPTH} indexes deep"
+            self.tally.skip_loudly("too_deep", children[0].url, explanation, len(children))
+            self.tally.is_whole = False
+        else:
+            self._pending.add(children)
+
+    def _keep_within_limits(self, last: Sitemap) -> None:
+        is_past = self._indexes > MAX_INDEXES or self._sitemaps >= MAX_SITEMAPS
+        if is_past and (dropped := self._pending.clear()):
+            explanation = f"past the limit of {MAX_INDEXES} indexes or {MAX_SITEMAPS} sitemaps"
+            self.tally.skip_loudly("too_many", f"those after {last.url}", explanation, dropped)
+            self.tally.is_whole = False
+
+    def _failed(self, sitemap: Sitemap, error: Exception) -> None:
+        cause = str(error) or type(error).__name__
+        fault = printable(f"{sitemap.url[:300]} was not read ({cause})")
+        if _is_passing(error) or self._tools.engine.is_closing:
+            self.postponed[sitemap] = fault
+        elif sitemap.is_guess and isinstance(error, BadStatus | RobotsRefusal):
+            self.tally.missed_guesses.append(fault)
+        else:
+            self.tally.fail(fault)
+            self.tally.count("failed")
             logger.warning("The sitemap %s.", fault)
+
+
+def _is_passing(error: Exception) -> bool:
+    # The spool's disk may be full.
+    is_ours = isinstance(error, sqlite3.OperationalError)
+    return is_ours or (isinstance(error, RobotsRefusal | BadStatus) and error.is_passing)

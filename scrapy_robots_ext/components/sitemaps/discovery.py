@@ -1,0 +1,114 @@
+"""Where a site's sitemaps may be: in its robots.txt, or else at the usual paths."""
+
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from ...formats.sitemap.locations import resolve_listed
+from ...formats.urls import Origin, origin_of
+from ..fetching.route import Route
+from ..fetching.site_rules import SiteRules
+from .options import Options
+from .scope import Scope, bare
+
+_USUAL_NAMES = ("sitemap.xml", "sitemap_index.xml")
+# Start URLs may lie in thousands of folders, and each guess takes one of the site's turns.
+MAX_FOLDERS, _MAX_EMPTY_FOLDERS = 100, 3
+
+
+class Sitemap(NamedTuple):
+    url: str
+    depth: int = 0
+    # For a guess, the folder that it is made for.
+    folder: str | None = None
+    # `sitemap_follow` does not match it, but it may be the index of some that do.
+    is_only_index: bool = False
+
+    @property
+    def is_guess(self) -> bool:
+        return self.folder is not None
+
+
+def folder_of(url: str) -> str:
+    """Return the URL of the folder that a page is in."""
+    origin = origin_of(url)
+    assert origin
+    return f"{origin.url}{urlsplit(url).path.rpartition('/')[0]}/"
+
+
+class Discovery:
+    """`folders` are those of the site's start pages, and of where they redirected to. There is
+    none for a site that is only known from `sitemap_urls`."""
+
+    def __init__(
+        self, site_rules: SiteRules, options: Options, scope: Scope, origin: Origin, route: Route
+    ) -> None:
+        self._site_rules = site_rules
+        self._options = options
+        self._scope = scope
+        self._origin = origin
+        self._route = route
+        self.folders: list[str] = []
+        self._asked: set[Origin] = set()
+        self._out_of_reach: set[Origin] = set()
+        self._given = options.urls_by_origin.get(origin, [])
+        self._guessed: set[str] = set()
+        self._answered: set[str | None] = set()
+        self.has_named = False
+
+    def next_origin(self) -> Origin | None:
+        """Return, once each, an origin whose robots.txt has yet to be read."""
+        if origin := next((each for each in self._origins() if each not in self._asked), None):
+            self._asked.add(origin)
+        return origin
+
+    async def named(self, origin: Origin) -> list[Sitemap]:
+        copy = await self._site_rules.of(origin, self._route)
+        given = self._given if origin == self._origin else []
+        roots = [Sitemap(url) for url in given if not url.endswith("/robots.txt")]
+        if copy and (moved_to := origin_of(copy.url)):
+            self._scope.names.add(bare(moved_to.host))
+        if copy and self._searches():
+            named = [url for each in copy.file.sitemaps if (url := resolve_listed(copy.url, each))]
+            followed = [Sitemap(url) for url in named if self._options.follows(url)]
+            roots += followed or [Sitemap(url, is_only_index=True) for url in named]
+        self.has_named = self.has_named or bool(roots)
+        return roots
+
+    def give_up(self, origin: Origin) -> None:
+        self._out_of_reach.add(origin)
+
+    def ask_again(self, origin: Origin) -> None:
+        self._asked.remove(origin)
+        self._out_of_reach.remove(origin)
+
+    def answered(self, sitemap: Sitemap) -> None:
+        self._answered.add(sitemap.folder)
+
+    @property
+    def has_answer(self) -> bool:
+        return bool(self._answered)
+
+    def next_guess(self) -> Sitemap | None:
+        origins = [each for each in self._origins() if each not in self._out_of_reach]
+        # The last is where the start page has led.
+        tops = [f"{origin.url}/" for origin in reversed(origins)]
+        if not self._searches() or not self._answered.isdisjoint([None, *tops]):
+            return None
+        below = [each for each in self.folders if each not in tops and origin_of(each) in origins]
+        empty = [each for each in below if each not in self._answered][:_MAX_EMPTY_FOLDERS]
+        for folder in tops + empty:
+            for url in (folder + name for name in _USUAL_NAMES):
+                if url not in self._guessed:
+                    self._guessed.add(url)
+                    return Sitemap(url, folder=folder)
+        return None
+
+    def _searches(self) -> bool:
+        """False when the user has named the site's sitemaps, and wants nothing else of it."""
+        return bool(self.folders) or any(url.endswith("/robots.txt") for url in self._given)
+
+    def _origins(self) -> list[Origin]:
+        # A start page alone may lead to a login service, so robots.txt must have moved there too.
+        origins = filter(None, map(origin_of, self.folders))
+        own = (each for each in origins if bare(each.host) in self._scope.names)
+        return list(dict.fromkeys([self._origin, *own]))

@@ -1,0 +1,152 @@
+"""Keeps seeds, and whatever they lead to, from shadowing the spider's own requests.
+
+A request is the spider's own when it would be made without seeds too. Only those enter the
+duplicate filter as themselves, so among them it works as ever. The others enter it as markers:
+
+| Request | Is dropped after |
+|---|---|
+| The spider's own | One of its own for that URL, or any that is the same |
+| A seed | Any that is the same |
+| A link that seeds led to | Those two, or such a link with that URL and callback |
+
+When the spider's own is dropped for being the same, it adopts that page: the page's links turn out
+to be the spider's own, and are offered again as such.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+from scrapy import Request
+
+from ..compat.engine import Engine
+from ..compat.requests import past_dupefilter
+from ..compat.scheduler import DupeFilter
+from ..marks import is_seed
+from .sameness import Sameness
+from .tasks import Breaks, Tasks
+from .trails import Trails
+
+# The key of a request that is not the spider's own. Its links and its redirect inherit it.
+PAGE_KEY = "_robots_page"
+# Stands in for that key on what an adopted page leads to.
+_ADOPTED = "adopted"
+
+
+class Duplicates:
+    def __init__(
+        self,
+        engine: Engine,
+        tasks: Tasks,
+        dupefilter: DupeFilter,
+        fingerprint: Callable[[Request], bytes],
+        sameness: Sameness,
+        trails: Trails,
+        *,
+        limits_depth: bool,
+    ) -> None:
+        self._engine = engine
+        self._tasks = tasks
+        self._filter = dupefilter
+        self._fingerprint = fingerprint
+        self._sameness = sameness
+        self._trails = trails
+        self._limits_depth = limits_depth
+        self._own: set[bytes] = set()
+        self._unfiltered: set[str] = set()
+        self._adopted = {_ADOPTED}
+        self._to_offer: deque[str] = deque()
+        self._depths: dict[str, int] = {}
+        # The errback of each page that has not reached its callback, and the spider's own
+        # request where that has another.
+        self._unanswered: dict[str, object] = {}
+        self._understudies: dict[str, Request] = {}
+        self.has_plain_seeds = False
+        dupefilter.replace(self._is_seen)
+
+    def note_unfiltered(self, request: Request) -> None:
+        """Hear of a request that passes the filter by, as those for `start_urls` do."""
+        if PAGE_KEY not in request.meta and request.method == "GET":
+            key = self._sameness.key(request, self._fingerprint(request))
+            if is_seed(request):
+                request.meta[PAGE_KEY] = key
+            else:
+                self._unfiltered.add(key)
+
+    def answered(self, request: Request) -> None:
+        if page := request.meta.get(PAGE_KEY):
+            self._unanswered.pop(page, None)
+            self._understudies.pop(page, None)
+
+    def send_understudies(self) -> bool:
+        """In an idle crawl, ask again for the adopted pages that failed, for their errbacks."""
+        requests, self._understudies = self._understudies.values(), {}
+        for request in requests:
+            self._engine.crawl(past_dupefilter(request))
+        return bool(requests)
+
+    def _is_seen(self, request: Request) -> bool:
+        self.answered(request)
+        source, fingerprint = request.meta.pop(PAGE_KEY, None), self._fingerprint(request)
+        if self._is_own(request, source):
+            return self._is_own_seen(request, fingerprint)
+        if source and fingerprint not in self._own:
+            self._trails.add(source, request)
+        if is_seed(request):
+            is_old = self.has_plain_seeds and self._filter.holds(fingerprint)
+        else:
+            by_callback = self._sameness.callback_key
+            is_old = fingerprint in self._own or self._mark(by_callback(request, fingerprint))
+        return is_old or self._is_same_seen(request, fingerprint)
+
+    def _is_own(self, request: Request, source: str | None) -> bool:
+        if source in self._adopted:
+            return True
+        # Only a filter of the user's knows which URLs are one, as with session IDs in them.
+        return not is_seed(request) and not (source and self._filter.goes_by_fingerprint)
+
+    def _is_same_seen(self, request: Request, fingerprint: bytes) -> bool:
+        key = self._sameness.key(request, fingerprint)
+        if (is_seed(request) and key in self._unfiltered) or self._mark(key):
+            return True
+        request.meta[PAGE_KEY] = key
+        if self._limits_depth and (depth := request.meta.get("depth")):
+            self._depths[key] = depth
+        if not self._filter.is_shared:
+            self._unanswered[key] = request.errback
+        return False
+
+    def _is_own_seen(self, request: Request, fingerprint: bytes) -> bool:
+        if is_seed(request):
+            request.meta[PAGE_KEY] = _ADOPTED
+        self._own.add(fingerprint)
+        if self._filter.seen(request):
+            return True
+        key = self._sameness.key(request, fingerprint)
+        # From deeper down, DEPTH_LIMIT may have cut off links that this request would reach.
+        if not self._mark(key) or self._depths.get(key, 0) > request.meta.get("depth", 0):
+            return False
+        self._adopted.add(key)
+        if request.errback not in (None, self._unanswered.get(key, request.errback)):
+            self._understudies[key] = request
+        self._offer_links(key)
+        return True
+
+    def _mark(self, key: str) -> bool:
+        """Put a key in the filter, and tell whether it was there."""
+        return self._filter.seen(Request(f"seed://{key}/{key}"))
+
+    def _offer_links(self, page: str) -> None:
+        self._to_offer.append(page)
+        if len(self._to_offer) == 1 and not self._engine.is_closing:
+            self._tasks.start(self._offer())
+
+    async def _offer(self) -> None:
+        breaks = Breaks()
+        while self._to_offer and not self._engine.is_closing:
+            try:
+                for link in self._trails.take(self._to_offer[0]):
+                    link.meta[PAGE_KEY] = _ADOPTED
+                    self._engine.crawl(link)
+                await breaks.take()
+            finally:
+                self._to_offer.popleft()

@@ -1,0 +1,64 @@
+"""The spider middleware that the mixin adds, to see what the spider itself made of a request."""
+
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
+
+from ..base import Component
+from ..compat.requests import has_headers
+from ..marks import SEED_KEY
+from ..wiring import Wiring
+from .duplicates import PAGE_KEY
+from .passage import START_KEY, TWIN_KEY
+from .sameness import CHOICES_KEY, NO_REFERER_KEY
+
+# Next to the spider.
+PRIORITY = 10_000
+
+
+class SeedLinksMiddleware(Component):
+    def __init__(self, crawler: Crawler) -> None:
+        if (wiring := Wiring.find(crawler)) is None:
+            raise NotConfigured
+        self._seeding = wiring.seeding
+
+    def process_spider_input(self, response: Response) -> None:
+        if response.request:
+            self._seeding.entered_callback(response.request)
+
+    def process_spider_output(
+        self, response: Response | None, result: Iterable[Any]
+    ) -> Iterable[Any]:
+        source = response.request if response else None
+        for output in result:
+            yield _marked(output, source)
+        if source:
+            self._seeding.left_callback(source)
+
+    async def process_spider_output_async(
+        self, response: Response | None, result: AsyncIterator[Any]
+    ) -> AsyncIterator[Any]:
+        source = response.request if response else None
+        async for output in result:
+            yield _marked(output, source)
+        if source:
+            self._seeding.left_callback(source)
+
+
+def _marked(output: Any, source: Request | None) -> Any:
+    if not isinstance(output, Request):
+        return output
+    meta, page = output.meta, source.meta.get(PAGE_KEY) if source else None
+    # The spider may have copied its response's meta.
+    if meta.pop(TWIN_KEY, False):
+        meta.pop("allow_offsite", None)
+    for key in (SEED_KEY, PAGE_KEY, CHOICES_KEY, START_KEY):
+        meta.pop(key, None)
+    meta[NO_REFERER_KEY] = not (has_headers(output) and "Referer" in output.headers)
+    if page:
+        meta[PAGE_KEY] = page
+    return output

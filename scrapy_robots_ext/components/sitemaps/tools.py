@@ -1,0 +1,37 @@
+"""What the walks of one crawl share."""
+
+from .download import Downloads
+from .options import Options
+from .reach import Reach
+from .scope import Domains
+from .spool import Spool
+from .tasks import Desk, Tasks
+from .transfers import Transfers
+
+
+class Tools:
+    def __init__(self, reach: Reach, options: Options, domains: Domains) -> None:
+        self.engine, self.site_rules = reach.engine, reach.site_rules
+        self.stats, self.is_new = reach.stats, reach.is_new
+        self.options = options
+        self.domains = domains
+        self.spool = Spool()
+        self.desk = Desk()
+        self.tasks = Tasks(reach.engine, self._release)
+        self.transfers = Transfers(reach.engine, reach.signals)
+        self.downloads = Downloads(reach.engine, self.transfers, self.spool)
+        # The sitemaps of each site that this run has met, with False for those that are dead.
+        self.seen: dict[str, dict[str, bool]] = {}
+        # The (site, URL) of each sitemap whose every page is with the scheduler.
+        self.done: set[tuple[str, str]] = set()
+
+    def forget(self, site: str) -> None:
+        self.done -= {(site, url) for url in self.seen.pop(site, ())}
+
+    def close(self) -> None:
+        self.transfers.close()
+        self.tasks.close_if_done()
+
+    def _release(self) -> None:
+        self.downloads.close()
+        self.spool.close()
