@@ -53,9 +53,10 @@ class Speed:
         self._outcomes = min(self._outcomes + 1, _MEMORY)
         self.sent_share += (is_sent - self.sent_share) / self._outcomes
 
-    def limit(self, gap: float) -> None:
-        """What was measured under another limit no longer counts."""
-        self.limit_gap, self.overhead, self._samples, self._busy_since = gap, 0.0, 0, None
+    def start_over(self) -> None:
+        """Forget what was measured, as under a rate limit that no longer holds."""
+        self._samples, self._busy_since = 0, None
+        self.overhead = 0.0
 
     def cycle(self, gap: float) -> float:
         """Return the seconds from one request to the next."""

@@ -6,9 +6,12 @@ import subprocess
 
 import pytest
 
+from scrapy_robots_ext import SitemapSeedMixin
+
 from ..support.content import delay, index, urlset
-from ..support.crawling import LOOP_SETTINGS, crawl
+from ..support.crawling import LOOP_SETTINGS, Recorder, crawl
 from ..support.programs import SCRAPY, as_options
+from ..support.server import Reply
 
 
 def forecasts(log):
@@ -19,6 +22,21 @@ def forecasts(log):
         (int(each[1]), int(each[2]) * 3600 + int(each[3]) * 60 + int(each[4]), bool(each[5]))
         for each in found
     ]
+
+
+def at_most(rate):
+    """A token bucket with a burst of five."""
+
+    def reply(hit):
+        reply.tokens, reply.at = min(5, reply.tokens + (hit.at - reply.at) * rate), hit.at
+        if reply.tokens < 1:
+            reply.refused += 1
+            return Reply(status=429)
+        reply.tokens -= 1
+        return Reply()
+
+    reply.tokens = reply.at = reply.refused = 0
+    return reply
 
 
 def seconds_a_page(hits):
@@ -32,6 +50,39 @@ def test_the_progress_line_counts_the_response_time(web, log):
     assert (requests > 280, is_at_least) == (True, False)
     assert seconds >= round(requests * 0.15)
     assert seconds == pytest.approx(requests * seconds_a_page(site.pages), rel=0.3)
+
+
+class Seeded(SitemapSeedMixin, Recorder):
+    pass
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_it_counts_entries_not_yet_seeded_and_says_at_least_while_sitemaps_are_unread(
+    web, log, is_whole
+):
+    routes = {
+        "/sitemap.xml": index("/1.xml", *["/2.xml"] * (not is_whole)),
+        "/1.xml": urlset(*(f"/p{number}" for number in range(7200))),
+        "/2.xml": Reply(fault="hang"),
+    }
+    site = web.site(delay(0.05), routes)
+    crawl([site.url], Seeded, LOGSTATS_INTERVAL=0.1, CLOSESPIDER_PAGECOUNT=20, DOWNLOAD_TIMEOUT=1)
+    requests, seconds, is_at_least = forecasts(log)[-1]
+    assert (7150 < requests <= 7200, is_at_least) == (True, not is_whole)
+    assert seconds >= requests * 0.05 - 1
+
+
+def test_a_learnt_limit_is_in_the_forecast_and_in_the_report(web, log, tmp_path):
+    site, audit = web.site(), tmp_path / "audit.jsonl"
+    site.default = at_most(20)
+    settings = {"LOGSTATS_INTERVAL": 0.2, "CLOSESPIDER_ITEMCOUNT": 50, "ROBOTS_AUDIT_LOG": audit}
+    crawl(site.urls(1000), **settings)
+    requests, seconds, _ = forecasts(log)[-1]
+    assert (seconds >= requests / 30, log.count("a rate limit of") > 0) == (True, True)
+    done = subprocess.run([*SCRAPY, "robots", "report", audit, "--json"], capture_output=True)
+    found = json.loads(done.stdout)["sites"][site.host]
+    assert (done.returncode, found["answers"]) == (0, {"429": site.default.refused})
+    assert found["limits"][-1]["source"] == "learnt"
 
 
 @pytest.mark.parametrize("is_whole", [True, False])

@@ -51,7 +51,8 @@ def test_idle_time_and_long_pauses_do_not_count():
 def test_a_learnt_limit_replaces_the_speed_before_it():
     speed = Speed()
     assert served(speed, [0, 0.01, 0.02], gap=0) == pytest.approx(1)
-    speed.limit(2.0)
+    speed.start_over()
+    speed.limit_gap = 2.0
     assert served(speed, [30], gap=0) == 200
 
 

@@ -58,6 +58,12 @@ def test_check_uses_the_projects_agent_and_none_of_its_outputs(web, scrapy, proj
     assert not (project / "out.json").exists()
 
 
+def test_check_reads_robots_txt_with_the_urls_password_and_never_prints_it(web, scrapy):
+    site = web.site(lambda hit: RULES if "authorization" in hit.headers else Reply(status=401))
+    done = scrapy("robots", "check", site.urls(1)[0].replace("//", "//me:secret@"))
+    assert (done.returncode, "secret" in done.stdout + done.stderr) == (1, False)
+
+
 def test_check_judges_by_a_local_file(scrapy, tmp_path):
     (tmp_path / "robots.txt").write_text(RULES)
     done = scrapy("robots", "check", "--file", "robots.txt", "--agent", "ExampleBot/1", "/p0")

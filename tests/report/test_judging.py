@@ -151,6 +151,12 @@ def test_what_the_site_answered_is_shown_and_its_pause_binds_every_job(judge, re
     assert "for shop.example is 2.5 requests a second" in report(folder).text
 
 
+def test_the_latest_reset_of_a_stated_limit_binds_to_within_a_second(judge):
+    job = Job().robots().add("pause", 0, url=SHOP, seconds=60, cause="rate_limit")
+    job.add("pause", 1, url=SHOP, seconds=9, cause="rate_limit").sent(8, "/soon").sent(9.5)
+    assert judge(job).faults == [("pause", "soon")]
+
+
 @pytest.mark.parametrize(
     ("doubt", "words", "job"),
     [

@@ -67,7 +67,7 @@ async def _judge(
 ) -> None:
     for origin, urls in sites:
         try:
-            target = await reader.load(origin, local)
+            target = await reader.load(origin, local, asked="" if local else urls[0])
             for url in urls:
                 results[url] = _result(await reader.judge(target, url), is_local=local is not None)
         except CommandError as error:

@@ -29,7 +29,7 @@ class Forecaster:
         self._latencies: list[float] = []
         crawler.signals.connect(self._downloaded, signals.response_downloaded)
 
-    async def forecast(self, origin: Origin, pace: Pace, since: str | None) -> dict[str, Any]:
+    async def forecast(self, site: str, pace: Pace, since: str | None) -> dict[str, Any]:
         # Hashes take a fraction of the URLs' memory.
         seen: set[int] = set()
         targets: dict[Origin, Target] = {}
@@ -40,15 +40,13 @@ class Forecaster:
             for url, _ in pages:
                 if hash(url) not in seen:
                     seen.add(hash(url))
-                    is_allowed = await self._allows(url, targets)
+                    is_allowed = await self._allows(url, site, targets)
                     allowed += is_allowed
 
-        listing = Listing(
-            self._reach, origin.url, Options(since=read_since(since, "--since")), take
-        )
+        listing = Listing(self._reach, site, Options(since=read_since(since, "--since")), take)
         await listing.run()
         if not seen and listing.has_faults:
-            raise CommandError(f"no URLs from {origin.url}: {listing.explain_nothing()}")
+            raise CommandError(f"no URLs from {site}: {listing.explain_nothing()}")
         response_time = median(self._latencies or [0.0])
         seconds = self._seconds_for(allowed, pace, response_time)
         return {
@@ -63,11 +61,11 @@ class Forecaster:
         if (latency := request.meta.get("download_latency")) is not None:
             self._latencies.append(latency)
 
-    async def _allows(self, url: str, targets: dict[Origin, Target]) -> bool:
+    async def _allows(self, url: str, site: str, targets: dict[Origin, Target]) -> bool:
         origin = origin_of(url)
         assert origin
         if origin not in targets:
-            targets[origin] = await self._reader.load(origin)
+            targets[origin] = await self._reader.load(origin, asked=site)
         return isinstance(await self._reader.judge(targets[origin], url), Go)
 
     def _seconds_for(self, pages: int, pace: Pace, response_time: float) -> float:

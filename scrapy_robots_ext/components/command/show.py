@@ -10,7 +10,7 @@ from ...formats.robotstxt import merged_group
 from ...formats.usage import USAGE_FIELDS
 from .forecast import Forecaster, in_words
 from .output import OK, CommandError, say_json, say_table
-from .source import SiteReader, is_file, site_origin
+from .source import SiteReader, is_file, site_url
 
 
 async def show(
@@ -47,8 +47,9 @@ async def show(
         "sitemaps": copy.file.sitemaps,
     }
     if opts.count:
-        origin = site_origin(arguments[0])
-        facts["forecast"] = await forecaster.forecast(origin, rules.pace, opts.since)
+        facts["forecast"] = await forecaster.forecast(
+            site_url(arguments[0]), rules.pace, opts.since
+        )
     if opts.json:
         say_json(facts)
     else:

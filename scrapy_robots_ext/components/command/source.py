@@ -15,6 +15,7 @@ from ...formats.robotstxt import RobotsTxt
 from ...formats.tdmrep import TdmRep
 from ...formats.urls import Origin, origin_of
 from ..fetching.fetcher import Fetcher
+from ..fetching.route import for_fetch, route_of
 from ..identity import Identity
 from ..room import Waiter, WaitingRoom
 from .output import CommandError
@@ -34,8 +35,12 @@ def is_file(argument: str) -> bool:
     )
 
 
+def site_url(argument: str) -> str:
+    return argument if "://" in argument else f"https://{argument}"
+
+
 def site_origin(argument: str) -> Origin:
-    origin = origin_of(argument if "://" in argument else f"https://{argument}")
+    origin = origin_of(site_url(argument))
     if origin is None:
         raise CommandError(f"{argument} is not an http(s) URL")
     return origin
@@ -64,10 +69,16 @@ class SiteReader(NamedTuple):
     robots: Origins[RobotsTxt]
     reservations: Origins[TdmRep]
 
-    async def load(self, origin: Origin, local: Copy[RobotsTxt] | None = None) -> Target:
-        """Make the origin's files known, from the site or from a local robots.txt."""
+    async def load(
+        self, origin: Origin, local: Copy[RobotsTxt] | None = None, *, asked: str = ""
+    ) -> Target:
+        """Make the origin's files known, from the site or from a local robots.txt.
+
+        `asked` is the URL that the user gave. A password in it is for its own origin alone.
+        """
+        url = f"{origin.url}/robots.txt"
         try:
-            trigger = Request(f"{origin.url}/robots.txt")
+            trigger = Request(url, **for_fetch(route_of(Request(asked or url)), url))
         except ValueError as error:
             raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
         target = self.identity.reader_target(origin, trigger)._replace(is_content=True)
@@ -96,7 +107,7 @@ class SiteReader(NamedTuple):
         origin = site_origin(site)
         bodies: list[bytes] = []
         self.fetcher.on_body = bodies.append
-        await self.load(origin)
+        await self.load(origin, asked=site_url(site))
         known, reserving = self.robots[origin], self.reservations[origin].copy
         assert known.copy
         fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"

@@ -77,11 +77,12 @@ class Progress:
 
     def _seconds_for(self, name: str, count: int) -> float:
         speed, closed = self.speeds.get(name) or Speed(), self._pacer.opens_in(name)
+        speed.limit_gap = self._pacer.limit(name).gap
         opens = self._clock.wall() + closed
         return closed + speed.seconds_for(count, self._pacer.gap(name), opens, self._max_delay)
 
     def _pace_of(self, name: str) -> str:
-        speed, gap = self.speeds.get(name) or Speed(), self._pacer.gap(name)
-        if speed.limit_gap > gap:
-            return f"a rate limit of {1 / speed.limit_gap:.3g} a second"
+        limit_gap, gap = self._pacer.limit(name).gap, self._pacer.gap(name)
+        if limit_gap > gap:
+            return f"a rate limit of {1 / limit_gap:.3g} a second"
         return f"a delay of {gap:g} s" if gap else "no delay"

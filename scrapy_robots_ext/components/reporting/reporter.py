@@ -181,7 +181,7 @@ class Reporter:
         self, url: str, site: str, rate: float | None, source: str, concurrency: int | None = None
     ) -> None:
         """Report a site's new limit in requests a second, or at once. With neither it is lifted."""
-        self.progress.speeds[site].limit(1 / rate if rate else 0.0)
+        self.progress.speeds[site].start_over()
         if self._audit:
             self._audit.limited(url, rate, source, concurrency)
 

@@ -10,6 +10,8 @@ _ROUNDING = 0.001
 _SKEW_SHARE = 0.1
 # Jobs learn of each other's pauses from their store, which each reads once a second.
 _NEWS_OF_A_PAUSE = 2.0
+# Rate-limit headers give their reset in whole seconds.
+_RESET_ROUNDING = 1.0
 # The site asked for these. Any other pause is our own caution.
 ASKED_PAUSES = ("retry_after", "rate_limit")
 
@@ -33,7 +35,7 @@ class Traffic:
         added = max(0.0, end - max(pause.time, self.paused_until))
         self.paused_until = max(self.paused_until, end)
         if pause.cause in ASKED_PAUSES:
-            running = [each for each in self._pauses if each.time + each.seconds > pause.time]
+            running = [each for each in self._pauses if _outlasts(each, pause)]
             self._pauses = [*running, pause]
         return added
 
@@ -54,6 +56,8 @@ class Traffic:
         for pause in self._pauses:
             kept, other = sent.time - pause.time, None if pause.run == sent.run else pause.run
             skew = self._skew(pause.seconds) if other else _ROUNDING
+            if pause.cause == "rate_limit":
+                skew += _RESET_ROUNDING
             known_after = _NEWS_OF_A_PAUSE + self._clock_skew if other else 0.0
             if known_after < kept < pause.seconds - skew:
                 return _early(Breach.PAUSE, sent, pause.seconds, kept, other)
@@ -61,6 +65,12 @@ class Traffic:
 
     def _skew(self, seconds: float) -> float:
         return max(seconds * _SKEW_SHARE, self._clock_skew) + _ROUNDING
+
+
+def _outlasts(old: Pause, new: Pause) -> bool:
+    """A site's later word on its rate limit replaces the earlier, unlike a Retry-After."""
+    is_replaced = old.cause == new.cause == "rate_limit" and old.run == new.run
+    return old.time + old.seconds > new.time and not is_replaced
 
 
 def _early(breach: Breach, sent: Sent, asked: float, kept: float, other: str | None) -> Fault:
