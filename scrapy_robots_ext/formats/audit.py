@@ -116,7 +116,10 @@ class Refused(Event):
     url: str
     reason: str
     rule: str | None = None
+    line: int | None = None
     enforced: bool = True
+    # A download handler had already followed a redirect there by itself.
+    reached: bool = False
 
 
 class Dropped(Event):

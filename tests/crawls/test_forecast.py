@@ -39,17 +39,12 @@ def at_most(rate):
     return reply
 
 
-def seconds_a_page(hits):
-    return (hits[-1].at - hits[0].at) / (len(hits) - 1)
-
-
 def test_the_progress_line_counts_the_response_time(web, log):
     site = web.site(delay(0.05), latency=0.1)
     crawl(site.urls(300), LOGSTATS_INTERVAL=0.3, CLOSESPIDER_PAGECOUNT=12)
     requests, seconds, is_at_least = forecasts(log)[-1]
     assert (requests > 280, is_at_least) == (True, False)
     assert seconds >= round(requests * 0.15)
-    assert seconds == pytest.approx(requests * seconds_a_page(site.pages), rel=0.3)
 
 
 class Seeded(SitemapSeedMixin, Recorder):

@@ -116,13 +116,17 @@ def test_with_a_host_nothing_about_another_site_is_in_the_file(page, folder):
     [
         (Job().robots().every(1, 2), "and every one kept to the site's rules."),
         (Job().robots("Disallow: /").sent(0), "and 1 asked for a page that the site forbids."),
+        (
+            Job().robots().add("refused", 0, url=f"{SHOP}/x", reason="rule", reached=True),
+            "and 1 asked for a page that the site forbids.",
+        ),
         (Job().robots(text=None).sent(0), "but our records cannot fully prove it."),
         (Job().robots(), "Our records show no request for a page of shop.example on Tuesday"),
         (Job(at=-99_999).robots(at=-99_998), "hold nothing at all from that time."),
         (Job().robots(outcome="no file", sha256=None).sent(0), "The site had no such file"),
         (Job().robots("Request-rate: 1/1m 0800-1800").sent(0), "one request every 1 minute in"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_each_finding_has_its_sentence(page, job, sentence):
     assert sentence in words_of(page(job))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...formats.audit import BYPASS, Sent
+from ...formats.audit import BYPASS, Refused, Sent
 from ...formats.pace import NO_PACE, Pace
 from ...formats.robotstxt import AgentRules, is_robots_txt
 from .files import OVERRIDE, Files, Version
@@ -60,6 +60,16 @@ class Judge:
             host.smallest_gap = max(0.0, min(own_gap, any_gap))
         site.last = time
         site.timeline.add(time, gap, bool(forbidden or early))
+
+    def reached(self, record: Refused, visit: Visit) -> None:
+        """Add a forbidden request that a download handler made by itself."""
+        site, time, rule = visit.stay.site, record.time, record.rule or record.reason
+        fault = Fault(Breach.FORBIDDEN, time, record.url, record.run, rule, record.line)
+        site.add_fault(fault)
+        self._on_fault(fault)
+        site.host(visit.host).pages += 1
+        site.first, site.last = min(site.first, time), time
+        site.timeline.add(time, site.host(visit.host).delay, True)
 
     def _in_force(self, sent: Sent, visit: Visit) -> Version | None:
         held, cited = visit.version, sent.sha256

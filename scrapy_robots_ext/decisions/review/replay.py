@@ -53,7 +53,8 @@ class Replay:
         self._site_of = sites.key
         self._only_site = scope.host and sites.key(scope.host)
         self._files = files
-        self._judge = Judge(files, on_fault).judge
+        judge = Judge(files, on_fault)
+        self._judge, self._judge_reached = judge.judge, judge.reached
         self._on_bypass = on_bypass
         self._runs: dict[str, Run] = {}
         self._traffic: dict[str, Traffic] = {}
@@ -189,7 +190,11 @@ class Replay:
             visit.stay.site.add_limit(limit)
 
     def _refused(self, record: Refused, run: Run, visit: Visit) -> None:
-        if self._is_in_period(record.time):
+        if not self._is_in_period(record.time):
+            return
+        if record.reached:
+            self._judge_reached(record, visit)
+        else:
             counts = visit.stay.site.host(visit.host).refusals
             key = record.rule or record.reason, record.enforced
             counts[key] = counts.get(key, 0) + 1
