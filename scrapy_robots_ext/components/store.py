@@ -1,56 +1,99 @@
 """Opens the store that the settings name, and keeps this job in touch with it."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 
 import platformdirs
 
 from ..decisions.clock import Clock
 from ..decisions.config import Config, SettingError
 from ..decisions.ready import Waiting
+from ..decisions.shared import turns
 from ..decisions.shared.board import Board
-from ..decisions.shared.leases import TICK, Leases
-from ..decisions.stores import MEMORY, Store, StoreError, open_store, show_address
+from ..decisions.shared.leases import Leases
+from ..decisions.shared.link import Link
+from ..decisions.shared.names import Names
+from ..decisions.sites import Sites
+from ..decisions.stores import MEMORY, Store, StoreError, open_sqlite, open_store, show_address
 from ..formats.text import printable
-from .loop import Alarm, Worker
+from .loop import Alarm, Worker, sleep
 
 logger = logging.getLogger(__name__)
 
+_CLOSING_WAIT = 3.0
+
 
 class Sharing:
-    def __init__(self, config: Config, clock: Clock, waiting: Waiting) -> None:
+    """`open_named` opens the store to use, as if it were named, when ROBOTS_STORE is unset."""
+
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        waiting: Waiting,
+        sites: Sites,
+        open_named: Callable[[], Store] | None = None,
+    ) -> None:
         self._now = clock.now
         self._thread = Worker("robots-store")
-        self._ticker = Alarm(clock.now, self.start)
-        self.board = Board(open_configured_store(config))
-        self.leases = Leases(self.board, clock, self._thread.run, waiting, config.unreachable_wait)
-        self.leases.add_pauses(self.board.pauses())
+        self._alarm: Alarm | None = None
+        store = open_configured_store(config, open_named)
+        is_named = not config.store.startswith(MEMORY) if config.store else open_named is not None
+        self.shares_files = is_named and not config.report_only
+        names = Names(sites, config.pace_groups, _turn_keys(store, config))
+        self._board = Board(store, clock.now)
+        self.link = Link(
+            self._board, clock, self._thread.run, self._visit_at, waiting, config.unreachable_wait
+        )
+        self.leases = Leases(self.link, clock, waiting, names)
+        self.site_of, self.doubt = names.site_of, self._board.doubt
 
     def start(self) -> None:
-        self.leases.tick()
-        self._ticker.set(self._now() + TICK)
+        self._alarm = Alarm(self._now, self.link.visit)
+        # The one visit that blocks: no request may go before the stored pauses are known.
+        self.link.visit(lambda work, then: then(work()))
 
     async def close(self) -> None:
-        self._ticker.cancel()
-        # A turn that is still being asked for must arrive before it can be given back.
-        await self._thread.result(lambda: None)
         self.leases.close()
-        await self._thread.result(self.board.close)
+        deadline = self._now() + _CLOSING_WAIT
+        while self._alarm and not self.link.is_settled and self._now() < deadline:
+            await sleep(0.005)
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = None
+        if self.link.is_visiting:
+            self._thread.run(self._board.close, lambda _: None)
+        else:
+            await self._thread.result(self._board.close)
         self._thread.close()
 
+    def _visit_at(self, moment: float) -> None:
+        if self._alarm:
+            self._alarm.set(moment)
 
-def open_configured_store(config: Config) -> Store:
+
+def _turn_keys(store: Store, config: Config) -> list[str]:
+    # If it fails, so does the first visit, and every turn then waits for a whole gap.
+    with suppress(StoreError):
+        return store.keys(turns.PREFIX) if config.pace_groups else []
+    return []
+
+
+def open_configured_store(config: Config, open_named: Callable[[], Store] | None = None) -> Store:
     if not (config.enforces or config.paces):
         return open_store(MEMORY)
-    if config.store:
-        try:
+    try:
+        if config.store:
             return open_store(config.store)
-        except StoreError as error:
-            message = f"ROBOTS_STORE {show_address(config.store)} cannot be opened: {error}"
-            raise SettingError(printable(message)) from None
+        if open_named:
+            return open_named()
+    except StoreError as error:
+        shown = show_address(config.store) if config.store else "(the scheduler's own)"
+        raise SettingError(printable(f"ROBOTS_STORE {shown} cannot be opened: {error}")) from None
     try:
         folder = platformdirs.user_cache_path("scrapy-robots-ext", appauthor=False)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return open_store(f"sqlite:///{folder / 'turns.sqlite'}")
+        return open_sqlite(folder / "turns.sqlite", is_cache=True)
     except (OSError, RuntimeError, StoreError) as error:
         logger.warning(
             "The user's cache folder cannot be used (%s), so this job keeps its pace alone. "

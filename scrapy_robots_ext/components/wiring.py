@@ -30,7 +30,7 @@ from .holding import Holding
 from .identity import Identity
 from .inflight import Inflight
 from .integrations.cluster.settings import is_queue_kept
-from .jobdir import restore_pace, save_pace
+from .jobdir import PaceFile
 from .learning import Learning
 from .marks import is_page
 from .reporting.limits import LimitReports
@@ -59,10 +59,11 @@ class Wiring:
         self.seeding = Seeding()
         self._crawler = crawler
 
-        self._sharing = sharing = Sharing(config, clock, waiting)
+        self._sharing = sharing = Sharing(config, clock, waiting, sites)
         self.pacer = pacer = Pacer(config, clock, sharing.leases)
-        if self.jobdir:
-            restore_pace(pacer, self.jobdir, sites)
+        self._pace_file = PaceFile(self.jobdir, pacer, clock.wall) if self.jobdir else None
+        if self._pace_file:
+            self._pace_file.restore(sharing.site_of, sharing.doubt)
         self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting)
         self._limit_reports = LimitReports(crawler.stats, clock.now, pacer, reporter)
         learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
@@ -79,7 +80,8 @@ class Wiring:
         self.privacy = Privacy(crawler)
         self.transfers = Transfers(clock.now, crawler.signals, engine, Handlers(crawler))
         self.http = RobotsHttp(crawler, engine, config.timeout)
-        shared_files = SharedFiles(config, clock, engine, sharing.board, sharing.leases)
+        file_link = sharing.link if sharing.shares_files else None
+        shared_files = SharedFiles(config, clock, engine, file_link)
         self.fetcher = Fetcher(
             crawler,
             config,
@@ -136,7 +138,7 @@ class Wiring:
     async def _closed(self, reason: str) -> None:
         self._limit_reports.finish()
         self.reporter.finish(reason)
-        if self.jobdir:
-            save_pace(self.pacer, self.jobdir)
+        if self._pace_file:
+            self._pace_file.save()
         self.fetcher.close()
         await self._sharing.close()

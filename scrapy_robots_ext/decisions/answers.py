@@ -67,6 +67,8 @@ class Wait(NamedTuple):
     is_dead_link: bool = False
     # Set when all that is missing is a turn from the store: the gap to ask it for.
     lease_gap: float = 0.0
+    # The same for a start that is to be reserved: the seconds between starts.
+    start_interval: float = 0.0
     # The setting that limits the wait, where the cause does not tell.
     setting: str = ""
 

@@ -102,7 +102,7 @@ class Pacer:
     def turn_wait(self, name: str, gap: float, behind: float, turn: Turn | None) -> Wait | None:
         """Return why it is not a request's turn, or why the turn that it has is of no use."""
         now, site = self._clock.now(), self._sites[name]
-        if turn and turn.gap < gap:
+        if turn and (turn.gap < gap or (turn.is_leased and not self._leases.is_good(name))):
             return Wait(Cause.DELAY, now)
         if turn.is_beside_another if turn else site.turns_out:
             return TURN_IN_USE

@@ -223,5 +223,8 @@ class Waiting:
     def __contains__(self, site: str) -> bool:
         return any(site in place.sites for place in self.places)
 
+    def in_downloader(self, site: str) -> bool:
+        return any(site in place.sites for place in self.places if place not in self.queues)
+
     def queued(self, site: str) -> int:
         return sum(queue.sites[site].size for queue in self.queues if site in queue.sites)

@@ -148,7 +148,7 @@ class Crawl:
 
     def pass_time(self, seconds):
         self.fake.now += seconds
-        self.core.leases.tick()
+        self.core.answer_store()
 
     def give_back(self, visit, was_sent):
         self.core.pacer.give_back(visit.turn, was_sent=was_sent)
@@ -204,7 +204,11 @@ class Crawl:
                 self.queue.give_up(list(self.queue.overdue))
                 continue
             asked = [self.ask(visit) for visit in self.at_gate]
-            if core.calls or core.fetches or any(not is_waiting(each) for each in asked):
+            if (
+                core.sharer.has_errands
+                or core.fetches
+                or any(not is_waiting(each) for each in asked)
+            ):
                 continue
             wake_at = min([self.queue.wake_at, *(wait.wake_at for wait in asked)])
             assert wake_at < inf, "requests wait, and nothing will wake them"

@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ext.decisions.outcomes import Answer, Source
-from scrapy_robots_ext.decisions.shared.board import Board
 from scrapy_robots_ext.decisions.stores import MEMORY, Row, StoreError, open_store, show_address
 
 from ..support.programs import wait_until
+
+ODD = "k'é\"/\\ %s\n*"
 
 
 @pytest.fixture(params=["memory", "sqlite", "redis"])
@@ -28,57 +28,63 @@ def store(address):
 
 
 def put(store, key, value, life=60):
-    return store.update(key, lambda old, now: (Row(value, life), old))
+    assert not store.write({key: Row(value, life)}, store.read([key], 0).values, {})
 
 
-def test_an_update_sees_the_old_value_and_a_read_the_new_one_with_the_time(store):
-    assert [put(store, "k'é", "1"), put(store, "k'é", "2")] == [None, "1"]
-    before = time.time()
-    value, now = store.read("k'é")
-    assert value == "2"
-    assert before - 0.001 <= now <= time.time()
+def test_a_row_is_written_only_if_it_is_still_as_it_was_seen(store):
+    put(store, ODD, ODD)
+    put(store, "b", '{"json": [1]}')
+    rows = dict.fromkeys([ODD, "b", "c", "d"], Row("new", 60))
+    assert store.write(rows, {ODD: ODD, "d": "gone"}, {}) == {"b", "d"}
+    assert store.read([*rows], 0).values == {ODD: "new", "b": '{"json": [1]}', "c": "new"}
 
 
-def test_rows_expire(store):
-    put(store, "short", "1", life=0.05)
-    put(store, "long", "1")
-    wait_until(lambda: store.read("short")[0] is None)
-    assert store.read("long")[0] == "1"
+def test_a_store_tells_the_time_that_passes(store):
+    began, first = time.monotonic(), store.read([], 0).now
+    time.sleep(0.02)
+    assert 0.019 < store.read([], 0).now - first < time.monotonic() - began + 0.001
 
 
-def test_turns_pauses_and_files_are_shared(store):
-    first, second = Board(store), Board(store)
-    assert first.take("a.test", 100) == 0
-    assert second.take("a.test", 100) > 0
-    first.give_back("a.test", 100)
-    assert 50 < second.take("a.test", 100) <= 100
-    first.pause("b.test", 100)
-    assert 50 < second.pauses()["b.test"] <= 100
-    answer = Answer(Source.FILE, 200, "url", b"\xff\0")
-    first.save_file("origin", answer)
-    assert second.load_file("origin").answer == answer
+def test_rows_and_notes_expire(store):
+    rows = {"short": Row("1", 0.05), "long": Row("2", 60)}
+    store.write(rows, {}, rows)
+    wait_until(lambda: store.read(rows, 0).notes == ["2"])
+    wait_until(lambda: store.read(rows, 0).values == {"long": "2"})
 
 
-def test_updates_from_jobs_that_open_the_store_together_are_atomic(address):
+def test_each_note_is_read_once_in_order_and_replaces_the_one_of_its_name(store):
+    store.write({}, {}, {"b": Row("1", 60), ODD: Row(ODD, 60)})
+    first = store.read([], 0)
+    store.write({}, {}, {"c": Row("3", 60), "b": Row("4", 60)})
+    second = store.read([], first.cursor)
+    assert (first.notes, second.notes) == (["1", ODD], ["3", "4"])
+    assert store.read([], second.cursor).notes == []
+    assert store.read([], 0).notes == [ODD, "3", "4"]
+
+
+def test_one_call_takes_ten_thousand_rows_and_notes(store):
+    rows = {f"turn {number}": Row(str(number), 60) for number in range(10_000)}
+    assert not store.write(rows, {}, rows)
+    put(store, "file 1", "other")
+    reading = store.read(rows, 0)
+    assert reading.notes == [reading.values[key] for key in rows] == [*map(str, range(10_000))]
+    assert set(store.keys("turn ")) == set(rows)
+
+
+def test_no_write_is_lost_among_jobs_that_open_the_store_together(address):
     def count(_):
+        won = []
         with closing(open_store(address)) as store:
-            add_one = lambda old, now: (Row(str(int(old or 0) + 1), 60), old)  # noqa: E731
-            return [store.update("n", add_one) for _ in range(50)]
+            while len(won) < 50:
+                seen = store.read(["n"], 0).values
+                if not store.write({"n": Row(str(int(seen.get("n", 0)) + 1), 60)}, seen, {}):
+                    won.append(seen.get("n"))
+        return won
 
     if address == MEMORY:
         pytest.skip("a memory store belongs to one job")
     with ThreadPoolExecutor(4) as pool:
         assert len({old for olds in pool.map(count, range(4)) for old in olds}) == 200
-
-
-def test_version_1_rows_are_read(store):
-    turn = '{"holder": null, "lease_end": 0, "holder_gap": 9, "ended": 4e9, "gap": 9, "line": {}}'
-    put(store, "turn a.test", turn)
-    put(store, "pauses", '{"b.test": 4e9}')
-    put(store, "file origin", '["file", 200, "url", "Iw==", 0]')
-    board = Board(store)
-    assert (board.take("a.test", 1), list(board.pauses())) == (9, ["b.test"])
-    assert board.load_file("origin").answer.body == b"#"
 
 
 def test_a_newer_schema_is_refused(tmp_path, redis_server):
@@ -96,7 +102,7 @@ def test_a_redis_restart_is_never_missed(redis_server):
         redis_server.stop()
         redis_server.start()
         with pytest.raises(StoreError):
-            store.read("key")
+            store.read(["key"], 0)
 
 
 @pytest.mark.parametrize(

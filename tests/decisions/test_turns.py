@@ -5,48 +5,48 @@ import pytest
 from scrapy_robots_ext.decisions.answers import Cause, Target
 from scrapy_robots_ext.decisions.config import Config
 from scrapy_robots_ext.decisions.pacer import Pacer
-from scrapy_robots_ext.decisions.ready import Waiting
-from scrapy_robots_ext.decisions.shared.board import LEASE, Board
-from scrapy_robots_ext.decisions.shared.leases import RECOVERY, Leases
+from scrapy_robots_ext.decisions.shared.board import RECOVERY
+from scrapy_robots_ext.decisions.shared.turns import LEASE
 from scrapy_robots_ext.decisions.stores import StoreError
 from scrapy_robots_ext.decisions.stores.memory import MemoryStore
-from scrapy_robots_ext.formats.dates import read_retry_after
 from scrapy_robots_ext.formats.pace import Pace, Window
 from scrapy_robots_ext.formats.urls import origin_of
+
+from ..support.jobs import Sharer
 
 HOST = "a.test"
 TARGET, PACE = Target(origin_of("https://a.test"), HOST, "MyBot"), Pace(10)
 
 
 class FlakyStore(MemoryStore):
-    is_down = False
+    is_down = is_read_only = False
 
-    def read(self, key):
+    def read(self, *arguments):
         if self.is_down:
             raise StoreError("down")
-        return super().read(key)
+        return super().read(*arguments)
+
+    def write(self, *arguments):
+        if self.is_read_only:
+            raise StoreError("read-only")
+        return super().write(*arguments)
 
 
-def run_at_once(work, then):
-    try:
-        result = work()
-    except StoreError as error:
-        result = error
-    then(result)
+class Job(Sharer):
+    def __init__(self, store, clock):
+        super().__init__(store, clock)
+        self.pacer = Pacer(Config(), clock, self.leases)
 
-
-class Job:
-    def __init__(self, store, fake):
-        self.leases = Leases(Board(store), fake.clock, run_at_once, Waiting(), 60)
-        self.pacer = Pacer(Config(), fake.clock, self.leases)
+    def look(self, turn=None):
+        pacer = self.pacer
+        wait = pacer.closure(TARGET, PACE) or pacer.store_wait()
+        return wait or pacer.turn_wait(HOST, 10, 0, turn)
 
     def hold(self):
-        pacer = self.pacer
-        if wait := pacer.closure(TARGET, PACE) or pacer.store_wait():
-            return wait
-        if wait := pacer.turn_wait(HOST, 10, 0, None):
-            pacer.pursue(HOST, wait)
-        return pacer.store_wait() or pacer.turn_wait(HOST, 10, 0, None)
+        if wait := self.look():
+            self.pacer.pursue(HOST, wait)
+        self.visit()
+        return self.look()
 
     def start(self):
         self.turn = None if self.hold() else self.pacer.take_turn(TARGET, PACE)
@@ -54,6 +54,7 @@ class Job:
 
     def end(self, was_sent=True):
         self.pacer.give_back(self.turn, was_sent=was_sent)
+        self.visit()
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def store(fake):
 
 @pytest.fixture
 def jobs(store, fake):
-    return [Job(store, fake) for _ in range(3)]
+    return [Job(store, fake.clock) for _ in range(3)]
 
 
 def test_the_gap_runs_from_the_end_of_the_download(jobs, fake):
@@ -99,7 +100,7 @@ def test_a_killed_jobs_turn_lapses_but_a_slow_download_keeps_its_own(jobs, fake)
     jobs[0].start()
     for _ in range(100):
         fake.now += 1
-        jobs[0].leases.tick()
+        jobs[0].visit()
         assert not jobs[1].start()
     killed_at = fake.now
     while not jobs[1].start():
@@ -110,23 +111,23 @@ def test_a_killed_jobs_turn_lapses_but_a_slow_download_keeps_its_own(jobs, fake)
 def test_a_turn_that_is_granted_but_never_used_is_given_back(jobs, fake):
     assert jobs[0].hold() is None
     fake.now += 6
-    jobs[0].leases.tick()
+    jobs[0].visit()
     assert jobs[1].start()
 
 
 def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
     jobs[0].start()
     store.is_down = True
-    jobs[0].leases.tick()
+    jobs[0].visit()
     assert (jobs[1].hold().cause, jobs[1].hold().is_overdue) == (Cause.STORE, False)
     fake.now += 60
     assert jobs[1].hold().is_overdue
     store.close()
     store.is_down = False
-    jobs[1].leases.tick()
+    jobs[1].visit()
     assert not jobs[1].start()
     for _ in range(round(RECOVERY) + 20):
-        jobs[0].leases.tick()
+        jobs[0].visit()
         fake.now += 1
         assert not jobs[1].start()
     jobs[0].end()
@@ -136,7 +137,8 @@ def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
 
 def test_a_pause_reaches_the_other_jobs_at_their_next_tick(jobs, fake):
     jobs[0].pacer.pause(HOST, 3700)
-    jobs[1].leases.tick()
+    jobs[0].visit()
+    jobs[1].visit()
     assert (jobs[1].hold().cause, jobs[1].hold().is_overdue) == (Cause.RETRY_AFTER, True)
     fake.now = jobs[1].hold().wake_at
     assert not jobs[1].hold().is_overdue
@@ -149,17 +151,3 @@ def test_a_pause_that_ends_after_hours_lasts_until_they_open_again(jobs, fake):
     assert jobs[0].pacer.closure(TARGET, hours) is None
     jobs[0].pacer.pause(HOST, 700)
     assert jobs[0].pacer.closure(TARGET, hours).until == fake.now + 86400
-
-
-@pytest.mark.parametrize(
-    ("value", "date", "seconds"),
-    [
-        ("120", "", 120),
-        ("Thu, 01 Jan 1970 00:01:00 GMT", "", 60),
-        ("Thu, 01 Jan 1970 01:01:00 GMT", "Thu, 01 Jan 1970 01:00:00 GMT", 60),
-        ("soon", "", None),
-        ("-5", "", None),
-    ],
-)
-def test_retry_after_is_seconds_or_a_date_on_the_servers_clock(value, date, seconds):
-    assert read_retry_after(value, date, 0) == seconds

@@ -7,12 +7,11 @@ from scrapy_robots_ext.decisions.config import Config
 from scrapy_robots_ext.decisions.origins import Origins
 from scrapy_robots_ext.decisions.outcomes import ROBOTS_TXT, TDMREP, Answer, Failure, Source
 from scrapy_robots_ext.decisions.pacer import Pacer
-from scrapy_robots_ext.decisions.ready import Waiting
-from scrapy_robots_ext.decisions.shared.board import Board
-from scrapy_robots_ext.decisions.shared.leases import Leases
 from scrapy_robots_ext.decisions.sites import Sites
 from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.urls import origin_of
+
+from .jobs import Sharer
 
 
 def target_of(url, token="MyBot", **fields):
@@ -21,19 +20,13 @@ def target_of(url, token="MyBot", **fields):
 
 
 class Core:
-    """Fetches and store calls stay in `fetches` and `calls` until a test answers them."""
+    """Fetches, and errands for the store, stay undone until a test answers them."""
 
-    def __init__(self, clock, **settings):
+    def __init__(self, clock, store=None, **settings):
         self.config = config = Config(**settings)
-        self.waiting, self.fetches, self.calls, self.audit_wait = Waiting(), [], [], None
-        board = Board(MemoryStore(clock.wall))
-        self.leases = Leases(
-            board,
-            clock,
-            lambda *call: self.calls.append(call),
-            self.waiting,
-            config.unreachable_wait,
-        )
+        self.fetches, self.audit_wait = [], None
+        self.sharer = Sharer(store or MemoryStore(clock.wall), clock, config)
+        self.waiting, self.leases = self.sharer.waiting, self.sharer.leases
         self.pacer = Pacer(config, clock, self.leases)
         self.robots = Origins(ROBOTS_TXT, config, clock, lambda host: True)
         self.reservations = Origins(TDMREP, config, clock, lambda host: True)
@@ -43,9 +36,7 @@ class Core:
         self.asker = Asker(self.admission, self.pacer, self._start_fetch, lambda *wait: None)
 
     def answer_store(self):
-        while self.calls:
-            work, then = self.calls.pop(0)
-            then(work())
+        self.sharer.visit()
 
     def give_file(self, target, text, files=None):
         """End a fetch: with None for a failure."""

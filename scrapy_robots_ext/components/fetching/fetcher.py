@@ -17,7 +17,7 @@ from ...decisions.origins import Origins
 from ...decisions.outcomes import ROBOTS_TXT, Answer, Copy, Failure, FileKind, Source
 from ...decisions.pacer import Pacer
 from ...decisions.ready import Waiting
-from ...decisions.shared.board import StoredFile
+from ...decisions.shared.files import StoredFile
 from ...formats.text import printable
 from ..compat.engine import Engine
 from ..compat.requests import ROBOTS_PARSED

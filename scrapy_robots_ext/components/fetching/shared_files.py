@@ -1,64 +1,48 @@
 """Shares robots.txt files through a named store, so that one job fetches for all."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from ...decisions.clock import Clock
 from ...decisions.config import Config
 from ...decisions.outcomes import Answer, Failure
-from ...decisions.shared.board import Board, StoredFile
-from ...decisions.shared.leases import Leases
-from ...decisions.stores import MEMORY
+from ...decisions.shared import files
+from ...decisions.shared.board import Errand
+from ...decisions.shared.files import Look, StoredFile
+from ...decisions.shared.link import Link
 from ..compat.engine import Engine
 from ..loop import sleep, wait_for
 
-T = TypeVar("T")
-
-_MIN_POLL = 0.05
+_POLL = 0.05
 
 
 class SharedFiles:
-    """A job claims a fetch by taking a turn that is named for the file's URL."""
+    """`link` is None when files are not shared."""
 
-    def __init__(
-        self, config: Config, clock: Clock, engine: Engine, board: Board, leases: Leases
-    ) -> None:
+    def __init__(self, config: Config, clock: Clock, engine: Engine, link: Link | None) -> None:
         self._config = config
         self._now = clock.now
         self._engine = engine
-        self._board = board
-        self._leases = leases
-        self._is_on = not (config.report_only or (config.store or MEMORY).startswith(MEMORY))
+        self._link = link
 
     def is_fresh(self, stored: StoredFile | None) -> bool:
         return stored is not None and stored.age < self._config.cache_ttl
 
     async def load_or_claim(self, url: str) -> StoredFile | None:
         """Return the stored file once it is fresh, or once it is this job's turn to fetch it."""
-        if not self._is_on:
-            return None
-        deadline = self._now() + self._config.timeout
-        load = partial(self._board.load_file, url)
-        while not self.is_fresh(stored := await self._ask(load)):
-            wait = await self._ask(partial(self._board.take, url, 0.0))
-            if not wait or self._now() > deadline:
-                # Another job may have finished between the two calls.
-                if self.is_fresh(stored := await self._ask(load)):
-                    self.end_claim(url, None)
+        link, stored, deadline = self._link, None, self._now() + self._config.timeout
+        rule = partial(files.load_or_claim, url=url, max_age=self._config.cache_ttl)
+        while link and not (link.is_down or self._engine.is_closing):
+            look: Look | None = await wait_for(
+                lambda then: link.send(Errand(files.keys(url), rule, then, is_optional=True))
+            )
+            stored = look.stored if look else stored
+            if not (look and look.must_wait) or self._now() > deadline:
                 break
-            await sleep(max(wait, _MIN_POLL))
+            await sleep(_POLL)
         return stored
 
     def end_claim(self, url: str, outcome: Answer | Failure | None) -> None:
-        board, leases = self._board, self._leases
-        if self._is_on and not leases.is_down:
-            if isinstance(outcome, Answer) and outcome.is_good:
-                leases.call(partial(board.save_file, url, outcome))
-            leases.call(partial(board.give_back, url, None))
-
-    async def _ask(self, work: Callable[[], T]) -> T | None:
-        if self._leases.is_down or self._engine.is_closing:
-            return None
-        result: T | None = await wait_for(partial(self._leases.call, work))
-        return result
+        if self._link and not self._link.is_down:
+            answer = outcome if isinstance(outcome, Answer) and outcome.is_good else None
+            rule = partial(files.end_claim, url=url, answer=answer)
+            self._link.send(Errand(files.keys(url), rule, is_optional=True))

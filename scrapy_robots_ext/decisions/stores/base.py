@@ -1,9 +1,7 @@
-"""The interface that every store has."""
+"""The interface that every store has. Each call is one round trip, however many rows it names."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
-
-T = TypeVar("T")
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
 
 SCHEMA_VERSION = 1
 
@@ -18,16 +16,32 @@ class Row(NamedTuple):
     life: float
 
 
-# From a row's value (None when absent) and the time, to the new row and a result.
-Change = Callable[[str | None, float], tuple[Row, T]]
+class Reading(NamedTuple):
+    """What a store held at one moment."""
+
+    # Absent rows are left out.
+    values: dict[str, str]
+    # On the store's clock, which all jobs share.
+    now: float
+    # The notes after the cursor, oldest first, and the cursor to go on from.
+    notes: list[str]
+    cursor: int
 
 
 class Store(Protocol):
-    def read(self, key: str) -> tuple[str | None, float]:
-        """Return the key's value, and the time on the store's clock."""
+    """Rows are read by key. Notes are read by all jobs, in the order in which they were written."""
 
-    def update(self, key: str, change: Change[T]) -> T:
-        """Apply the change atomically. It may be called again when another job got in first."""
+    def read(self, keys: Collection[str], cursor: int) -> Reading: ...
+
+    def write(
+        self, rows: Mapping[str, Row], seen: Mapping[str, str], notes: Mapping[str, Row]
+    ) -> set[str]:
+        """Write, in one step, the notes and each row that is still as it was `seen`.
+
+        Return the keys of the other rows. A note replaces the one of the same name.
+        """
+
+    def keys(self, prefix: str) -> list[str]: ...
 
     def close(self) -> None: ...
 

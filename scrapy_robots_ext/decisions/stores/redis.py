@@ -1,70 +1,131 @@
 """A store for jobs on many machines, on the Redis server's clock."""
 
-import time
-from typing import Any
+import json
+from collections.abc import Collection, Mapping
+from math import ceil
+from typing import Any, Self
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from .base import SCHEMA_VERSION, Change, StoreError, T, check_version
+from .base import SCHEMA_VERSION, Reading, Row, StoreError, check_version
 
 _PREFIX = "scrapy-robots-ext:"
 _TIMEOUT = 2.0
-_READ = """
+# The notes: a counter, and by name each one's number, time of expiry and value.
+_NOTE_KEYS = [f"{_PREFIX}notes {part}" for part in ("counter", "order", "expiry", "values")]
+_NAMES = """
+local counter, order, expiry, values = unpack(KEYS, 1, 4)
 local time = redis.call('TIME')
-return {redis.call('GET', KEYS[1]) or '', time[1], time[2]}
+local now = time[1] + time[2] / 1e6
 """
-_SET_IF_UNCHANGED = """
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])
-return 1
+_READ = f"""{_NAMES}
+local rows, notes = {{}}, {{}}
+for i = 5, #KEYS do rows[i - 4] = redis.call('GET', KEYS[i]) or '' end
+for _, name in ipairs(redis.call('ZRANGEBYSCORE', order, '(' .. ARGV[1], '+inf')) do
+  if tonumber(redis.call('ZSCORE', expiry, name) or 0) > now then
+    notes[#notes + 1] = redis.call('HGET', values, name) or ''
+  end
+end
+return cjson.encode({{rows, notes, redis.call('GET', counter) or '0', time[1], time[2]}})
+"""
+_WRITE = f"""{_NAMES}
+local changed, notes = {{}}, cjson.decode(ARGV[2])
+for i, row in ipairs(cjson.decode(ARGV[1])) do
+  if (redis.call('GET', KEYS[i + 4]) or '') == row[1] then
+    redis.call('SET', KEYS[i + 4], row[2], 'PX', row[3])
+  else
+    changed[#changed + 1] = i - 1
+  end
+end
+for _, note in ipairs(notes) do
+  redis.call('ZADD', order, redis.call('INCR', counter), note[1])
+  redis.call('ZADD', expiry, now + note[3], note[1])
+  redis.call('HSET', values, note[1], note[2])
+end
+if #notes > 0 then
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', expiry, 0, now, 'LIMIT', 0, #notes + 100)) do
+    redis.call('ZREM', order, name)
+    redis.call('ZREM', expiry, name)
+    redis.call('HDEL', values, name)
+  end
+  local last = redis.call('ZRANGE', expiry, -1, -1, 'WITHSCORES')[2] or now
+  for i = 2, 4 do redis.call('EXPIREAT', KEYS[i], math.ceil(last)) end
+end
+return changed
 """
 
 
 class RedisStore:
-    def __init__(self, address: str) -> None:
+    """Makes one connection of its own, to wherever the pool's connections go."""
+
+    def __init__(self, pool: redis.ConnectionPool) -> None:
+        # No retries: a restart may lose turns, so it must be seen.
+        options = pool.connection_kwargs | {
+            "socket_timeout": _TIMEOUT,
+            "socket_connect_timeout": _TIMEOUT,
+            "retry": Retry(NoBackoff(), 0),
+            "health_check_interval": 0,
+            "decode_responses": True,
+            "encoding": "utf-8",
+            "encoding_errors": "replace",
+        }
+        self._connection: Any = pool.connection_class(**options)
         try:
-            # One connection and no retries: a restart may lose turns, so it must be seen.
-            pool = redis.ConnectionPool.from_url(
-                address,
-                socket_timeout=_TIMEOUT,
-                socket_connect_timeout=_TIMEOUT,
-                retry=Retry(NoBackoff(), 0),
-                decode_responses=True,
-            )
-            self._connection: Any = pool.make_connection()
+            if version := self._command("GET", f"{_PREFIX}version"):
+                check_version(version)
+            else:
+                self._command("SET", f"{_PREFIX}version", SCHEMA_VERSION, "NX")
+        except StoreError:
+            self.close()
+            raise
+
+    @classmethod
+    def from_url(cls, address: str) -> Self:
+        try:
+            return cls(redis.ConnectionPool.from_url(address))
         except (TypeError, ValueError):
             # redis-py's own message may quote a part of the password.
             raise StoreError("the address is not a valid Redis URL") from None
-        self._failed_at = float("-inf")
-        self._error = ""
-        self._command("SET", f"{_PREFIX}version", SCHEMA_VERSION, "NX")
-        check_version(self.read("version")[0])
 
-    def read(self, key: str) -> tuple[str | None, float]:
-        value, seconds, microseconds = self._command("EVAL", _READ, 1, _PREFIX + key)
-        return value or None, int(seconds) + int(microseconds) / 1e6
+    def read(self, keys: Collection[str], cursor: int) -> Reading:
+        rows, notes, last, seconds, microseconds = json.loads(self._run(_READ, keys, cursor))
+        values = {key: value for key, value in zip(keys, rows, strict=True) if value}
+        return Reading(values, int(seconds) + int(microseconds) / 1e6, list(notes), int(last))
 
-    def update(self, key: str, change: Change[T]) -> T:
-        while True:
-            value, now = self.read(key)
-            row, result = change(value, now)
-            arguments = value or "", row.value, max(1, round(row.life * 1000))
-            if self._command("EVAL", _SET_IF_UNCHANGED, 1, _PREFIX + key, *arguments):
-                return result
+    def write(
+        self, rows: Mapping[str, Row], seen: Mapping[str, str], notes: Mapping[str, Row]
+    ) -> set[str]:
+        keys = list(rows)
+        swaps = [
+            (seen.get(key, ""), value, str(ceil(life * 1000)))
+            for key, (value, life) in rows.items()
+        ]
+        posts = [(name, *note) for name, note in notes.items()]
+        return {keys[i] for i in self._run(_WRITE, keys, json.dumps(swaps), json.dumps(posts))}
+
+    def keys(self, prefix: str) -> list[str]:
+        found: list[str] = []
+        cursor = None
+        while cursor != "0":
+            pattern = f"{_PREFIX}{prefix}*"
+            cursor, keys = self._command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 10_000)
+            found += (key.removeprefix(_PREFIX) for key in keys)
+        return found
 
     def close(self) -> None:
         self._connection.disconnect()
 
+    def _run(self, script: str, keys: Collection[str], *arguments: object) -> Any:
+        names = [*_NOTE_KEYS, *(_PREFIX + key for key in keys)]
+        return self._command("EVAL", script, len(names), *names, *arguments)
+
     def _command(self, *words: object) -> Any:
-        # Calls queued behind a time-out fail with it, rather than each in its own time.
-        if time.monotonic() < self._failed_at + 0.1:
-            raise StoreError(self._error)
         try:
             self._connection.send_command(*words)
             return self._connection.read_response()
         except redis.RedisError as error:
+            # Also after a refusal: the name may lead to a new primary by now.
             self._connection.disconnect()
-            self._failed_at, self._error = time.monotonic(), str(error)
-            raise StoreError(self._error) from None
+            raise StoreError(str(error).partition(" script: ")[0]) from None

@@ -1,92 +1,74 @@
-"""A store for the jobs of one machine, in one SQLite file."""
+"""A store for the jobs of one machine, in one SQLite file.
 
-import os
+Rows go in and out as one JSON text. A statement for each row would have to win Python's lock
+back from the busy event loop each time, which takes milliseconds.
+"""
+
+import json
 import sqlite3
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
+from math import inf
 
-from .base import SCHEMA_VERSION, Change, StoreError, T, check_version
+from .base import Reading, Row
+from .sqlite_file import SqliteFile
 
-_BUSY_TIMEOUT = 5.0
 _SWEEP_EVERY = 3600.0
+_VALUES = """
+SELECT json_group_object(robots.key, robots.value)
+FROM json_each(:keys) AS wanted CROSS JOIN robots ON robots.key = wanted.value WHERE expires > :now
+"""
+_READ = f"""
+SELECT json_array(json(({_VALUES})), json((
+  SELECT json_group_array(json_array(number, value)) FROM notes
+  WHERE number > :cursor AND expires > :now
+)))
+"""
+_UNPACK = "SELECT key, :now + json_extract(value, '$[1]'), json_extract(value, '$[0]')"
+_WRITE = f"REPLACE INTO {{}} (key, expires, value) {_UNPACK} FROM json_each(:rows)"
+_KEYS = "SELECT json_group_array(key) FROM robots WHERE key GLOB ? AND expires > ?"
 
 
 class SqliteStore:
-    def __init__(self, path: str) -> None:
-        self._swept_at = 0.0
-        with _as_store_error():
-            self._db = sqlite3.connect(
-                os.path.expanduser(path),
-                timeout=_BUSY_TIMEOUT,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-        try:
-            self._prepare()
-        except StoreError:
-            self._db.close()
-            raise
+    def __init__(self, file: SqliteFile) -> None:
+        self._file = file
+        self._swept_at = -inf
 
-    def read(self, key: str) -> tuple[str | None, float]:
-        now = time.time()
-        with _as_store_error():
-            query = "SELECT value FROM robots WHERE key = ? AND expires > ?"
-            row = self._db.execute(query, (key, now)).fetchone()
-        return (row[0] if row else None), now
+    def read(self, keys: Collection[str], cursor: int) -> Reading:
+        with self._file.connection() as db:
+            now = self._file.now()
+            arguments = {"keys": json.dumps(list(keys)), "now": now, "cursor": cursor}
+            values, notes = json.loads(db.execute(_READ, arguments).fetchone()[0])
+            notes.sort()
+            last = notes[-1][0] if notes else cursor
+            # Taken afterwards, so that no time in the rows lies ahead of it.
+            return Reading(values, self._file.now(), [value for _, value in notes], last)
 
-    def update(self, key: str, change: Change[T]) -> T:
-        with self._transaction():
-            value, now = self.read(key)
-            row, result = change(value, now)
-            self._db.execute(
-                "REPLACE INTO robots VALUES (?, ?, ?)", (key, now + row.life, row.value)
-            )
-            if now > self._swept_at + _SWEEP_EVERY:
-                self._db.execute("DELETE FROM robots WHERE expires <= ?", (now,))
-                self._swept_at = now
-        return result
+    def write(
+        self, rows: Mapping[str, Row], seen: Mapping[str, str], notes: Mapping[str, Row]
+    ) -> set[str]:
+        with self._file.connection() as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            now = self._file.now()
+            arguments = {"keys": json.dumps(list(rows)), "now": now}
+            values = json.loads(db.execute(_VALUES, arguments).fetchone()[0])
+            changed = {key for key in rows if values.get(key) != seen.get(key)}
+            unchanged = {key: row for key, row in rows.items() if key not in changed}
+            for table, written in (("robots", unchanged), ("notes", notes)):
+                if written:
+                    db.execute(_WRITE.format(table), {"rows": json.dumps(written), "now": now})
+            self._sweep(db, now)
+        return changed
+
+    def keys(self, prefix: str) -> list[str]:
+        with self._file.connection() as db:
+            found = db.execute(_KEYS, (f"{prefix}*", self._file.now())).fetchone()[0]
+            return list(json.loads(found))
 
     def close(self) -> None:
-        self._db.close()
+        self._file.close()
 
-    def _prepare(self) -> None:
-        with _as_store_error():
-            self._use_write_ahead_log()
-            self._db.execute("PRAGMA synchronous = NORMAL")
-        with self._transaction():
-            check_version(self._db.execute("PRAGMA user_version").fetchone()[0] or SCHEMA_VERSION)
-            self._db.execute(
-                "CREATE TABLE IF NOT EXISTS robots (key TEXT PRIMARY KEY, expires REAL, value TEXT)"
-            )
-            # Always written, so that a read-only file fails here rather than mid-crawl.
-            self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-
-    def _use_write_ahead_log(self) -> None:
-        # SQLite does not wait for this lock, which jobs that start together contend for.
-        deadline = time.monotonic() + _BUSY_TIMEOUT
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if (
-                    error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY
-                    or time.monotonic() > deadline
-                ):
-                    raise
-                time.sleep(0.01)
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with _as_store_error(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
-
-
-@contextmanager
-def _as_store_error() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise StoreError(str(error)) from error
+    def _sweep(self, db: sqlite3.Connection, now: float) -> None:
+        if now > self._swept_at + _SWEEP_EVERY:
+            self._swept_at = now
+            db.execute("DELETE FROM robots WHERE expires <= ?", (now,))
+            db.execute("DELETE FROM notes WHERE expires <= ?", (now,))
