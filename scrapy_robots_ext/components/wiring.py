@@ -29,7 +29,7 @@ from .guard import Guard
 from .holding import Holding
 from .identity import Identity
 from .inflight import Inflight
-from .integrations.cluster.settings import is_queue_kept
+from .integrations.cluster.settings import is_queue_kept, schedulers_store
 from .jobdir import PaceFile
 from .learning import Learning
 from .marks import is_page
@@ -59,7 +59,9 @@ class Wiring:
         self.seeding = Seeding()
         self._crawler = crawler
 
-        self._sharing = sharing = Sharing(config, clock, waiting, sites)
+        self._sharing = sharing = Sharing(
+            config, clock, waiting, sites, schedulers_store(crawler.settings)
+        )
         self.pacer = pacer = Pacer(config, clock, sharing.leases)
         self._pace_file = PaceFile(self.jobdir, pacer, clock.wall) if self.jobdir else None
         if self._pace_file:

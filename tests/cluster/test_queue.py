@@ -18,7 +18,7 @@ from ..support.crawling import Recorder, crawl, crawl_together
 from ..support.programs import ROOT
 from ..support.server import Reply, in_turn, redirect
 
-GAP = 0.2
+GAP = 0.1
 KEY = "recorder:requests"
 
 
@@ -34,17 +34,28 @@ def test_a_paced_site_waits_in_redis_and_holds_up_no_other(web, cluster, server)
     assert waiting[0] >= queued(server) == 39
 
 
-def test_two_workers_keep_one_pace_and_fetch_each_allowed_page_once(web, cluster):
+@pytest.mark.parametrize("naming", ["REDIS_URL", "REDIS_PORT", "REDIS_PARAMS"])
+def test_two_machines_keep_one_pace_and_fetch_each_allowed_page_once(
+    web, cluster, redis_server, monkeypatch, log, naming
+):
+    # No cache folder to share, and no ROBOTS_STORE.
+    monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null/cache")
+    address = {"host": "127.0.0.1", "port": redis_server.port, "db": 3}
+    cluster |= {
+        "REDIS_URL": {},
+        "REDIS_PORT": {"REDIS_URL": None} | {f"REDIS_{k.upper()}": v for k, v in address.items()},
+        "REDIS_PARAMS": {"REDIS_URL": None, "REDIS_PARAMS": address},
+    }[naming]
     links = [f"/p{number}" for number in range(6)]
     sites = [web.site(delay(gap) + "Disallow: /p0") for gap in (GAP, 0, 0)]
     for site in sites:
         site.default = Reply(page(*links, *(each.url + "/" for each in sites)))
     starts = [site.url + "/" for site in sites]
-    # Without a store of their own choosing, on what might be two machines.
     results = crawl_together(*[(starts, Recorder, (), cluster)] * 2)
     assert [site.paths for site in sites] == [["/", *links[1:]]] * 3
     assert min(sites[0].gaps) >= GAP
     assert [result.reason for result in results] == ["finished"] * 2
+    assert ([len(site.fetches) for site in sites], log.warnings) == ([1] * 3, [])
 
 
 @pytest.mark.parametrize("gap", [0, 0.01])

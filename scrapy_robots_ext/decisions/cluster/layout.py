@@ -8,7 +8,8 @@ KEY:robots:lane:NAME    Requests as scrapy-redis serialises them. The score is m
 KEY:robots:changes      Each lane by its latest change, so that a worker reads only what is new.
 KEY:robots:emptied      Those of them that are empty, of which only the latest are kept.
 KEY:robots:worker:ID    A worker's latest exchange, so that repeating it does nothing twice.
-KEY:robots:seeds, KEY:robots:seeders    See `claims.py`.
+
+The keys for seeding are in `claims.py`.
 """
 
 import uuid
@@ -43,7 +44,10 @@ _CLEAR = """
 for _, lane in ipairs(redis.call('ZRANGE', changes, 0, -1)) do
   redis.call('UNLINK', key_of(lane))
 end
-redis.call('UNLINK', plain, state, changes, emptied, prefix .. 'seeds', prefix .. 'seeders')
+for _, worker in ipairs(redis.call('ZRANGE', prefix .. 'seeders', 0, -1)) do
+  redis.call('UNLINK', prefix .. 'seeds:' .. worker)
+end
+redis.call('UNLINK', plain, state, changes, emptied, prefix .. 'claims', prefix .. 'seeders')
 """
 _EXCHANGE = """
 local filter, worker, number = KEYS[2], ARGV[2], tonumber(ARGV[3])
@@ -168,7 +172,6 @@ class RedisLanes:
         self._exchange = server.register_script(_NAMES + _EXCHANGE)
         self._number, self._cursor = 1, 0
         self.worker = uuid.uuid4().hex
-        self.prefix = f"{key}:robots:"
         # The set of fingerprints that an UNSEEN push is checked against.
         self.filter_key = key
 
@@ -206,7 +209,7 @@ class RedisLanes:
         self._server.eval(_NAMES + _CLEAR, 1, self._key)
 
     def leave(self) -> None:
-        self._server.delete(f"{self.prefix}worker:{self.worker}")
+        self._server.delete(f"{self._key}:robots:worker:{self.worker}")
 
     def _rows(self, rows: list[list[Any]]) -> Iterator[Row]:
         for lane, size, score, first in rows:

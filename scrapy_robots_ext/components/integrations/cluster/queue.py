@@ -6,14 +6,17 @@ from typing import Any
 from scrapy import Request, Spider, signals
 from scrapy_redis.queue import Base
 
+from ....decisions.cluster.claims import Claims
 from ....decisions.cluster.layout import FROM_PLAIN, UNSEEN, Answer, Data, Push, RedisLanes
 from ....decisions.cluster.link import Link, Parcel
 from ...loop import Alarm, Worker, sleep
+from ...mixin import SitemapSeedMixin
 from ...wiring import Wiring
 from .filtering import Filtering
 from .hand import Hand, lane_name
 from .intake import Intake
 from .losses import Losses
+from .seeding import SharedSeeding
 
 # How often a worker reads what the others have changed.
 _TICK = 0.1
@@ -45,6 +48,15 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         self._intake = Intake(spider, wiring.seeding, self._thread.run, self._now)
         self._losses = Losses(self.key)
         wiring.ending.sources.append(self._losses)
+        self._seeding = None
+        if isinstance(spider, SitemapSeedMixin):
+            claims = Claims(server, self.key, self._lanes.worker)
+            self._seeding = SharedSeeding(
+                spider, wiring.seeding, claims, self.serializer, self._link, self._engine, self._now
+            )
+            wiring.ending.sources.append(self._seeding)
+            queued = wiring.waiting.queued
+            wiring.seeding.queued = lambda site: queued(site) + self._arriving[site]
         self._soon, self._ticker = Alarm(self._now, self._exchange), Alarm(self._now, self._tick)
         # By site, the requests that are on their way to Redis.
         self._arriving: Counter[str] = Counter()
@@ -145,7 +157,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
                 if not self._arriving[head.site]:
                     del self._arriving[head.site]
 
-    async def _closed(self) -> None:
+    async def _closed(self, reason: str) -> None:
         link = self._link
         was_sending, settled, deadline = not link.is_free, -1, 0.0
         while not link.is_free or (self._is_busy() and not self._is_flushed):
@@ -165,5 +177,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
                 await self._thread.result(self._engine.scheduler.df.clear)
                 await self._thread.result(self._lanes.clear)
             await self._thread.result(self._lanes.leave)
+            if self._seeding:
+                await self._seeding.leave(reason)
         self._is_open = False
         self._thread.close()

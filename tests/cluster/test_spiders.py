@@ -1,0 +1,97 @@
+"""A `RedisSpider`'s start URLs, and the seeding of sites by a cluster."""
+
+import json
+
+import pytest
+from scrapy import Request
+from scrapy_redis.spiders import RedisSpider
+
+from scrapy_robots_ext import SitemapSeedMixin
+from scrapy_robots_ext.decisions.cluster import claims
+
+from ..support.content import delay, page, robots, urlset
+from ..support.crawling import Recorder, crawl, crawl_together
+from ..support.server import Reply
+
+
+class Fed(RedisSpider, Recorder):
+    pass
+
+
+class FedAndSeeded(SitemapSeedMixin, Fed):
+    pass
+
+
+class Seeded(SitemapSeedMixin, Recorder):
+    pass
+
+
+def push(server, *urls):
+    server.rpush("recorder:start_urls", *(json.dumps({"url": url}) for url in urls))
+
+
+def listing(web, count, rules=None):
+    site = web.site(rules or robots())
+    site.routes["/sitemap.xml"] = urlset(*site.urls(count))
+    return site
+
+
+def test_start_urls_are_taken_while_all_that_is_queued_waits(web, cluster, server):
+    def home(hit):
+        push(server, *later.urls(40))
+        return page("/a", "/b")
+
+    later, slow = web.site(), web.site(delay(200), {"/": home})
+    push(server, slow.url + "/")
+    crawl(spider=Fed, CLOSESPIDER_PAGECOUNT=41, **cluster)
+    assert (len(slow.pages), len(later.pages)) == (1, 40)
+
+
+def test_pushed_urls_seed_their_site_once_for_the_whole_cluster(web, cluster, server):
+    site = listing(web, 100)
+    push(server, *site.urls(4, "/start"))
+    # They close as soon as they are idle.
+    worker = ((), FedAndSeeded, {"redis_batch_size": 1, "max_idle_time": -1}, cluster)
+    crawl_together(worker, worker)
+    push(server, f"{site.url}/late")
+    crawl_together(worker)
+    assert len(site.pages) == len(set(site.paths)) == 106
+
+
+def test_workers_with_the_same_start_urls_share_the_seeds_of_one_reading(web, cluster):
+    site = listing(web, 150)
+    site.default = Reply(delay=0.02)
+    results = crawl_together(*[([site.url + "/"], Seeded, (), cluster)] * 2)
+    assert len(site.pages) == len(set(site.paths)) == 152
+    assert [result.reason for result in results] == ["finished"] * 2
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_another_worker_finishes_a_seeding_by_the_same_route(web, cluster, monkeypatch, is_killed):
+    site = listing(web, 150)
+    start = Request(site.url + "/", headers={"Authorization": "secret"})
+    with monkeypatch.context() as patch:
+        if is_killed:
+            patch.setattr(claims, "SILENCE", 2)
+            visit = claims.Claims.visit
+            patch.setattr(claims.Claims, "visit", lambda self, seeded, **_: visit(self, seeded))
+        crawl([start], Seeded, CLOSESPIDER_PAGECOUNT=3, **cluster)
+    assert len(site.pages) < 50
+    assert crawl([], Seeded, **cluster).reason == "finished"
+    assert len(site.pages) - 1 == len(set(site.paths)) == 152
+    assert {hit.headers.get("authorization") for hit in site.pages} == {"secret"}
+
+
+def test_the_next_run_of_a_finished_job_gets_new_pages_only(web, cluster):
+    site = listing(web, 2)
+    crawl([site.url + "/"], Seeded, **cluster)
+    site.routes["/sitemap.xml"] = urlset(*site.urls(3))
+    crawl([site.url + "/"], Seeded, **cluster)
+    assert site.paths == ["/", "/p0", "/p1", "/p2", "/sitemap.xml", "/sitemap.xml"]
+
+
+def test_workers_whose_sitemaps_are_out_of_reach_do_not_wait_for_each_other(web, cluster):
+    sites = [web.site(robots(), {"/sitemap.xml": Reply(status=503)}) for _ in range(2)]
+    settings = cluster | {"RETRY_TIMES": 0, "ROBOTS_LEARN_LIMITS": False}
+    results = crawl_together(*(([site.url + "/"], Seeded, (), settings) for site in sites))
+    assert "robots_deferred" in [result.reason for result in results]
