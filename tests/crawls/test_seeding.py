@@ -12,21 +12,9 @@ from scrapy.exceptions import CloseSpider
 from scrapy_robots_ext import SitemapSeedMixin
 
 from ..support.content import closed_hours, index, page, robots, urlset
-from ..support.crawling import Recorder, crawl
+from ..support.crawling import crawl
+from ..support.seeding import MAP, Seeded, seed
 from ..support.server import Reply, in_turn, redirect
-
-MAP = robots("Sitemap: /map.xml")
-
-
-class Seeded(SitemapSeedMixin, Recorder):
-    pass
-
-
-def seed(site, spider=Seeded, settings=(), **arguments):
-    """Return the paths of the pages that came from sitemaps."""
-    result = crawl([f"{site.url}/"], spider, arguments, **dict(settings))
-    metas = result.spider.metas.items()
-    return sorted(url.removeprefix(site.url) for url, meta in metas if "sitemap_entry" in meta)
 
 
 def test_indexes_are_followed_once_each_and_a_broken_sitemap_stops_no_other(web, log, queue):
@@ -229,3 +217,60 @@ def test_closing_while_a_sitemap_waits_for_its_turn_refuses_nothing(web, log):
     result = crawl([f"{site.url}/"], Spider)
     assert (site.paths, log.warnings) == (["/"], [])
     assert "robots/refused/closing" not in result.stats
+
+
+def test_seeds_and_their_entries_survive_the_marshal_queues(web, tmp_path):
+    settings = {
+        "JOBDIR": str(tmp_path / "job"),
+        "SCHEDULER_DISK_QUEUE": "scrapy.squeues.MarshalLifoDiskQueue",
+        "SCHEDULER_START_DISK_QUEUE": "scrapy.squeues.MarshalFifoDiskQueue",
+    }
+    entries = [(f"/p{n}", "<lastmod>2026-05-02</lastmod>") for n in range(60)]
+    site = web.site(MAP, {"/map.xml": urlset(*entries)}, latency=0.01)
+    first = crawl([site.url], Stopping, {"stop_after": 5}, **settings)
+    assert "scheduler/unserializable" not in first.stats
+    metas = crawl(spider=Seeded, **settings).spider.metas
+    assert {meta["sitemap_entry"].lastmod.day for meta in metas.values()} == {2}
+    assert [path for path in site.paths if "/p" in path] == sorted(dict(entries))
+
+
+class Member(Seeded):
+    sitemap_after = "logged_in"
+
+    async def start(self):
+        yield scrapy.FormRequest(self.login, self.logged_in, method="POST", meta={"cookiejar": 7})
+
+    def logged_in(self, response):
+        pass
+
+
+def test_seeds_wait_for_the_login_and_share_its_cookies(web, monkeypatch):
+    # Scrapy would download the list of public suffixes.
+    monkeypatch.setattr("scrapy.downloadermiddlewares.cookies._is_public_domain", lambda _: False)
+    login = Reply(headers={"Set-Cookie": "member=1"}, delay=0.1)
+    site = web.site(MAP, {"/login": login, "/map.xml": urlset("/a")})
+    crawl((), Member, {"login": f"{site.url}/login"})
+    cookies = [(hit.path, hit.headers.get("cookie")) for hit in site.pages]
+    assert cookies == [("/login", None), ("/map.xml", "member=1"), ("/a", "member=1")]
+
+
+def test_a_login_that_fails_leaves_the_seeds_with_an_error(web, log):
+    site = web.site(MAP, {"/login": Reply(status=403), "/map.xml": urlset("/a")})
+    assert crawl((), Member, {"login": f"{site.url}/login"}).reason == "robots_deferred"
+    assert (site.paths, log.count("sitemap_after", 40)) == (["/login"], 1)
+
+
+def test_a_resumed_job_seeds_though_its_login_is_filtered_as_a_duplicate(web, tmp_path):
+    class Spider(Member, Stopping):
+        pass
+
+    site = big_site(web, 1, 150)
+    for stop_after in (5, 0):
+        arguments = {"login": f"{site.url}/login", "stop_after": stop_after}
+        result = crawl((), Spider, arguments, JOBDIR=str(tmp_path / "job"))
+    assert (result.reason, len(set(site.paths))) == ("finished", 3 + 150)
+
+
+def test_sitemap_after_must_name_a_method():
+    with pytest.raises(Exception, match="sitemap_after must be the name"):
+        crawl(spider=Seeded, arguments={"sitemap_after": "loged_in"})

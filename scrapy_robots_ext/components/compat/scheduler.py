@@ -9,6 +9,10 @@ from scrapy.crawler import Crawler
 
 Ask = Callable[[Request], bool]
 
+# What Scrapy notes in a request's meta by itself.
+SCRAPYS_KEYS = frozenset(
+    ["_download_slot_stamp", "depth", "download_latency", "download_slot", "is_start_request", "link_text"]
+)
 _BY_FINGERPRINT = ("scrapy.dupefilters", "scrapy_redis.dupefilter")
 
 

@@ -15,6 +15,7 @@ to be the spider's own, and are offered again as such.
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 from scrapy import Request
 
@@ -28,7 +29,7 @@ from .trails import Trails
 
 # The key of a request that is not the spider's own. Its links and its redirect inherit it.
 PAGE_KEY = "_robots_page"
-# Stands in for that key on what an adopted page leads to.
+# Stands in for that key once a seed's redirect has become the spider's own.
 _ADOPTED = "adopted"
 
 
@@ -53,7 +54,8 @@ class Duplicates:
         self._limits_depth = limits_depth
         self._own: set[bytes] = set()
         self._unfiltered: set[str] = set()
-        self._adopted = {_ADOPTED}
+        # Each with the errback of the request that adopted it.
+        self._adopted: dict[str | None, Any] = {_ADOPTED: None}
         self._to_offer: deque[str] = deque()
         self._depths: dict[str, int] = {}
         # The errback of each page that has not reached its callback, and the spider's own
@@ -88,15 +90,24 @@ class Duplicates:
         self.answered(request)
         source, fingerprint = request.meta.pop(PAGE_KEY, None), self._fingerprint(request)
         if self._is_own(request, source):
+            if is_seed(request):
+                request.meta[PAGE_KEY] = _ADOPTED
+                request.errback = self._adopted[source] or request.errback
             return self._is_own_seen(request, fingerprint)
-        if source and fingerprint not in self._own:
+        if fingerprint in self._own and not is_seed(request):
+            return True
+        key = self._sameness.key(request, fingerprint)
+        if source:
             self._trails.add(source, request)
         if is_seed(request):
             is_old = self.has_plain_seeds and self._filter.holds(fingerprint)
+            is_old = is_old or key in self._unfiltered
         else:
-            by_callback = self._sameness.callback_key
-            is_old = fingerprint in self._own or self._mark(by_callback(request, fingerprint))
-        return is_old or self._is_same_seen(request, fingerprint)
+            is_old = self._mark(self._sameness.callback_key(request, fingerprint))
+        if is_old or self._mark(key):
+            return True
+        self._note_sent(request, key)
+        return False
 
     def _is_own(self, request: Request, source: str | None) -> bool:
         if source in self._adopted:
@@ -104,20 +115,14 @@ class Duplicates:
         # Only a filter of the user's knows which URLs are one, as with session IDs in them.
         return not is_seed(request) and not (source and self._filter.goes_by_fingerprint)
 
-    def _is_same_seen(self, request: Request, fingerprint: bytes) -> bool:
-        key = self._sameness.key(request, fingerprint)
-        if (is_seed(request) and key in self._unfiltered) or self._mark(key):
-            return True
+    def _note_sent(self, request: Request, key: str) -> None:
         request.meta[PAGE_KEY] = key
         if self._limits_depth and (depth := request.meta.get("depth")):
             self._depths[key] = depth
         if not self._filter.is_shared:
             self._unanswered[key] = request.errback
-        return False
 
     def _is_own_seen(self, request: Request, fingerprint: bytes) -> bool:
-        if is_seed(request):
-            request.meta[PAGE_KEY] = _ADOPTED
         self._own.add(fingerprint)
         if self._filter.seen(request):
             return True
@@ -125,7 +130,7 @@ class Duplicates:
         # From deeper down, DEPTH_LIMIT may have cut off links that this request would reach.
         if not self._mark(key) or self._depths.get(key, 0) > request.meta.get("depth", 0):
             return False
-        self._adopted.add(key)
+        self._adopted[key] = request.errback
         if request.errback not in (None, self._unanswered.get(key, request.errback)):
             self._understudies[key] = request
         self._offer_links(key)
@@ -145,7 +150,7 @@ class Duplicates:
         while self._to_offer and not self._engine.is_closing:
             try:
                 for link in self._trails.take(self._to_offer[0]):
-                    link.meta[PAGE_KEY] = _ADOPTED
+                    link.meta[PAGE_KEY] = self._to_offer[0]
                     self._engine.crawl(link)
                 await breaks.take()
             finally:

@@ -12,20 +12,22 @@ from uuid import uuid4
 from scrapy import Request, Spider
 
 from ..compat.requests import has_headers
+from ..compat.scheduler import SCRAPYS_KEYS
 from ..compat.spiders import callback_of
 
 # On a link whose Referer, if it has one, is Scrapy's doing.
 NO_REFERER_KEY = "_robots_no_referer"
 # What the meta and headers were before the downloader added to them, for the sake of a redirect.
 CHOICES_KEY = "_robots_choices"
-_NOT_CHOSEN = frozenset(
-    {"allow_offsite", "depth", "is_start_request", "link_text", "sitemap_entry"}
-)
+# Scrapy and we set these, and `meta=response.meta` hands them on.
+_OUR_KEYS = {"allow_offsite", "robots_basis", "robots_directives", "robots_usage", "sitemap_entry"}
+_NOT_CHOSEN = SCRAPYS_KEYS | _OUR_KEYS
 
 
 class Sameness:
     def __init__(self, spider: Spider) -> None:
         self._spider = spider
+        self._usual_timeout = spider.settings.getfloat("DOWNLOAD_TIMEOUT")
         members = (each for cls in reversed(type(spider).__mro__) for each in vars(cls).items())
         self._names = {
             member: name
@@ -39,12 +41,13 @@ class Sameness:
         return self._names.get(callback.__func__) if is_own else None
 
     def key(self, request: Request, fingerprint: bytes) -> str:
-        meta = request.meta
+        meta, callback = request.meta, self.method_name(callback_of(self._spider, request))
+        arguments = _digest(sorted(request.cb_kwargs.items()))
         if CHOICES_KEY not in meta:
-            meta[CHOICES_KEY] = _digest(_choices(request))
-        # Any other callable may hold data of its own.
-        callback = self.method_name(callback_of(self._spider, request)) or uuid4().hex
-        arguments = sorted(request.cb_kwargs.items())
+            choices = _digest(self._choices(request))
+            # With an object that we cannot compare, or a callback that may hold data of its own,
+            # it is like no other.
+            meta[CHOICES_KEY] = choices if callback and arguments and choices else uuid4().hex
         return _digest((fingerprint, callback, arguments, meta[CHOICES_KEY]))
 
     def callback_key(self, request: Request, fingerprint: bytes) -> str:
@@ -53,25 +56,26 @@ class Sameness:
         name = self.method_name(callback) or getattr(callback, "__qualname__", "")
         return _digest((fingerprint, name, str(request.meta.get("rule"))))
 
-
-def _choices(request: Request) -> object:
-    meta = {
-        repr(key): value
-        for key, value in request.meta.items()
-        if key not in _NOT_CHOSEN and not str(key).startswith("_robots")
-    }
-    headers = {}
-    if has_headers(request):
-        headers = {name.lower(): request.headers.getlist(name) for name in request.headers}
-    if request.meta.pop(NO_REFERER_KEY, False):
-        headers.pop(b"referer", None)
-    return sorted(meta.items()), sorted(headers.items()), request.cookies or None, request.flags
+    def _choices(self, request: Request) -> object:
+        meta = {
+            str(key): value
+            for key, value in request.meta.items()
+            if key not in _NOT_CHOSEN and not str(key).startswith("_robots")
+        }
+        if meta.get("download_timeout") == self._usual_timeout:
+            del meta["download_timeout"]
+        headers = {}
+        if has_headers(request):
+            headers = {name.lower(): request.headers.getlist(name) for name in request.headers}
+        if request.meta.pop(NO_REFERER_KEY, False):
+            headers.pop(b"referer", None)
+        return sorted(meta.items()), sorted(headers.items()), request.cookies or None, request.flags
 
 
 def _digest(value: Any) -> str:
+    """Empty for a value that holds other than built-in types."""
     try:
         # Later versions write equal values in different ways.
         return blake2b(marshal.dumps(value, 2), digest_size=16).hexdigest()
     except ValueError:
-        # It holds an object that we cannot compare, so it is like no other.
-        return uuid4().hex
+        return ""

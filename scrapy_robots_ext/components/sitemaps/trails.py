@@ -21,16 +21,17 @@ class Trails:
         self._spool = spool
         self._spider = spider
         self._sameness = sameness
-        self._recent: defaultdict[str, list[bytes]] = defaultdict(list)
+        self._recent: defaultdict[str, list[bytes | int]] = defaultdict(list)
         self._count = 0
-        # Such as those with a lambda for a callback.
-        self._unpicklable: defaultdict[str, list[Request]] = defaultdict(list)
+        # By number: such as those with a lambda for a callback.
+        self._unpicklable: dict[int, Request] = {}
 
     def add(self, page: str, link: Request) -> None:
         try:
             self._recent[page].append(self._pack(link))
         except Exception:
-            self._unpicklable[page].append(link.copy())
+            self._unpicklable[self._count] = link.copy()
+            self._recent[page].append(self._count)
         self._count += 1
         if self._count % _LINKS_IN_MEMORY == 0:
             # On a full disk they stay in memory.
@@ -44,7 +45,6 @@ class Trails:
         while packed := self._spool.pop(f"links {page}"):
             yield from map(self._unpack, packed)
         yield from map(self._unpack, recent)
-        yield from self._unpicklable.pop(page, ())
 
     def _pack(self, link: Request) -> bytes:
         # `Request.to_dict` searches the spider for each callback, which takes ten times as long.
@@ -56,7 +56,9 @@ class Trails:
             values[name] = values[name] and method
         return pickle.dumps((type(link), values))
 
-    def _unpack(self, packed: bytes) -> Request:
+    def _unpack(self, packed: bytes | int) -> Request:
+        if isinstance(packed, int):
+            return self._unpicklable.pop(packed)
         values: dict[str, Any]
         kind, values = pickle.loads(packed)
         for name in _CALLBACKS:

@@ -1,0 +1,57 @@
+"""Seeding that the first release stopped in the middle of a sitemap goes on under this one."""
+
+import json
+
+from ..support.content import index, robots, urlset
+from ..support.crawling import LOOP_SETTINGS
+from ..support.programs import SCRAPY, as_options
+from ..support.released import released_package
+from ..support.server import redirect
+
+SPIDER = """
+import scrapy
+import scrapy_robots_ext
+
+class Shop(scrapy_robots_ext.SitemapSeedMixin, scrapy.Spider):
+    name = "shop"
+    allowed_domains = ["www.shop.test"]
+
+    async def start(self):
+        print("running", scrapy_robots_ext.__file__)
+        yield scrapy.Request("http://www.shop.test/")
+
+    def parse(self, response):
+        if entry := response.meta.get("sitemap_entry"):
+            yield {"url": entry.loc, "day": entry.lastmod.day}
+"""
+
+
+def test_no_seed_of_the_first_release_is_lost_or_repeated(web, start, tmp_path, monkeypatch):
+    def run(**more):
+        settings = {"ADDONS": json.dumps({"scrapy_robots_ext.Addon": 100}), "JOBDIR": "job"}
+        quiet = {"TELNETCONSOLE_ENABLED": 0, "REMOTE_CONTROL_ENABLED": 0}
+        options = as_options(settings | quiet | LOOP_SETTINGS | more)
+        return start([*SCRAPY, "runspider", "shop.py", "-o", "items.jsonl", *options]).output()
+
+    sizes = {"/done.xml": 3, "/begun.xml": 150, "/unread.xml": 3}
+    urls = {name: [f"http://shop.test{name[:3]}{n}" for n in range(sizes[name])] for name in sizes}
+    dated = "<lastmod>2026-05-02</lastmod>"
+    maps = {name: urlset(*((url, dated) for url in urls[name])) for name in urls}
+    proxy = web.site(robots("Sitemap: /map.xml"), {"/map.xml": index(*maps), **maps}, latency=0.02)
+    monkeypatch.setenv("http_proxy", proxy.url)
+    (tmp_path / "shop.py").write_text(SPIDER)
+    with monkeypatch.context() as old:
+        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old")))
+        assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=10)
+    assert ("/begun.xml" in proxy.paths, "/unread.xml" in proxy.paths) == (True, False)
+
+    # A seed that is in the queue, with the leave to go offsite that it got then.
+    queued = next(path for n in range(64) if (path := f"/be{n}") not in proxy.paths)
+    proxy.routes[queued] = redirect("http://other.test/")
+    assert "'finish_reason': 'finished'" in run()
+    items = list(map(json.loads, (tmp_path / "items.jsonl").read_text().splitlines()))
+    expected = {url for each in urls.values() for url in each} - {f"http://shop.test{queued}"}
+    assert sorted(item["url"] for item in items) == sorted(expected)
+    assert {item["day"] for item in items} == {2}
+    assert proxy.paths.count("/done.xml") == 1
+    assert not [hit for hit in proxy.hits if "other.test" in hit.target]
