@@ -91,7 +91,7 @@ def test_sites_share_one_budget_of_queued_seeds(web, monkeypatch):
 
 
 def test_large_downloads_past_the_budget_are_asked_for_again_and_lose_nothing(web, monkeypatch):
-    monkeypatch.setattr(transfers, "_BUDGET", 1)
+    monkeypatch.setattr(transfers, "_LIMIT", 1)
     large = Reply(urlset(("/a", " " * 900_000)), delay=0.3)
     sites = [web.site(MAP, {"/map.xml": large}) for _ in range(4)]
     crawl([site.url for site in sites], Seeded)

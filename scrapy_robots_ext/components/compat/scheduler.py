@@ -10,9 +10,8 @@ from scrapy.crawler import Crawler
 Ask = Callable[[Request], bool]
 
 # What Scrapy notes in a request's meta by itself.
-SCRAPYS_KEYS = frozenset(
-    ["_download_slot_stamp", "depth", "download_latency", "download_slot", "is_start_request", "link_text"]
-)
+SCRAPYS_KEYS = {"depth", "is_start_request", "link_text"}
+SCRAPYS_KEYS |= {"_download_slot_stamp", "download_latency", "download_slot"}
 _BY_FINGERPRINT = ("scrapy.dupefilters", "scrapy_redis.dupefilter")
 
 

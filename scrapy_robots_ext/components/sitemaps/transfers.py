@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 from time import monotonic
 
 from scrapy import Request, signals
@@ -17,13 +18,16 @@ from ..loop import Alarm
 from ..marks import SITEMAP_KEY
 from .tasks import Resume, wait_in
 
-_BUDGET = 32 << 20
+# Downloads start while the first is not spent, and are put off once the second is.
+_BUDGET, _LIMIT = 24 << 20, 40 << 20
 # A download up to this size is never put off. A larger one is taken to be of the usual size.
 SMALL, _USUAL = 256 << 10, 4 << 20
-_NEW_AT_ONCE, _OPEN_AT_ONCE = 6, 256
+_OPEN_AT_ONCE = 256
 _MOST_PUT_OFF = 2
 # After this long without an answer, nothing waits for a download any more.
 _PATIENCE = 0.25
+# When no large download has begun or ended for this long, they are slow, and not waited for either.
+_SLOW = 1.0
 
 
 @dataclass(eq=False)
@@ -55,6 +59,7 @@ class Transfers:
         self._new: dict[Transfer, float] = {}
         self._open: set[Transfer] = set()
         self._spent = 0
+        self._slow_at = 0.0
         self._alarm = Alarm(monotonic, self._admit)
         signal_manager.connect(self._sent, signals.request_reached_downloader)
         signal_manager.connect(self._answered, signals.headers_received)
@@ -74,7 +79,7 @@ class Transfers:
             del self._transfers[transfer.number]
             self._new.pop(transfer, None)
             self._open.discard(transfer)
-            self._spent -= transfer.size
+            self._spend(-transfer.size)
             if self._line or self._put_off:
                 self._alarm.set(0)
 
@@ -85,23 +90,25 @@ class Transfers:
     def _admit(self) -> None:
         now = monotonic()
         self._new = {each: until for each, until in self._new.items() if until > now}
-        while line := self._next_line():
+        while line := self._next_line(now):
             transfer, resume = line.popleft()
             self._transfers[transfer.number] = transfer
             self._new[transfer] = now + _PATIENCE
             call_later(0, resume, None)
-        if self._new and (self._line or self._put_off):
-            self._alarm.set(min(self._new.values()))
+        if self._line or self._put_off:
+            times = [*self._new.values(), self._slow_at]
+            self._alarm.set(min((each for each in times if each > now), default=inf))
 
-    def _next_line(self) -> _Line:
+    def _next_line(self, now: float) -> _Line | None:
         if self._engine.is_closing:
             return self._put_off or self._line
-        if len(self._new) >= _NEW_AT_ONCE or len(self._open) >= _OPEN_AT_ONCE:
-            return deque()
-        if self._spent < _BUDGET:
+        if len(self._open) >= _OPEN_AT_ONCE:
+            return None
+        expected = _USUAL * sum(not each.size for each in self._new)
+        if self._spent + expected < _BUDGET:
             return self._put_off or self._line
-        # Slow downloads have the budget, and the next may well be small.
-        return deque() if self._new else self._line
+        # The next may well be small.
+        return self._line if now >= self._slow_at and expected < _BUDGET else None
 
     def _of(self, request: Request) -> Transfer | None:
         return self._transfers.get(request.meta.get(SITEMAP_KEY, 0))
@@ -132,8 +139,13 @@ class Transfers:
                 self._grow(transfer, transfer.received + _USUAL)
 
     def _grow(self, transfer: Transfer, size: int) -> None:
-        if transfer.may_be_put_off and not transfer.size and self._spent >= _BUDGET:
+        if transfer.may_be_put_off and not transfer.size and self._spent >= _LIMIT:
             transfer.is_put_off = True
             raise StopDownload(fail=True)
-        self._spent += size - transfer.size
+        self._spend(size - transfer.size)
         transfer.size = size
+
+    def _spend(self, size: int) -> None:
+        self._spent += size
+        if size:
+            self._slow_at = monotonic() + _SLOW
