@@ -110,7 +110,7 @@ def fill(client, requests):
         for number in range(start, start + 1000):
             url = f"{origins[number % SITES].url}/{number}"
             pushes.append(Push(names[number % SITES], 0, pickle.dumps(fields | {"url": url})))
-        lanes.exchange(pushes, {}, reads=False)
+        lanes.exchange(pushes, {}, reads=False, is_working=False)
 
 
 def steady(requests):

@@ -6,7 +6,7 @@ from scrapy.utils.misc import load_object
 
 from .downloadermw import RobotsMiddleware
 from .gate import RobotsGate
-from .integrations.cluster import settings as cluster
+from .integrations.cluster.settings import install_queue
 from .spidermw import DirectivesMiddleware
 from .throttle import RobotsThrottle
 
@@ -17,8 +17,7 @@ class Addon:
     def update_settings(self, settings: BaseSettings) -> None:
         settings.set("ROBOTSTXT_OBEY", True, "addon")
         settings.set("SCHEDULER_PRIORITY_QUEUE", "scrapy_robots_ext.ReadyQueue", "addon")
-        if cluster.uses_scrapy_redis(settings):
-            settings.set("SCHEDULER_QUEUE_CLASS", cluster.QUEUE, "addon")
+        install_queue(settings)
         add = settings.setdefault_in_component_priority_dict
         add("DOWNLOADER_MIDDLEWARES", RobotsMiddleware, _turn_stock_off(settings))
         # It acts after every other middleware, so a cached page takes no turn.

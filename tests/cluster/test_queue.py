@@ -58,6 +58,22 @@ def test_two_machines_keep_one_pace_and_fetch_each_allowed_page_once(
     assert ([len(site.fetches) for site in sites], log.warnings) == ([1] * 3, [])
 
 
+def test_a_worker_stays_while_another_has_the_only_page(web, cluster, server):
+    """Its flush would empty the duplicate filter, and the home page would be fetched again."""
+    site = web.site(routes={"/": Reply(page("/", "/a", "/b"), delay=0.7)})
+    worker = ([site.url + "/"], Recorder, (), cluster | {"SCHEDULER_PERSIST": False})
+    crawl_together(worker, worker)
+    assert site.paths == ["/", "/a", "/b"]
+    assert server.keys("recorder:*") == []
+
+
+def test_a_queue_class_of_the_users_stays_and_is_paced(web, cluster, log):
+    site = web.site(delay(GAP))
+    crawl(site.urls(2), **cluster, **PLAIN_QUEUE)
+    assert site.gaps[0] >= GAP
+    assert log.count("Remove that setting") == 1
+
+
 @pytest.mark.parametrize("gap", [0, 0.01])
 def test_priorities_hold_within_a_site_and_equals_keep_their_order(web, cluster, gap):
     site = web.site(Reply(delay(gap), delay=0.3))

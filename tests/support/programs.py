@@ -39,15 +39,16 @@ def as_options(settings):
 
 
 class RedisServer:
-    """Keeps nothing on disk, so a restart loses every row."""
+    """Keeps nothing on disk, so a restart loses every row, unless `options` say otherwise."""
 
-    def __init__(self):
+    def __init__(self, *options):
+        self.options = options
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
     def start(self):
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.DEVNULL)
         wait_until(lambda: is_listening(self.port))
 
     def stop(self):

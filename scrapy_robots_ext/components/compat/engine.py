@@ -128,6 +128,10 @@ class Engine:
             return len(scheduler)
         return inf if scheduler.has_pending_requests() else 0
 
+    def has_pages_under_way(self) -> bool:
+        """Tell whether a download, a callback or an item has yet to end."""
+        return bool(self._slot.inprogress or self.pages_being_scraped())
+
     def pages_being_scraped(self) -> set[Request]:
         """Return the requests whose callback, errback or items have not finished."""
         slot = self._engine.scraper.slot

@@ -7,6 +7,7 @@ KEY:robots:lane:NAME    Requests as scrapy-redis serialises them. The score is m
                         priority, as there, plus a fraction that keeps their order of arrival.
 KEY:robots:changes      Each lane by its latest change, so that a worker reads only what is new.
 KEY:robots:emptied      Those of them that are empty, of which only the latest are kept.
+KEY:robots:working      The workers with pages under way, by when each is taken for dead.
 KEY:robots:worker:ID    A worker's latest exchange, so that repeating it does nothing twice.
 
 The keys for seeding are in `claims.py`.
@@ -34,6 +35,7 @@ _NAMES = """
 local plain = KEYS[1]
 local prefix = plain .. ':robots:'
 local state, changes, emptied = prefix .. 'state', prefix .. 'changes', prefix .. 'emptied'
+local working = prefix .. 'working'
 local function key_of(lane) return prefix .. 'lane:' .. lane end
 """
 _SIZE = """
@@ -47,11 +49,16 @@ end
 for _, worker in ipairs(redis.call('ZRANGE', prefix .. 'seeders', 0, -1)) do
   redis.call('UNLINK', prefix .. 'seeds:' .. worker)
 end
-redis.call('UNLINK', plain, state, changes, emptied, prefix .. 'claims', prefix .. 'seeders')
+redis.call('UNLINK', plain, state, changes, emptied, working)
+redis.call('UNLINK', prefix .. 'claims', prefix .. 'seeders')
+"""
+_LEAVE = """
+redis.call('ZREM', working, ARGV[1])
+redis.call('UNLINK', prefix .. 'worker:' .. ARGV[1])
 """
 _EXCHANGE = """
 local filter, worker, number = KEYS[2], ARGV[2], tonumber(ARGV[3])
-local cursor, page, first_take = tonumber(ARGV[4]), tonumber(ARGV[5]), 7 + 4 * ARGV[6]
+local cursor, page, first_take = tonumber(ARGV[4]), tonumber(ARGV[5]), 8 + 4 * ARGV[7]
 local known = redis.call('HMGET', state, 'epoch', 'count')
 local epoch, count = known[1] or '', tonumber(known[2]) or 0
 local last = redis.call('GET', prefix .. 'worker:' .. worker)
@@ -65,13 +72,13 @@ if done.is_reset then cursor = 0 end
 local was_current = cursor == count
 
 local touched, changed, growth = {}, {}, 0
-for at = 7, first_take - 1, 4 do
+for at = 8, first_take - 1, 4 do
   local lane, score, data, condition = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
   local kind = condition:sub(1, 1)
   if is_repeat then
     touched[lane] = true
   elseif kind == 'u' and redis.call('SADD', filter, condition:sub(2)) == 0 then
-    done.seen[#done.seen + 1] = (at - 7) / 4
+    done.seen[#done.seen + 1] = (at - 8) / 4
   elseif kind ~= 'p' or redis.call('ZREM', plain, data) == 1 then
     count = count + 1
     if kind ~= 'b' then score = score + count / 2 ^ 42 end
@@ -122,8 +129,14 @@ end
 done.epoch = epoch
 redis.call('SET', prefix .. 'worker:' .. worker, cmsgpack.pack(done), 'EX', 86400)
 
+local now = tonumber(redis.call('TIME')[1])
+redis.call('ZREMRANGEBYSCORE', working, '-inf', now)
+redis.call('ZREM', working, worker)
+local others = redis.call('ZCARD', working)
+if ARGV[6] == '1' then redis.call('ZADD', working, now + 5, worker) end
+
 return {
-  was_current and count or cursor, was_current and 0 or 1,
+  was_current and count or cursor, was_current and 0 or 1, others,
   done.is_reset and 1 or 0, done.has_lost and 1 or 0, done.seen, done.taken, rows,
   page > 0 and redis.call('ZRANGE', plain, 0, page - 1) or {},
 }
@@ -149,6 +162,7 @@ class Row(NamedTuple):
 class Answer(NamedTuple):
     # Lanes have changed that are not among the rows.
     is_behind: bool
+    are_others_working: bool
     # What the worker knew of the lanes no longer holds: they were flushed, or lost.
     is_reset: bool
     # Redis has forgotten an exchange that it had answered.
@@ -185,18 +199,22 @@ class RedisLanes:
             )
         return int(size)
 
-    def exchange(self, pushes: Sequence[Push], takes: Mapping[str, int], reads: bool) -> Answer:
+    def exchange(
+        self, pushes: Sequence[Push], takes: Mapping[str, int], reads: bool, is_working: bool
+    ) -> Answer:
         """Push, then take so many from each lane, then read what else is new, all at once.
 
         After a failure, call it again with the same arguments: it takes effect once.
         """
-        arguments = VERSION, self.worker, self._number, self._cursor, _PAGE * reads, len(pushes)
-        cursor, is_behind, is_reset, has_lost, duplicates, taken, rows, plain = self._exchange(
-            [self._key, self.filter_key], [*arguments, *chain(*pushes, *takes.items())]
+        arguments = [VERSION, self.worker, self._number, self._cursor, _PAGE * reads]
+        arguments += [int(is_working), len(pushes), *chain(*pushes, *takes.items())]
+        cursor, is_behind, others, is_reset, has_lost, duplicates, taken, rows, plain = (
+            self._exchange([self._key, self.filter_key], arguments)
         )
         self._number, self._cursor = self._number + 1, cursor
         return Answer(
             bool(is_behind),
+            bool(others),
             bool(is_reset),
             bool(has_lost),
             duplicates,
@@ -209,7 +227,7 @@ class RedisLanes:
         self._server.eval(_NAMES + _CLEAR, 1, self._key)
 
     def leave(self) -> None:
-        self._server.delete(f"{self._key}:robots:worker:{self.worker}")
+        self._server.eval(_NAMES + _LEAVE, 1, self._key, self.worker)
 
     def _rows(self, rows: list[list[Any]]) -> Iterator[Row]:
         for lane, size, score, first in rows:

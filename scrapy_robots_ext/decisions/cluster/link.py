@@ -56,12 +56,12 @@ class Link:
         self.settled += len(parcels)
         return parcels
 
-    def send(self, takes: dict[str, int], *, reads: bool) -> None:
+    def send(self, takes: dict[str, int], *, reads: bool, is_working: bool) -> None:
         assert self.is_free
         count = min(len(self._outbox), _PUSHES_AT_ONCE)
         self._sent = [self._outbox.popleft() for _ in range(count)]
         pushes = [push for push, _ in self._sent]
-        self._exchange = partial(self._lanes.exchange, pushes, takes, reads)
+        self._exchange = partial(self._lanes.exchange, pushes, takes, reads, is_working)
         self._run(self._exchange, self._answered)
 
     def retry(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from scrapy import Request, Spider, signals
 from scrapy_redis.queue import Base
+from scrapy_redis.spiders import RedisMixin
 
 from ....decisions.cluster.claims import Claims
 from ....decisions.cluster.layout import FROM_PLAIN, UNSEEN, Answer, Data, Push, RedisLanes
@@ -12,10 +13,10 @@ from ....decisions.cluster.link import Link, Parcel
 from ...loop import Alarm, Worker, sleep
 from ...mixin import SitemapSeedMixin
 from ...wiring import Wiring
+from .ending import SharedEnding
 from .filtering import Filtering
 from .hand import Hand, lane_name
 from .intake import Intake
-from .losses import Losses
 from .seeding import SharedSeeding
 
 # How often a worker reads what the others have changed.
@@ -46,8 +47,9 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         )
         self._filtering = Filtering(crawler, self._engine.scheduler, self._lanes, self.push)
         self._intake = Intake(spider, wiring.seeding, self._thread.run, self._now)
-        self._losses = Losses(self.key)
-        wiring.ending.sources.append(self._losses)
+        # A RedisSpider stays open for as long as MAX_IDLE_TIME_BEFORE_CLOSE says.
+        self._ending = SharedEnding(self.key, waits_for_others=not isinstance(spider, RedisMixin))
+        wiring.ending.sources.append(self._ending)
         self._seeding = None
         if isinstance(spider, SitemapSeedMixin):
             claims = Claims(server, self.key, self._lanes.worker)
@@ -124,11 +126,12 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         if takes or self._link.unsettled or self._must_read:
             self._is_reading, self._is_confirming = self._must_read, self._must_confirm
             self._must_read = self._must_confirm = False
-            self._link.send(takes, reads=self._is_reading)
+            is_working = self._engine.has_pages_under_way() or self._is_busy()
+            self._link.send(takes, reads=self._is_reading, is_working=is_working)
 
     def _answered(self, sent: list[Parcel], answer: Answer) -> None:
         if answer.has_lost and (self._hand.ready.size or len(self._hand)):
-            self._losses.in_redis()
+            self._ending.lost_in_redis()
         self._hand.receive(answer)
         self._note_arrived(sent)
         self._filtering.settle(sent, answer.duplicates)
@@ -138,7 +141,9 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         if has_more and len(self._hand) < self._engine.room():
             self._must_read = True
         self._is_confirmed = self._is_confirming and not has_more
-        if sent or answer.rows or has_more or self._is_confirming:
+        have_others_ended = self._ending.are_others_working and not answer.are_others_working
+        self._ending.are_others_working = answer.are_others_working
+        if sent or answer.rows or has_more or self._is_confirming or have_others_ended:
             self._engine.wake()
         self._exchange()
 
@@ -158,7 +163,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
                     del self._arriving[head.site]
 
     async def _closed(self, reason: str) -> None:
-        link = self._link
+        link, self._is_open = self._link, True
         was_sending, settled, deadline = not link.is_free, -1, 0.0
         while not link.is_free or (self._is_busy() and not self._is_flushed):
             if settled < link.settled:
@@ -170,7 +175,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
             await sleep(0.005)
         self._ticker.cancel()
         if not link.is_free:
-            self._losses.on_the_way(link.unsettled + len(self._hand), link.error)
+            self._ending.lost_on_the_way(link.unsettled + len(self._hand), link.error)
         else:
             if self._is_flushed and was_sending:
                 # That exchange may have come after the scheduler's flush.

@@ -1,5 +1,6 @@
 """What the settings say of scrapy-redis, and the defaults that follow."""
 
+import logging
 from collections.abc import Callable
 
 from scrapy.settings import BaseSettings
@@ -7,12 +8,26 @@ from scrapy.utils.misc import load_object
 
 from ....decisions.stores import Store
 
-QUEUE = f"{__package__}.queue.RedisReadyQueue"
+logger = logging.getLogger(__name__)
+
+_QUEUE = f"{__package__}.queue.RedisReadyQueue"
 
 
 def uses_scrapy_redis(settings: BaseSettings) -> bool:
     classes = load_object(settings["SCHEDULER"]).__mro__
     return any(each.__module__ == "scrapy_redis.scheduler" for each in classes)
+
+
+def install_queue(settings: BaseSettings) -> None:
+    if not uses_scrapy_redis(settings):
+        return
+    settings.set("SCHEDULER_QUEUE_CLASS", _QUEUE, "addon")
+    if (chosen := settings["SCHEDULER_QUEUE_CLASS"]) != _QUEUE:
+        logger.info(
+            "SCHEDULER_QUEUE_CLASS is %s, so requests for paced sites wait in the downloader and "
+            "hold up the rest. Remove that setting to have them wait in Redis.",
+            chosen,
+        )
 
 
 def is_queue_kept(settings: BaseSettings) -> bool:

@@ -1,4 +1,4 @@
-"""Says so when requests were lost in Redis or on the way there."""
+"""Keeps a worker open while others may bring it work, and says so when requests were lost."""
 
 import logging
 
@@ -7,14 +7,17 @@ from ....formats.text import printable
 logger = logging.getLogger(__name__)
 
 
-class Losses:
-    """As a source of the crawl's ending, it keeps such a crawl from ending as `finished`."""
+class SharedEnding:
+    """A worker that closed between another's page and its links would leave the crawl short of
+    a worker, and without SCHEDULER_PERSIST it would flush the duplicate filter under the rest."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, *, waits_for_others: bool) -> None:
         self._key = key
+        self._waits_for_others = waits_for_others
+        self.are_others_working = False
         self._has_lost = False
 
-    def in_redis(self) -> None:
+    def lost_in_redis(self) -> None:
         self._has_lost = True
         logger.error(
             "Redis has lost data, as in a restart, so requests may be missing from the queue %s. "
@@ -22,7 +25,7 @@ class Losses:
             printable(self._key),
         )
 
-    def on_the_way(self, requests: int, error: str) -> None:
+    def lost_on_the_way(self, requests: int, error: str) -> None:
         if requests:
             logger.error(
                 "Closed while the queue %s in Redis could not be reached (%s), so up to %d "
@@ -31,7 +34,7 @@ class Losses:
             )
 
     def go_on(self) -> bool:
-        return False
+        return self._waits_for_others and self.are_others_working
 
     def finish(self) -> bool:
         return self._has_lost
