@@ -10,6 +10,7 @@ from .components.gate import RobotsGate as RobotsGate
 from .components.mixin import SitemapSeedMixin as SitemapSeedMixin
 from .components.parser import RobotsParser as RobotsParser
 from .components.pqueue import ReadyQueue as ReadyQueue
+from .components.robots_turn import robots_turn as robots_turn
 from .components.spidermw import DirectivesMiddleware as DirectivesMiddleware
 from .components.throttle import RobotsThrottle as RobotsThrottle
 from .formats.robotstxt import RobotsTxt as RobotsTxt

@@ -8,7 +8,9 @@ from .base import Component
 from .compat.engine import Send
 from .fetching.route import authorization_of
 from .inflight import START_OVER, Flight, TurnLost
+from .landing import has_moved
 from .marks import is_own_fetch
+from .services import answer_of
 from .wiring import Wiring
 
 
@@ -23,6 +25,7 @@ class RobotsGate(Component):
         self._holding = wiring.holding
         self._slots = wiring.slots
         self._guard = wiring.guard
+        self._landing = wiring.landing
         self._protect = wiring.privacy.protect
         self._prepare_fetch = wiring.http.at_gate
         self._engine.after_middlewares = self._pass
@@ -54,4 +57,7 @@ class RobotsGate(Component):
         if flight.sent_at is None:
             self._inflight.mark_sent(flight, request)
             self._guard.stop("a download went past the check before sending")
+        # Here, as well as in our middleware, so that a forbidden page is not cached or retried.
+        if (answer := answer_of(request, response)) and has_moved(request, answer.url):
+            await self._landing.judge(request, answer.url)
         return response

@@ -21,10 +21,12 @@ class Holding:
         self._reporter = reporter
         self._unfinished = unfinished
 
-    async def admit(self, request: Request, flight: Flight, *, needs_turn: bool) -> Go | None:
+    async def admit(
+        self, request: Request, flight: Flight, *, needs_turn: bool, is_urgent: bool = False
+    ) -> Go | None:
         """Return why the request may go on, or None when it is to start over from the queue."""
         assert flight.target
-        waiter = Waiter(flight.target, request, needs_turn, flight.may_go_back)
+        waiter = Waiter(flight.target, request, needs_turn, flight.may_go_back, is_urgent)
         decision = flight.refusal or self._room.attempt(waiter)
         if decision is None:
             # Scheduled requests keep counting, or the whole queue would pour in here.

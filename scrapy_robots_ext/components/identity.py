@@ -16,7 +16,7 @@ from ..formats.robotstxt import is_robots_txt
 from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
 from .compat.requests import has_headers, header
-from .fetching.route import authorization_of
+from .fetching.route import authorization_of, for_page, route_of
 from .marks import NOT_BEFORE_KEY, is_page
 from .services import agent_of, is_exempt, url_of
 
@@ -42,14 +42,17 @@ class Identity:
 
     @cached_property
     def default_token(self) -> str:
+        return self._fixed_token or product_token(self._default_agent)
+
+    @cached_property
+    def _default_agent(self) -> str:
         settings = self._crawler.settings
         agent = (
-            self._config.user_agent
-            or Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
+            Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
             or getattr(self._crawler.spider, "user_agent", None)
             or settings.get("USER_AGENT")
         )
-        return product_token(to_unicode(agent or "", errors="replace"))
+        return to_unicode(agent or "", errors="replace")
 
     def token(self, request: Request) -> str:
         token: str | None = self._fixed_token or request.meta.get(TOKEN_KEY)
@@ -69,6 +72,27 @@ class Identity:
         has_login = authorization_of(request) is not None
         token, not_before = self.token(request), request.meta.get(NOT_BEFORE_KEY, 0.0)
         return Target(origin, site, token, is_unjudged, is_page(request), has_login, not_before)
+
+    def sequel(self, source: Request | None, url: str) -> tuple[Request, Target] | None:
+        """Stand in for a request that a handler makes for `source`, or the user's code for none.
+
+        It is never sent. A robots.txt that it needs is fetched by the way that `source` took.
+        """
+        if origin_of(url) is None:
+            return None
+        if source and origin_of(url_of(source)):
+            request = Request(url, **for_page(route_of(source), url))
+        else:
+            request = Request(url, headers={"User-Agent": self._default_agent})
+        if source:
+            request.meta[TOKEN_KEY] = self.token(source)
+            request.meta["dont_obey_robotstxt"] = is_exempt(source)
+            request.meta["is_start_request"] = source.meta.get("is_start_request", False)
+        target = self.target(request)
+        assert target
+        return request, target._replace(
+            is_content=not source or is_page(source), is_past_scrapy=True
+        )
 
     def reader_target(self, origin: Origin, request: Request) -> Target:
         """Return the target under which we read an origin's files for ourselves."""

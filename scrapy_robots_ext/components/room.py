@@ -27,6 +27,8 @@ class Waiter:
     needs_turn: bool
     # It can go back to a queue, and so does not sit out a wait that may last.
     may_go_back: bool = False
+    # It goes before the others that wait for its site, as a browser page is open for it.
+    is_urgent: bool = False
     # Set when the answer is Go and it needs one. Whoever waited must give it back.
     turn: Turn | None = None
     decision: Decision | Exception | None = None
@@ -45,7 +47,7 @@ class WaitingRoom:
         self._waiting = waiting
         self._alarm = Alarm(clock.now, self._serve)
         self._ready = Ready(clock.now, self._check, lambda _: 0, lambda: self._alarm.set(0))
-        self._lines: dict[tuple[Target, bool, bool], _Line] = {}
+        self._lines: dict[tuple[Target, bool, bool, bool], _Line] = {}
         self._is_closed = False
         waiting.places.append(self._ready)
 
@@ -75,7 +77,7 @@ class WaitingRoom:
             name = waiter.target.site if waiter.needs_turn else waiter.target.origin.url
             self._lines[key] = _Line(name)
         self._lines[key].waiters.append(waiter)
-        self._ready.added(self._lines[key], 0)
+        self._ready.added(self._lines[key], -waiter.is_urgent)
         self._alarm.set(0)
         try:
             await wait_for(lambda resume: setattr(waiter, "resume", resume))
@@ -130,7 +132,7 @@ class WaitingRoom:
         while choice := self._ready.choose():
             line = choice[0]
             served.append(line.waiters.popleft())
-            self._ready.served(line, 0)
+            self._ready.served(line, -served[-1].is_urgent)
             if not line.waiters:
                 del self._lines[_key(served[-1])]
                 self._waiting.wake(line.site)
@@ -143,8 +145,8 @@ class WaitingRoom:
                 waiter.resume(None)
 
 
-def _key(waiter: Waiter) -> tuple[Target, bool, bool]:
-    return waiter.target, waiter.needs_turn, waiter.may_go_back
+def _key(waiter: Waiter) -> tuple[Target, bool, bool, bool]:
+    return waiter.target, waiter.needs_turn, waiter.may_go_back, waiter.is_urgent
 
 
 def _must_stay(waiter: Waiter, decision: Decision) -> bool:

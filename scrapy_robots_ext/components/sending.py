@@ -5,11 +5,12 @@ from scrapy.http import Response
 
 from ..decisions.admission import Admission
 from ..decisions.answers import Go
-from ..decisions.limits import AS_USUAL, Outcome
+from ..decisions.limits import AS_USUAL
 from .identity import Identity
 from .inflight import Flight, Inflight
 from .learning import Learning
 from .reporting.reporter import Reporter
+from .requeue import Requeue
 from .services import url_of
 
 
@@ -20,22 +21,31 @@ class Sending:
         identity: Identity,
         inflight: Inflight,
         learning: Learning,
+        requeue: Requeue,
         reporter: Reporter,
+        *,
+        paces: bool,
     ) -> None:
         self._admit = admission.admit
         self._identity = identity
         self._inflight = inflight
         self._learn = learning.learn
+        self._requeue = requeue
         self._reporter = reporter
+        self._paces = paces
+
+    def check(self, request: Request, flight: Flight) -> Go | None:
+        """Return why the turn is still good. A new file or a pause may have come since."""
+        assert flight.target
+        go = self._admit(flight.target, url_of(request), turn=flight.turn)
+        return go if isinstance(go, Go) else None
 
     def start(self, request: Request, flight: Flight) -> bool:
         """Record that the request leaves. It must not if this returns False: its turn is lost."""
         target, turn, url = flight.target, flight.turn, url_of(request)
         assert target
         assert turn
-        # A new file or a pause may have come since the turn was taken.
-        go = self._admit(target, url, turn=turn)
-        if not isinstance(go, Go):
+        if (go := self.check(request, flight)) is None:
             return False
         agent = self._identity.sent_agent(request, target.token)
         if not self._reporter.sending(url, target, go, turn, agent):
@@ -44,13 +54,19 @@ class Sending:
         self._inflight.mark_sent(flight, request)
         return True
 
-    def end(self, request: Request, flight: Flight | None, answer: Response | None) -> Outcome:
+    def end(self, request: Request, flight: Flight | None, answer: Response | None) -> None:
         """Report the site's answer, if any, learn from it, and give back what the flight holds."""
         turn = flight.turn if flight else None
         try:
             if turn:
                 self._reporter.ended(turn, answer.status if answer else None)
-            return self._learn(request, answer, turn) if answer else AS_USUAL
+            outcome = self._learn(request, answer, turn) if answer else AS_USUAL
         finally:
             if flight:
                 self._inflight.release(flight)
+        # One that went in spite of a wait would do so again at once, if it were put back.
+        is_paced = self._paces and turn and flight and not flight.has_skipped_a_wait
+        if outcome is not AS_USUAL and is_paced and flight and answer:
+            flight.outcome = self._requeue.prepare(
+                request, answer.status, outcome, has_callback=flight.is_scheduled
+            )

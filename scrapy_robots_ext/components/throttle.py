@@ -7,7 +7,6 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from ..decisions.limits import AS_USUAL
 from .base import Component
 from .compat.engine import Send
 from .inflight import TurnLost
@@ -28,7 +27,7 @@ class RobotsThrottle(Component):
         self._engine = wiring.engine
         self._flight_of = wiring.inflight.get
         self._sending = wiring.sending
-        self._requeue = wiring.requeue
+        self._browser = wiring.browser
         self._send_fetch = wiring.transfers.send
         self._paces = wiring.config.paces
         self._engine.around_handler = self._around_handler
@@ -37,6 +36,8 @@ class RobotsThrottle(Component):
         if is_own_fetch(request):
             # It may have to wait for a connection, so the last check comes after that.
             return self._send_fetch(partial(self._download, send), request)
+        if self._browser.takes(request) and (flight := self._flight_of(request)):
+            return self._browser.download(send, request, flight)
         return self._download(send, request)
 
     async def _download(self, send: Send, request: Request) -> Response:
@@ -49,11 +50,5 @@ class RobotsThrottle(Component):
             response = await send(request)
             answer = answer_of(request, response)
         finally:
-            outcome = self._sending.end(request, flight, answer)
-        # One that went in spite of a wait would do so again at once, if it were put back.
-        is_paced = self._paces and turn and flight and not flight.has_skipped_a_wait
-        if outcome is not AS_USUAL and is_paced and flight and answer:
-            flight.outcome = self._requeue.prepare(
-                request, answer.status, outcome, has_callback=flight.is_scheduled
-            )
+            self._sending.end(request, flight, answer)
         return response

@@ -30,7 +30,12 @@ from .holding import Holding
 from .identity import Identity
 from .inflight import Inflight
 from .integrations.cluster.settings import is_queue_kept, schedulers_store
+from .integrations.playwright.downloads import BrowserDownloads
+from .integrations.playwright.subrequests import Subrequests
+from .integrations.playwright.tab import TabParts
+from .jams import Jams
 from .jobdir import PaceFile
+from .landing import Landing
 from .learning import Learning
 from .marks import is_page
 from .reporting.limits import LimitReports
@@ -41,6 +46,7 @@ from .sending import Sending
 from .settings import read_config
 from .sitemaps.hooks import Seeding
 from .store import Sharing
+from .turns import Turns
 from .unfinished import UnfinishedPages
 
 _ATTRIBUTE = "_scrapy_robots_ext"
@@ -80,7 +86,8 @@ class Wiring:
             config, clock, self.robots, self.reservations, pacer, reporter.audit_wait
         )
         self.privacy = Privacy(crawler)
-        self.transfers = Transfers(clock.now, crawler.signals, engine, Handlers(crawler))
+        handlers = Handlers(crawler)
+        self.transfers = Transfers(clock.now, crawler.signals, engine, handlers)
         self.http = RobotsHttp(crawler, engine, config.timeout)
         file_link = sharing.link if sharing.shares_files else None
         shared_files = SharedFiles(config, clock, engine, file_link)
@@ -103,11 +110,21 @@ class Wiring:
         self.inflight = inflight = Inflight(
             clock.now, engine, identity, pacer, self.requeue, slots, waiting
         )
-        self.sending = Sending(admission, identity, inflight, learning, reporter)
+        self.sending = sending = Sending(
+            admission, identity, inflight, learning, self.requeue, reporter, paces=config.paces
+        )
         self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
         is_kept = is_queue_kept(crawler.settings)
         self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=is_kept)
         self.holding = Holding(engine, room, reporter, self.unfinished)
+        self.landing = Landing(identity, room, reporter)
+        jams = Jams(clock.now, inflight, slots)
+        self.turns = Turns(self.holding, sending, jams, reporter)
+        subrequests = Subrequests(config, clock, identity, room, jams, reporter)
+        tab_parts = TabParts(clock, identity, inflight, pacer, sending, self.turns)
+        self.browser = BrowserDownloads(
+            crawler.settings, config, handlers, jams, subrequests, tab_parts
+        )
         self.ending = Ending(crawler.signals, engine, room, waiting, reporter)
         self.guard = Guard(crawler, self._attach)
         crawler.signals.connect(self._closed, signals.spider_closed)

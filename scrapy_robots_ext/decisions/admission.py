@@ -114,7 +114,8 @@ class Admission:
             if obstacle.reason is Reason.MAX_DELAY:
                 return config.paces
             # In report-only mode, only what Scrapy itself refused before is still refused.
-            return config.enforces or (config.obey and obstacle.reason is Reason.RULE)
+            was_refused = obstacle.reason is Reason.RULE and not target.is_past_scrapy
+            return config.enforces or (config.obey and was_refused)
         if obstacle.cause is Cause.FETCHING:
             # A file that expires in a download slot could do so at every attempt.
             return turn is None

@@ -24,6 +24,8 @@ class Target(NamedTuple):
     has_login: bool = False
     # The Unix time until which the site has put off this one request.
     not_before: float = 0.0
+    # Scrapy's own middleware would never see it, as with what a browser asks for by itself.
+    is_past_scrapy: bool = False
 
 
 class Cause(StrEnum):

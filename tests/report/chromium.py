@@ -2,19 +2,16 @@
 
 import base64
 import json
-import shutil
 import subprocess
 
-CHROMIUM = shutil.which("chromium")
+from ..support.browser import CHROMIUM, LOOPBACK_ONLY
+
 _OPTIONS = (
     "--headless",
     "--no-sandbox",
     "--disable-gpu",
     "--no-first-run",
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--host-resolver-rules=MAP * 127.0.0.1:9",
+    *LOOPBACK_ONLY,
     "--remote-debugging-pipe",
 )
 

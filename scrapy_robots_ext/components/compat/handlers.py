@@ -28,6 +28,11 @@ class Handlers:
         is_scrapys = type(self._handler(request)).__module__.startswith("scrapy.")
         return is_scrapys and not request.meta.get("proxy")
 
+    def is_from(self, package: str, request: Request) -> bool:
+        """Tell whether the request's handler is the package's own, or derives from that."""
+        classes = type(self._handler(request)).__mro__
+        return any(each.__module__.startswith(f"{package}.") for each in classes)
+
     async def address_of(self, host: str) -> str | None:
         """Ask the resolver that the handlers ask. They report a failure themselves."""
         with suppress(DNSLookupError, OSError, ValueError):

@@ -45,6 +45,7 @@ class Slots:
 
     def attach(self, downloader: Any) -> None:
         require(downloader, "get_slot_key", "slots", "per_slot_settings", "domain_concurrency")
+        require(downloader, "_process_queue")
         self._downloader = downloader
         self._download_delay: float = downloader.settings.getfloat("DOWNLOAD_DELAY")
         self.name_for = downloader.get_slot_key
@@ -77,6 +78,18 @@ class Slots:
         if slot and slot.delay and not slot.queue and not self._delay_left(name):
             slot.close()
             slot.lastseen = 0
+
+    def let_pass(self, name: str, is_urgent: Callable[[Request], bool]) -> None:
+        """Start the first urgent request in a slot's queue, even if the slot is full."""
+        slot = self._downloader.slots.get(name)
+        for entry in slot.queue if slot else ():
+            if is_urgent(entry[0]):
+                slot.queue.remove(entry)
+                slot.queue.appendleft(entry)
+                concurrency, slot.concurrency = slot.concurrency, len(slot.transferring) + 1
+                self._downloader._process_queue(slot)
+                slot.concurrency = concurrency
+                return
 
     def start(self, slot: Slot) -> None:
         slot.unsent -= 1

@@ -118,7 +118,7 @@ class AuditLog:
     def limited(self, url: str, rate: float | None, source: str, concurrency: int | None) -> None:
         self._write("limit", url=url, rate=rate, concurrency=concurrency, source=source)
 
-    def refused(self, url: str, refusal: Refuse, *, is_enforced: bool) -> None:
+    def refused(self, url: str, refusal: Refuse, *, is_enforced: bool, **more: Any) -> None:
         self._write(
             "refused",
             url=url,
@@ -127,6 +127,7 @@ class AuditLog:
             line=refusal.verdict.line,
             detail=refusal.detail,
             enforced=is_enforced,
+            **more,
         )
 
     def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:

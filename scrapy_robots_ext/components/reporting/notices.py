@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from ...decisions.answers import Refuse
 from ...decisions.config import Config
 from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind, Source
 from ...formats.records import MAX_SIZE
@@ -68,4 +69,23 @@ def log_failed(
         logging.WARNING if is_first else logging.DEBUG,
         "The %s of %s is unreachable (%s). %s",
         *(kind.name, printable(origin.url), failure.detail, effect),
+    )
+
+
+def log_blocked(url: str, page_url: str | None, refusal: Refuse) -> None:
+    logger.warning(
+        "Kept %s from loading %s: %s. The page may be incomplete, and its "
+        'response.meta["robots_blocked"] lists what it lacks. ROBOTS_CHECK_SUBREQUESTS = False '
+        "lets pages load anything. Further cases on that host are logged at the DEBUG level.",
+        *(printable(page_url or "a browser page"), printable(url), refusal.detail),
+    )
+
+
+def log_landed(asked_for: str, url: str, refusal: Refuse) -> None:
+    logger.warning(
+        "The download handler followed a redirect from %s to %s, which may not be fetched: %s. "
+        "The site has seen that request, and the response goes to the errback. To prevent it, "
+        "turn off the handler's own redirects. Further cases on that host are logged at the "
+        "DEBUG level.",
+        *(printable(asked_for), printable(url), refusal.detail),
     )

@@ -23,7 +23,7 @@ from ..exceptions import Disallowed, RobotsRefusal, error_for
 from ..services import url_of
 from .audit import AuditLog
 from .deferrals import Deferrals
-from .notices import log_failed, log_fetched, log_mode
+from .notices import log_blocked, log_failed, log_fetched, log_landed, log_mode
 from .progress import Progress
 from .waits import Waits
 
@@ -115,10 +115,12 @@ class Reporter:
         if self._audit:
             self._audit.fetch_failed(kind, origin, failure)
 
-    def refuse(self, request: Request, target: Target, refusal: Refuse) -> RobotsRefusal:
-        """Report a refusal, and return the error to raise."""
+    def refuse(
+        self, request: Request, target: Target, refusal: Refuse, **more: Any
+    ) -> RobotsRefusal:
+        """Report a refusal, and return the error to raise. `more` goes in the audit log."""
         error = error_for(refusal)
-        self._note_refusal(request, target, refusal, "refused")
+        self._note_refusal(request, target, refusal, "refused", **more)
         self.waits.end(target.site)
         if isinstance(error, Disallowed):
             self.progress.speeds[target.site].count(is_sent=False)
@@ -139,10 +141,35 @@ class Reporter:
         send(signals.request_refused, request=request, error=error)
         return error
 
-    def would_refuse(self, request: Request, target: Target, refusal: Refuse) -> None:
-        self._note_refusal(request, target, refusal, "would_refuse")
+    def refuse_landed(
+        self, request: Request, asked_for: str, target: Target, refusal: Refuse
+    ) -> RobotsRefusal:
+        """Refuse a response that a download handler has fetched from another URL than ours."""
+        is_forbidden = isinstance(error_for(refusal), Disallowed)
+        if is_forbidden and self.is_new(target.origin.host, "landed"):
+            log_landed(asked_for, request.url, refusal)
+        detail = f"{refusal.detail}; the download handler had already followed a redirect there"
+        return self.refuse(request, target, refusal._replace(detail=detail), reached=is_forbidden)
+
+    def passed(self, request: Request, target: Target, go: Go) -> None:
+        """Report what report-only mode lets through."""
+        if (refusal := go.waived_refusal) and self._config.report_only:
+            self._note_refusal(request, target, refusal, "would_refuse")
+            if _is_debugging():
+                logger.debug("Would refuse %s: %s", printable(repr(request)), refusal.detail)
+
+    def blocked(self, url: str, page_url: str | None, target: Target, refusal: Refuse) -> None:
+        """Report what a browser page may not load."""
+        is_enforced = self._config.enforces
+        self.waits.end(target.site)
+        self._count(f"robots/{'blocked' if is_enforced else 'would_block'}/{refusal.reason}")
         if _is_debugging():
-            logger.debug("Would refuse %s: %s", printable(repr(request)), refusal.detail)
+            verb = "Blocked" if is_enforced else "Would block"
+            logger.debug("%s %s: %s", verb, printable(url), refusal.detail)
+        if is_enforced and self.is_new(target.origin.host, "blocked"):
+            log_blocked(url, page_url, refusal)
+        if self._audit:
+            self._audit.refused(url, refusal, is_enforced=is_enforced, page=page_url)
 
     def sending(self, url: str, target: Target, go: Go, turn: Turn, user_agent: str) -> bool:
         """Report a request that is about to leave. It must not, if this returns False."""
@@ -202,9 +229,11 @@ class Reporter:
         if self._audit:
             self._audit.dropped(url, cause, is_enforced=is_enforced)
 
-    def _note_refusal(self, request: Request, target: Target, refusal: Refuse, kind: str) -> None:
+    def _note_refusal(
+        self, request: Request, target: Target, refusal: Refuse, kind: str, **more: Any
+    ) -> None:
         cause = str(refusal.verdict) if refusal.verdict.rule else refusal.reason
         self._count(f"robots/{kind}/{refusal.reason}")
         tally(self.refusals, (target.origin.host, cause), 1)
         if self._audit:
-            self._audit.refused(url_of(request), refusal, is_enforced=kind == "refused")
+            self._audit.refused(url_of(request), refusal, is_enforced=kind == "refused", **more)

@@ -1,0 +1,1 @@
+"""Makes scrapy-playwright's browser obey. Playwright itself is never imported here."""

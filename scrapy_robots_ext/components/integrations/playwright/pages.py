@@ -1,0 +1,105 @@
+"""Connects Playwright's pages to their tabs. All here runs on Playwright's event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from scrapy.http import Response
+
+from ....formats.text import printable
+from ...compat.playwright import extend_timeouts
+from .bridge import Bridge
+from .chromium import Chromium
+from .tab import Tab
+
+if TYPE_CHECKING:
+    from playwright import async_api as playwright
+
+logger = logging.getLogger(__name__)
+
+Allows = Callable[[Tab | None, str, str], Coroutine[Any, Any, bool]]
+
+
+class Pages:
+    """`allows` runs on Scrapy's loop, with the arguments that `Chromium` describes."""
+
+    def __init__(self, bridge: Bridge, allows: Allows, *, with_subrequests: bool) -> None:
+        self._bridge = bridge
+        self._allows = allows
+        self._with_subrequests = with_subrequests
+        self.sees_redirects = True
+        self._tabs: dict[playwright.Page, Tab] = {}
+        self._browsers: dict[playwright.Browser | None, asyncio.Task[Chromium | None]] = {}
+
+    async def watch(self, page: "playwright.Page", tab: Tab) -> None:
+        if earlier := self._tabs.get(page):
+            self._bridge.call(earlier.closed)
+        else:
+            self._listen(page)
+        self._tabs[page] = tab
+        await self._bridge.run(tab.opened())
+        browser = page.context.browser
+        if browser not in self._browsers:
+            self._browsers[browser] = asyncio.create_task(self._connect(browser))
+        if chromium := await asyncio.shield(self._browsers[browser]):
+            await chromium.watch(page)
+        else:
+            # Each time, as scrapy-playwright removes the routes of a page that it uses again.
+            await page.route("**", partial(self._route, page))
+
+    def _listen(self, page: "playwright.Page") -> None:
+        def answered(response: "playwright.Response") -> None:
+            if _is_navigation(page, response.request) and page in self._tabs:
+                answer = Response(response.url, response.status, response.headers)
+                self._bridge.call(self._tabs[page].answered, answer)
+
+        def loaded(_: object) -> None:
+            if page in self._tabs:
+                self._bridge.call(self._tabs[page].loaded)
+
+        page.on("response", answered)
+        page.on("load", loaded)
+        page.on("download", loaded)
+        page.once("close", lambda _: self._bridge.call(self._tabs.pop(page).closed))
+        extend_timeouts(page, lambda: self._tabs[page].allowance if page in self._tabs else 0.0)
+
+    async def _connect(self, browser: "playwright.Browser | None") -> Chromium | None:
+        if browser:
+            browser.once("disconnected", self._forget)
+        try:
+            if browser is None:
+                raise RuntimeError("this Playwright names no browser for a persistent context")
+            chromium = Chromium(await browser.new_browser_cdp_session(), self._judge)
+            await chromium.start(with_subrequests=self._with_subrequests)
+        except Exception as error:
+            logger.warning(
+                "This browser does not show its redirects, popups and service workers (%s), so "
+                "they may reach forbidden URLs. A page that ends up on one goes to the errback. "
+                'PLAYWRIGHT_BROWSER_TYPE = "chromium" stops them before they leave.',
+                printable(str(error)),
+            )
+            self.sees_redirects = False
+            return None
+        return chromium
+
+    def _forget(self, browser: "playwright.Browser") -> None:
+        del self._browsers[browser]
+
+    async def _route(self, page: "playwright.Page", route: "playwright.Route") -> None:
+        request = route.request
+        kind = "navigation" if _is_navigation(page, request) else request.resource_type
+        if await self._judge(page, request.url, kind):
+            await route.fallback()
+        else:
+            await route.abort("blockedbyclient")
+
+    async def _judge(self, page: "playwright.Page | None", url: str, kind: str) -> bool:
+        return await self._bridge.run(
+            self._allows(self._tabs.get(page) if page else None, url, kind)
+        )
+
+
+def _is_navigation(page: "playwright.Page", request: "playwright.Request") -> bool:
+    return request.is_navigation_request() and request.frame is page.main_frame

@@ -1,0 +1,183 @@
+"""One request's time in a browser page. Each navigation is judged and takes a turn of its own."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scrapy import Request
+from scrapy.http import Response
+
+from ....decisions.clock import Clock
+from ....decisions.limits import REFUSING_STATUSES
+from ....decisions.pacer import Pacer
+from ....formats.urls import origin_of, path_of
+from ...identity import Identity
+from ...inflight import Flight, Inflight
+from ...jams import is_scarce
+from ...landing import note_verdict
+from ...loop import Alarm
+from ...sending import Sending
+from ...turns import Turns
+
+# After the download, the longest for which a page that never finishes loading keeps a turn.
+_LONGEST_LOAD = 30.0
+# One call of Playwright's may cause a navigation, and a redirect after that.
+_TURNS_IN_A_CALL = 2
+# A time-out is not put down to a wait that overran by less.
+_NOTICEABLE = 1.0
+
+
+@dataclass(frozen=True)
+class TabParts:
+    """What every tab of a crawl works with."""
+
+    clock: Clock
+    identity: Identity
+    inflight: Inflight
+    pacer: Pacer
+    sending: Sending
+    turns: Turns
+
+
+class _Wait(NamedTuple):
+    task: asyncio.Task[None]
+    began: float
+    allowance: float
+
+
+class Tab:
+    """`visit` holds the turn that the request took at the gate, for its first navigation."""
+
+    def __init__(self, request: Request, flight: Flight, visit: Flight, parts: TabParts) -> None:
+        self.request = request
+        self.url = request.url
+        self.blocked: list[dict[str, object]] = []
+        # The site's answer to the latest navigation.
+        self.answer: Response | None = None
+        # Gets the error of a navigation that was refused during the download.
+        self.failure: asyncio.Future[BaseException] = asyncio.Future()
+        self.has_page = False
+        # Seconds to add to Playwright's time-outs.
+        self.allowance = self._extra_allowance = 0.0
+        # The length of the latest wait, if it may have run out a time-out.
+        self._overrun = 0.0
+        self._flight = flight
+        self._visit = visit
+        self._parts = parts
+        self._sites = {flight.target.site} if flight.target else set()
+        self._has_navigated = self._is_delivered = False
+        self._wait: _Wait | None = None
+        self._alarm = Alarm(parts.clock.now, self.end_turn)
+
+    async def opened(self) -> None:
+        self.has_page = True
+        self._estimate_waits()
+
+    async def navigate(self, url: str) -> bool:
+        """Wait for the navigation's turn, and tell whether it may leave."""
+        is_first, self._has_navigated = not self._has_navigated, True
+        if is_first and _is_same(url, self.url) and self._use_own_turn():
+            return True
+        self._stop_waiting()
+        wait = asyncio.create_task(self._take_turn(url))
+        self._wait = _Wait(wait, self._parts.clock.now(), self.allowance)
+        await asyncio.wait([wait])
+        if self._wait and self._wait.task is wait:
+            self._stop_waiting()
+        if wait.cancelled():
+            return False
+        if error := wait.exception():
+            self.fail(error)
+        return error is None
+
+    def fail(self, error: BaseException) -> None:
+        if not self.failure.done():
+            self.failure.set_result(error)
+
+    def answered(self, answer: Response) -> None:
+        if _is_same(answer.url, self.url):
+            self.answer = answer
+            # The pause begins now, however long the page stays open.
+            if answer.status in REFUSING_STATUSES:
+                self.end_turn()
+
+    def loaded(self) -> None:
+        if self._is_delivered:
+            self.end_turn()
+
+    def closed(self) -> None:
+        self._stop_waiting()
+        self.end_turn()
+
+    def delivered(self, answer: Response | None) -> None:
+        """End the download. With `playwright_include_page`, the page lives on."""
+        if not self._has_navigated and self._visit.sent_at is not None:
+            self.answer = answer
+        self.end_turn()
+        self._is_delivered = True
+
+    def give_up_unused_turn(self, site: str) -> None:
+        turn = self._visit.turn
+        if turn and turn.name == site and is_scarce(turn) and not self.has_page:
+            self.end_turn()
+
+    def allow_more_time(self) -> bool:
+        """Tell whether our waits outlasted what was allowed for them, and if so allow more."""
+        self._stop_waiting()
+        overrun, self._overrun = self._overrun, 0.0
+        self._extra_allowance += 2 * overrun
+        return overrun > 0
+
+    def end_turn(self) -> None:
+        self._alarm.cancel()
+        visit, answer = self._visit, self.answer
+        # The request's meta counts how often the site has refused it.
+        request = Request(self.url) if self._is_delivered else self.request
+        self._parts.turns.give_back(request, visit, answer)
+        if answer and answer.status in REFUSING_STATUSES and not self._is_delivered:
+            self._flight.outcome = self._flight.outcome or visit.outcome
+        self._estimate_waits()
+
+    def _use_own_turn(self) -> bool:
+        visit = self._visit
+        if visit.turn is None:
+            return False
+        return visit.sent_at is not None or self._parts.sending.start(self.request, visit)
+
+    async def _take_turn(self, url: str) -> None:
+        parts = self._parts
+        if (sequel := parts.identity.sequel(self.request, url)) is None:
+            return
+        request, target = sequel
+        # With no pause between this and joining the line, so that no new page takes the turn.
+        self.end_turn()
+        if (outcome := self._visit.outcome) and outcome.page_wait:
+            target = target._replace(not_before=parts.clock.wall() + outcome.page_wait)
+        self._sites.add(target.site)
+        self._visit = Flight(target, self._flight.is_scheduled and not self._is_delivered)
+        self.url, self.answer = url, None
+        go = await parts.turns.take(request, self._visit, is_urgent=True)
+        self._estimate_waits()
+        if self._is_delivered:
+            self._alarm.set(parts.clock.now() + _LONGEST_LOAD)
+        else:
+            note_verdict(self.request, url, go)
+
+    def _stop_waiting(self) -> None:
+        if self._wait:
+            (task, began, allowance), self._wait = self._wait, None
+            seconds = self._parts.clock.now() - began
+            was_too_long = task.cancel() or seconds > allowance + _NOTICEABLE
+            self._overrun = seconds if was_too_long else 0.0
+
+    def _estimate_waits(self) -> None:
+        pacer = self._parts.pacer
+        waits = (
+            pacer.opens_in(site) + _TURNS_IN_A_CALL * max(pacer.gap(site), pacer.limit(site).gap)
+            for site in self._sites
+        )
+        self.allowance = self._extra_allowance + max(waits, default=0.0)
+
+
+def _is_same(url: str, other: str) -> bool:
+    return origin_of(url) == origin_of(other) and path_of(url) == path_of(other)

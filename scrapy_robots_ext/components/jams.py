@@ -1,0 +1,65 @@
+"""Keeps a browser page from waiting for a request that is itself waiting for that page.
+
+A page keeps its download slot and its place in the browser while it waits for a turn or for a
+robots.txt. The request that has that turn, or fetches that file, may need one of the two.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from scrapy import Request
+
+from ..decisions.pacer import Turn
+from .compat.slots import Slots
+from .inflight import Inflight
+from .loop import Alarm
+from .marks import is_own_fetch
+
+# No event tells that a request has joined a slot's queue, or the line for a page.
+_LOOK_EVERY = 0.1
+
+
+def is_scarce(turn: Turn) -> bool:
+    """Tell whether the turn may keep another request of its site waiting."""
+    return turn.gap > 0 or turn.site.limit.is_watched
+
+
+class Jams:
+    def __init__(self, now: Callable[[], float], inflight: Inflight, slots: Slots) -> None:
+        self._now = now
+        self._flight_of = inflight.get
+        self._slots = slots
+        self._alarm = Alarm(now, self._clear)
+        self._awaited: Counter[str] = Counter()
+        # The requests in a browser, each with how to ask it for a site's turn that it cannot use.
+        self.pages: dict[Request, Callable[[str], None]] = {}
+
+    @contextmanager
+    def waiting(self, site: str = "") -> Iterator[None]:
+        """Note a wait for a site's turn or, without a site, only for a file."""
+        self._awaited[site] += 1
+        if self.pages:
+            self._alarm.set(self._now() + _LOOK_EVERY)
+        try:
+            yield
+        finally:
+            self._awaited -= Counter([site])
+            if not self._awaited:
+                self._alarm.cancel()
+
+    def _clear(self) -> None:
+        for site in list(self._awaited):
+            for give_up_unused_turn in list(self.pages.values()):
+                give_up_unused_turn(site)
+        for name in {self._slots.name_for(request) for request in self.pages}:
+            self._slots.let_pass(name, self._is_awaited)
+        if self._awaited and self.pages:
+            self._alarm.set(self._now() + _LOOK_EVERY)
+
+    def _is_awaited(self, request: Request) -> bool:
+        flight = self._flight_of(request)
+        turn = flight.turn if flight else None
+        return is_own_fetch(request) or bool(
+            turn and turn.name in self._awaited and is_scarce(turn)
+        )

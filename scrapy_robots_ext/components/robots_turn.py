@@ -1,0 +1,56 @@
+"""`robots_turn`: the rules, the pace and the audit log for code that bypasses the downloader."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+
+from .inflight import Flight
+from .turns import enclose, end_enclosing_turn
+from .wiring import Wiring
+
+
+class RobotsTurn:
+    """What `async with robots_turn(...) as turn` gives."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self.answer: Response | None = None
+
+    def answered(self, status: int, headers: Mapping[str, str] | None = None) -> None:
+        """Tell how the site answered, so that the whole crawl keeps to its rate limit."""
+        self.answer = Response(self._url, status, dict((headers or {}).items()))
+
+
+@asynccontextmanager
+async def robots_turn(crawler: Crawler, url: str) -> AsyncIterator[RobotsTurn]:
+    """Wait until the URL may be requested, or raise a `RobotsRefusal`.
+
+    The site's delay runs from the end of the block.
+    """
+    wiring = Wiring.find(crawler)
+    if wiring is None:
+        raise RuntimeError(
+            "robots_turn needs a running crawl with the add-on. Add "
+            'ADDONS = {"scrapy_robots_ext.Addon": 100} to the settings.'
+        )
+    wiring.guard.attach()
+    turn = RobotsTurn(url)
+    sequel = wiring.identity.sequel(None, Request(url).url)
+    if sequel is None:
+        yield turn
+        return
+    request, flight = sequel[0], Flight(sequel[1])
+
+    def end() -> None:
+        wiring.turns.give_back(request, flight, turn.answer)
+
+    end_enclosing_turn()
+    await wiring.turns.take(request, flight)
+    enclose(end)
+    try:
+        yield turn
+    finally:
+        end()

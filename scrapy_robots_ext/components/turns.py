@@ -1,0 +1,63 @@
+"""Turns for requests that no download slot sends: a browser's, or those of the user's own code."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from scrapy import Request
+from scrapy.http import Response
+
+from ..decisions.answers import Go
+from .exceptions import error_for
+from .holding import Holding
+from .inflight import Flight
+from .jams import Jams
+from .reporting.reporter import Reporter
+from .room import CLOSING
+from .sending import Sending
+
+# With its task, as every task and timer that is started meanwhile inherits the value.
+_enclosing: ContextVar[tuple[object, Callable[[], None]]] = ContextVar("enclosing turn")
+
+
+class Turns:
+    def __init__(self, holding: Holding, sending: Sending, jams: Jams, reporter: Reporter) -> None:
+        self._holding = holding
+        self._sending = sending
+        self._jams = jams
+        self._reporter = reporter
+
+    async def take(self, request: Request, flight: Flight, *, is_urgent: bool = False) -> Go:
+        """Return when the request is to leave, or raise its refusal."""
+        assert flight.target
+        with self._jams.waiting(flight.target.site):
+            while go := await self._holding.admit(
+                request, flight, needs_turn=True, is_urgent=is_urgent
+            ):
+                if self._sending.start(request, flight):
+                    self._reporter.passed(request, flight.target, go)
+                    return go
+                self.give_back(request, flight, None)
+        raise error_for(CLOSING)
+
+    def give_back(self, request: Request, flight: Flight, answer: Response | None) -> None:
+        if flight.turn:
+            self._sending.end(request, flight, answer)
+
+
+def enclose(end_turn: Callable[[], None]) -> None:
+    """Note how to end the turn within which the calling code runs."""
+    _enclosing.set((_current_task(), end_turn))
+
+
+def end_enclosing_turn() -> None:
+    """Code that waited for a turn while it held one could be waiting for itself."""
+    if (enclosing := _enclosing.get(None)) and enclosing[0] is _current_task():
+        enclosing[1]()
+
+
+def _current_task() -> object:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

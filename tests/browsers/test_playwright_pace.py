@@ -1,0 +1,129 @@
+"""A real Chromium keeps the pace, and waiting for it costs no page."""
+
+import json
+import subprocess
+
+from scrapy_robots_ext import robots_turn
+
+from ..support.content import delay, robots
+from ..support.crawling import STOCK_QUEUE
+from ..support.programs import ROOT, SCRAPY
+from ..support.server import Reply, gaps_of, in_turn, redirect
+from .rendering import Keeper, needs_browser, render, rendered
+
+pytestmark = needs_browser
+
+
+def documents(site):
+    return [hit for hit in site.pages if not hit.path.endswith((".png", ".ico"))]
+
+
+def test_each_navigation_takes_a_turn_and_the_wait_runs_out_no_timeout(web, tmp_path):
+    """Each site's delay is longer than every time-out that applies to it."""
+    images = "".join(f"<img src=/{number}.png>" for number in range(20))
+    site = web.site(delay(2.5), {"/": f"{images}<a href=/next>next</a>"})
+    hopping = web.site(delay(2.5), {"/": redirect("/landed")})
+    slow = web.site(delay(4))
+    pointing = web.site(routes={"/": redirect(f"{slow.url}/landed")})
+    kept = web.site(delay(2.5))
+
+    async def click(page):
+        await page.locator("a").click(timeout=2000)
+
+    class Spider(Keeper):
+        async def parse(self, response):
+            super().parse(response)
+            if response.url == f"{slow.url}/":
+                yield rendered(f"{pointing.url}/", playwright_page_goto_kwargs={"timeout": 2000})
+            if page := response.meta.get("playwright_page"):
+                await page.goto(f"{kept.url}/later", timeout=2000)
+                async with robots_turn(self.crawler, f"{kept.url}/api"):
+                    await page.request.get(f"{kept.url}/api")
+
+    requests = [
+        rendered(f"{site.url}/", (click,)),
+        rendered(f"{hopping.url}/", playwright_page_goto_kwargs={"timeout": 2000}),
+        rendered(f"{slow.url}/"),
+        rendered(f"{kept.url}/", playwright_include_page=True),
+    ]
+    audit = tmp_path / "audit"
+    result = render(requests, Spider, ROBOTS_AUDIT_LOG=str(audit))
+
+    assert result.spider.failures == {}
+    assert {each.url for each in result.spider.responses.values()} == {
+        f"{site.url}/next",
+        f"{hopping.url}/landed",
+        f"{slow.url}/",
+        f"{slow.url}/landed",
+        f"{kept.url}/",
+    }
+    assert [hit.path for hit in documents(site)] == ["/", "/next"]
+    assert [hit.path for hit in documents(kept)] == ["/", "/later", "/api"]
+    assert sum(path.endswith(".png") for path in site.paths) == 20
+    for each, gap in ((site, 2.5), (hopping, 2.5), (slow, 4), (kept, 2.5)):
+        assert min(gaps_of(documents(each))) >= gap
+    records = [json.loads(line) for line in audit.read_text().splitlines()]
+    sent = [each["url"] for each in records if each["event"] == "sent"]
+    assert [url for url in sent if url.startswith(site.url)] == [f"{site.url}/", f"{site.url}/next"]
+    report = subprocess.run([*SCRAPY, "robots", "report", audit], cwd=ROOT, capture_output=True)
+    assert report.returncode == 0, report.stdout
+
+
+def test_a_page_that_waits_for_a_turn_is_not_jammed_by_the_request_that_has_it(web):
+    """One page, one request for each host, and a queue that sends all to the gate at once."""
+    site = web.site(delay(0.3))
+    pointing = web.site(routes={"/": redirect(f"{site.url}/landed")})
+    site.routes |= {"/p0": redirect("/hop"), "/p1": "<a href=/next>next</a>"}
+
+    class Spider(Keeper):
+        async def start(self):
+            async def own_request(page):
+                async with robots_turn(self.crawler, f"{site.url}/api"):
+                    await page.request.get(f"{site.url}/api")
+
+            yield rendered(f"{pointing.url}/")
+            yield rendered(f"{site.url}/p0")
+            yield rendered(f"{site.url}/p1", ("click", "a"))
+            yield rendered(f"{site.url}/p2", (own_request,))
+
+    result = render(
+        [],
+        Spider,
+        PLAYWRIGHT_MAX_PAGES_PER_CONTEXT=1,
+        CONCURRENT_REQUESTS_PER_DOMAIN=1,
+        **STOCK_QUEUE,
+    )
+    paths = sorted(hit.path for hit in documents(site))
+    assert paths == ["/api", "/hop", "/landed", "/next", "/p0", "/p1", "/p2"]
+    assert min(gaps_of(documents(site))) >= 0.3
+    assert len(result.spider.responses) == 4
+
+
+def test_a_429_pauses_the_site_and_the_page_is_rendered_later(web):
+    """Also for requests that were already waiting for a page, and on Playwright's own thread."""
+    busy, good = Reply("busy", 429, {"Retry-After": 1}), "<h1>text</h1><a href=/next>next</a>"
+    site = web.site(robots("Disallow: /no"), {"/p2": redirect("/no")})
+    site.default = Reply(good)
+    site.routes |= {"/p0": in_turn(busy, good), "/next": in_turn(busy, good)}
+
+    async def find_text(page):
+        assert await page.locator("h1").count()
+
+    requests = [
+        rendered(f"{site.url}/p0", (find_text,)),
+        rendered(f"{site.url}/p1", ("click", "a")),
+        rendered(f"{site.url}/p2"),
+    ]
+    result = render(
+        requests,
+        PLAYWRIGHT_MAX_PAGES_PER_CONTEXT=1,
+        RETRY_TIMES=0,
+        _PLAYWRIGHT_THREADED_LOOP=True,
+    )
+    responses = result.spider.responses.values()
+    assert [(each.status, each.css("h1::text").get()) for each in responses] == [(200, "text")] * 2
+    assert [each.rule for each in result.spider.failures.values()] == ["Disallow: /no"]
+    hits = documents(site)
+    for path in ("/p0", "/next"):
+        refused = next(number for number, hit in enumerate(hits) if hit.path == path)
+        assert hits[refused + 1].at - hits[refused].answered >= 1
