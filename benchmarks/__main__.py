@@ -20,6 +20,7 @@ NAMES = [
     "stores",
     "command",
     "report",
+    "browser",
     "stress",
 ]
 
