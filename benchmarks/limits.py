@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -30,18 +31,21 @@ def crawlee(urls):
 def measure(name, fetch, rate, burst, status):
     """Return a row of the table. All its figures come from nginx's own log."""
     with Nginx(rate, burst, status) as nginx:
+        began = time.monotonic()
         fetch(nginx.urls(PAGES))
+        was_stopped = time.monotonic() - began >= STOP_AFTER
         answers = nginx.answers
     pages = sum(status == 200 for _, status in answers)
     refused, took = 1 - pages / len(answers), answers[-1][0] - answers[0][0]
     allowed = (PAGES - burst - 1) / rate
     is_met = pages == PAGES and refused <= 0.05 and allowed / took >= 0.85
+    end = f"stopped at {STOP_AFTER} s" if was_stopped else "gave up"
     return (
         f"{rate}/s, burst {burst}, {status}",
         name,
         pages,
         f"{refused:.1%}",
-        f"{took:.1f} s of {allowed:.1f} s" if pages == PAGES else f"unfinished after {took:.0f} s",
+        f"{took:.1f} s of {allowed:.1f} s" if pages == PAGES else end,
         target("all, 5%, 85%", is_met) if name == "Ours" else "",
     )
 

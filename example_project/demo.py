@@ -1,4 +1,4 @@
-"""Serves the demo site on loopback, crawls it, and prints what the site saw."""
+"""Serves two demo sites on loopback, crawls them, and prints what they saw."""
 
 import json
 import subprocess
@@ -6,7 +6,8 @@ import sys
 import tempfile
 import threading
 import time
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from scrapy_robots_ext import RobotsTxt
 
 PROJECT = Path(__file__).parent
 SITE = PROJECT / "demo_site"
+RATE, BURST, PAGES = 25, 20, 150
 visits = []
 
 
@@ -29,23 +31,55 @@ class DemoSite(SimpleHTTPRequestHandler):
         pass
 
 
-def crawl(url):
-    """Run `scrapy crawl`, and return the records of its audit log."""
-    with tempfile.TemporaryDirectory() as folder:
-        audit = Path(folder, "audit.jsonl")
-        command = ["crawl", "site", "-a", f"url={url}", "-s", f"ROBOTS_AUDIT_LOG={audit}"]
-        scrapy = [sys.executable, "-m", "scrapy"]
-        subprocess.run([*scrapy, *command, "-L", "WARNING"], cwd=PROJECT, check=True)
-        return [json.loads(line) for line in audit.read_text().splitlines()]
+class LimitedSite(BaseHTTPRequestHandler):
+    """Answers 429 to a client that goes faster than RATE, and gives no hint of that rate."""
+
+    lock = threading.Lock()
+
+    def do_GET(self):
+        with self.lock:
+            server, now = self.server, time.monotonic()
+            # The time at which the client's full burst is back.
+            full_at = max(server.full_at, now) + 1 / RATE
+            if self.path == "/robots.txt":
+                status = 404
+            else:
+                status = 200 if full_at - now <= BURST / RATE else 429
+                server.full_at = full_at if status == 200 else server.full_at
+                server.answers.append((now, status))
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
 
 
-def main():
-    with ThreadingHTTPServer(("127.0.0.1", 0), DemoSite) as server:
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
+@contextmanager
+def serving(site):
+    with Server(("127.0.0.1", 0), site) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        print(f"Crawling the demo site at {url} ...", flush=True)
-        records = crawl(url)
+        yield server
         server.shutdown()
+
+
+def scrapy_crawl(*words):
+    # A store of its own, so that no run starts with what the last one learnt.
+    command = [sys.executable, "-m", "scrapy", "crawl", *words, "-s", "ROBOTS_STORE=memory://"]
+    subprocess.run(command, cwd=PROJECT, check=True)
+
+
+def show_rules():
+    with serving(DemoSite) as server, tempfile.TemporaryDirectory() as folder:
+        url, audit = server.url, Path(folder, "audit.jsonl")
+        print(f"Crawling the demo site at {url} ...", flush=True)
+        scrapy_crawl("site", "-a", f"url={url}", "-s", f"ROBOTS_AUDIT_LOG={audit}", "-L", "WARNING")
+        records = [json.loads(line) for line in audit.read_text().splitlines()]
 
     print("\nFetched, as the site saw it:")
     for at, path in visits:
@@ -60,5 +94,24 @@ def main():
     print(f"\nSmallest gap: {gap:.3f} s. Crawl-delay asked for: {asked} s.")
 
 
+def show_rate_limit():
+    print(
+        f"\nCrawling {PAGES} pages of a site that answers 429 beyond {RATE} requests a second ..."
+    )
+    for name, options in (("Stock Scrapy", ["-s", "ADDONS={}"]), ("With the add-on", [])):
+        with serving(LimitedSite) as server:
+            server.full_at, server.answers = 0.0, []
+            arguments = ["-a", f"url={server.url}/item/", "-a", f"count={PAGES}"]
+            scrapy_crawl("catalogue", *arguments, *options, "-L", "CRITICAL")
+        times, statuses = zip(*server.answers, strict=True)
+        print(
+            f"  {name:17}{statuses.count(200):3} pages in {times[-1] - times[0]:.1f} s, "
+            f"{statuses.count(429)} requests refused",
+            flush=True,
+        )
+    print(f"The limit allows all {PAGES} in {(PAGES - BURST) / RATE:.1f} s.")
+
+
 if __name__ == "__main__":
-    main()
+    show_rules()
+    show_rate_limit()
