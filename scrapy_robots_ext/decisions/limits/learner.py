@@ -17,6 +17,8 @@ _BRAKE, _DRAIN = 0.5, 5.0
 # A timer that is late by less than this does not make the next start late too.
 _LATENESS = 0.004
 _NEWS = 0.1
+# A lesson that has gone through a store comes back with its time off by a little.
+_SAME_TIME = 0.1
 
 
 class Learner:
@@ -32,6 +34,7 @@ class Learner:
         self._has_been_told = False
         # Requests before this one were sent at a pace that has been corrected since.
         self._corrected_at = 0
+        self._taught_at = -inf
         self._last_start = traffic.last_start
         self._lesson = Lesson()
 
@@ -53,11 +56,12 @@ class Learner:
         return max(1 / rate if rate else 0.0, self._crowd.trial_gap)
 
     def pause(self, episode: Episode) -> float:
-        return self._rate.pause(episode, self._traffic.sent - self._traffic.refused)
+        return self._rate.pause(episode, self._traffic.served_before(self._traffic.sent))
 
     def hold(self, now: float, unsent: int) -> Hold | None:
         in_flight, episode = self._traffic.in_flight, self.episode
-        if self._crowd.cap and in_flight + unsent >= self._crowd.cap:
+        own, cap = in_flight + unsent, self._crowd.cap
+        if cap and own and self._traffic.beside(own, now) >= cap:
             return Hold(inf)
         if unsent and (self.gap or self.is_probing):
             return Hold(inf)
@@ -85,7 +89,7 @@ class Learner:
         if self.episode is None:
             if flight.number < self._corrected_at:
                 return None
-            served = flight.number - self._traffic.refused + 1
+            served = self._traffic.served_before(flight.number) + 1
             self.episode = Episode(flight, now, served, flight, now, flight.beside)
         episode = self.episode
         self.suspicion = min(self.suspicion + (answer.page not in episode.pages), 2 * _CERTAIN)
@@ -100,28 +104,43 @@ class Learner:
     def served(self, flight: Flight, now: float, answer: Answer) -> Lesson | None:
         """Learn from a served page, and return the limit when there is news of it."""
         self._in_a_row = 0
-        mark, episode = Mark(flight.at, flight.number - self._traffic.refused), self.episode
+        mark, episode = Mark(flight.at, self._traffic.served_before(flight.number)), self.episode
         if episode is None:
             self._rate.speed_up(mark)
         elif episode.is_ended_by(flight):
             self.episode = None
-            self._conclude(episode, mark, answer)
+            self._conclude(episode, mark, answer, now)
         else:
             episode.served += 1
         self.suspicion = max(self.suspicion - _FORGIVEN, 0.0)
         self._crowd.served(flight, now)
         return self._news(was_taught=episode is not None and self.episode is None)
 
+    def served_elsewhere(self, pages: int, now: float) -> None:
+        if self.episode is None:
+            self._rate.speed_up_by(min(pages, 1000), self._mark(now))
+
     def snapshot(self, now: float) -> dict[str, Any]:
-        return {"rate": self._rate.snapshot(self._mark(now)), "crowd": self._crowd.snapshot()}
+        return {
+            "age": min(now - self._taught_at, 1e9),
+            "rate": self._rate.snapshot(self._mark(now)),
+            "crowd": self._crowd.snapshot(),
+        }
 
     def restore(self, snapshot: dict[str, Any], then: float, now: float) -> None:
+        """Take over what a job knew at the time `then`, if its lesson is later than ours."""
+        taught_at = then - snapshot["age"]
+        if taught_at < self._taught_at + _SAME_TIME:
+            return
         self._rate.restore(snapshot["rate"], self._mark(then), self._mark(now))
         self._crowd.restore(snapshot["crowd"])
         self._last_start = max(self._last_start, self._traffic.last_start)
+        self._corrected_at, self._taught_at = self._traffic.sent, taught_at
+        if self.episode and self.episode.last.at < taught_at:
+            self.episode = None
 
     def _mark(self, at: float) -> Mark:
-        return Mark(at, self._traffic.sent - self._traffic.refused)
+        return Mark(at, self._traffic.served_before(self._traffic.sent))
 
     def _until_probe(self, episode: Episode, until: float, now: float) -> Hold | None:
         has_served = self._traffic.latest_served >= 0
@@ -135,7 +154,7 @@ class Learner:
         until = max(until, probe_at)
         return Hold(until, episode.length, has_served, is_overdue) if until > now else None
 
-    def _conclude(self, episode: Episode, end: Mark, answer: Answer) -> None:
+    def _conclude(self, episode: Episode, end: Mark, answer: Answer, now: float) -> None:
         if answer.proxy not in episode.proxies:
             self.suspicion = 0.0
             return
@@ -149,7 +168,7 @@ class Learner:
         self._has_been_told |= episode.is_stated
         is_limit = self.knows_a_limit or (self.suspicion >= _CERTAIN and not is_first_word)
         if self._learns and is_limit:
-            self._corrected_at = self._traffic.sent
+            self._corrected_at, self._taught_at = self._traffic.sent, now
             # While the rate still climbs steeply, every concurrency is new.
             is_paced = self._rate.per_second > 0
             may_be_crowd = self._crowd.cap or not is_paced or self._rate.is_settled

@@ -43,11 +43,25 @@ class Limit:
         """Whether the site has ever refused or stated a limit. No other is ever held."""
         return self._parts is not None or self._quotas is not None
 
+    @property
+    def own_pages(self) -> int:
+        return self._traffic.sent - self._traffic.refused
+
+    def jobs(self, now: float) -> int:
+        """Return how many jobs are at work on the site, this one among them."""
+        return self._traffic.jobs(now)
+
+    def count_job(self, job: str, pages: int, busy_until: float, now: float) -> None:
+        news = self._traffic.count_job(job, pages, busy_until, now)
+        if self._parts:
+            self._parts[0].served_elsewhere(news, now)
+
     def hold(self, now: float, unsent: int = 0) -> Hold | None:
         """Return why no request may start now. `unsent` others have their turn and will start."""
         hold = self._parts[0].hold(now, unsent) if self._parts else None
         if self._quotas:
-            until = self._quotas.next_start(now, self._traffic.in_flight + unsent)
+            own = self._traffic.in_flight + unsent
+            until = self._quotas.next_start(now, own, self._traffic.beside(own, now))
             if until > (hold.until if hold else now):
                 return Hold(until, is_stated=until < inf)
         return hold
@@ -103,7 +117,9 @@ class Limit:
     def restore(self, snapshot: dict[str, Any], age: float, now: float) -> None:
         """Go on from a snapshot that this job or another took `age` seconds ago."""
         traffic, then = self._traffic, now - max(age, 0.0)
-        traffic.last_start = max(traffic.last_start, then - snapshot["idle"])
+        if not traffic.sent:
+            traffic.last_start = max(traffic.last_start, then - snapshot["idle"])
+            traffic.run_began = now
         if snapshot["has_served"]:
             traffic.latest_served = max(traffic.latest_served, 0)
         if snapshot["quotas"]:

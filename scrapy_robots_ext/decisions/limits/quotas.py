@@ -57,11 +57,11 @@ class Quotas:
     def __bool__(self) -> bool:
         return bool(self._left)
 
-    def next_start(self, now: float, in_flight: int) -> float:
+    def next_start(self, now: float, in_flight: int, with_other_jobs: int) -> float:
         """The server may not have counted the requests in flight yet, so they are taken off."""
         start = -inf
         for left in self._left.values():
-            if left.count <= in_flight:
+            if left.count <= with_other_jobs:
                 start = max(start, inf if in_flight and now >= left.resets_at else left.resets_at)
         return start
 
@@ -85,6 +85,7 @@ class Quotas:
         return {name: [left.count - in_flight, left.resets_at - now] for name, left in items}
 
     def restore(self, snapshot: dict[str, Any], then: float) -> None:
-        self._left = {
-            name: _Left(int(count), then + reset, then) for name, (count, reset) in snapshot.items()
-        }
+        for name, (count, reset) in snapshot.items():
+            known = self._left.get(name)
+            if known is None or (known.heard_at < then and count < known.count):
+                self._left[name] = _Left(int(count), then + reset, then)

@@ -133,6 +133,12 @@ class Rate:
         if known.rate > _NO_LIMIT:
             self._known = _Knowledge(calm=known.calm, horizon=known.horizon)
 
+    def speed_up_by(self, pages: int, end: Mark) -> None:
+        """Note pages that were served one after another, up to a mark."""
+        gap = max(end.at - self._last_served_at, 0.0) / max(pages, 1)
+        for left in reversed(range(pages)):
+            self.speed_up(Mark(end.at - left * gap, end.served - left))
+
     def start_over(self, mark: Mark) -> None:
         self._mark, self._trail_rate = mark, 0.0
         self._trail.clear()
