@@ -76,6 +76,8 @@ class Admission:
                 if gap := self._pacer.gap(target.site, pace):
                     yield self._pacer.store_wait()
                     yield self._pacer.turn_wait(target.site, gap, behind, turn)
+                if turn is None:
+                    yield self._pacer.peers_wait(target.site)
 
         refusal = wait = None
         for obstacle in obstacles():

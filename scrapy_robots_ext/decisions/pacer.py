@@ -17,6 +17,7 @@ from .answers import TURN_IN_USE, Cause, Target, Wait, until_time
 from .clock import Clock
 from .config import Config
 from .limits import AS_USUAL, REFUSING_STATUSES, Answer, Flight, Limit, Outcome, Patience
+from .limits.peers import Peers
 from .limits.waits import wait_for_hold, wait_for_page
 from .recent import Recent
 from .shared.leases import Leases
@@ -54,6 +55,8 @@ class Pacer:
         patience = Patience(config.unreachable_wait, config.max_wait)
         learns = config.learn_limits and (config.paces or config.report_only)
         self._sites = Recent(clock, lambda: Site(Limit(patience, learns=learns)), self._is_in_use)
+        # A job that keeps no limit must not teach one to the others.
+        self._peers = Peers(leases, clock.now, self.limit) if config.paces else None
 
     def limit(self, name: str) -> Limit:
         return self._sites[name].limit
@@ -127,10 +130,19 @@ class Pacer:
             return wait_for_hold(hold, self._clock, self._config.max_wait)
         return Wait(Cause.BUSY, behind) if now < behind and limit.hold(now, unsent + 1) else None
 
+    def peers_wait(self, name: str) -> Wait | None:
+        """Return why other jobs' requests leave no start within the site's rate limit."""
+        site = self._sites.get(name)
+        if self._peers and site and site.limit.is_watched:
+            return self._peers.wait(name, site.limit)
+        return None
+
     def pursue(self, name: str, wait: Wait) -> None:
         """Ask the other jobs for the turn, when that is all that a request waits for."""
         if wait.lease_gap:
             self._leases.ask(name, wait.lease_gap)
+        elif wait.start_interval:
+            self._leases.starts.ask(name, wait.start_interval)
 
     def learn(self, target: Target, pace: Pace) -> None:
         """Bind the site to the pace that an origin asks of one of our agents."""
@@ -155,10 +167,13 @@ class Pacer:
         name = target.site
         site, gap = self._sites[name], self.gap(name)
         site.turns_out += 1
+        if self._peers and site.limit.is_watched:
+            self._peers.take_start(name, site.limit)
         return Turn(name, site, gap, gap > 0 and self._leases.use(name), site.turns_out > 1)
 
     def sending(self, turn: Turn) -> None:
         turn.flight = turn.site.limit.start(self._clock.now())
+        self._tell_peers(turn)
 
     def answered(self, turn: Turn, answer: Answer | None) -> Outcome:
         """Learn from the end of the turn's request. A failed download has no answer."""
@@ -168,6 +183,7 @@ class Pacer:
         outcome = turn.site.limit.end(flight, self._clock.now(), answer)
         if outcome.pause:
             self.pause(turn.name, outcome.pause)
+        self._tell_peers(turn)
         return outcome
 
     def overheard(self, name: str, answer: Answer) -> Outcome:
@@ -224,6 +240,10 @@ class Pacer:
             self.pause(site_of(name), until - wall)
         for name, (saved_at, limit) in snapshot.get("limits", {}).items():
             self.limit(site_of(name)).restore(limit, wall - saved_at, now)
+
+    def _tell_peers(self, turn: Turn) -> None:
+        if self._peers and turn.site.limit.is_watched:
+            self._peers.tell(turn.name, turn.site.limit)
 
     def _is_in_use(self, site: Site) -> bool:
         now = self._clock.now()

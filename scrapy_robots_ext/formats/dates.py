@@ -46,17 +46,5 @@ def read_period(text: str) -> tuple[datetime, datetime] | None:
     return moment, moment
 
 
-def read_retry_after(value: str, date_header: str, timestamp: float) -> float | None:
-    """Return the seconds that a Retry-After header asks for (RFC 9110 10.2.3)."""
-    if re.fullmatch(r"\s*[0-9]+(\.[0-9]+)?\s*", value):
-        return min(float(value), 1e9)
-    until = read_date(value)
-    if until is None:
-        return None
-    # Measured on the server's own clock, which may differ from ours.
-    sent = read_date(date_header)
-    return max(0.0, until.timestamp() - (sent.timestamp() if sent else timestamp))
-
-
 def show_time(timestamp: float) -> str:
     return f"{datetime.fromtimestamp(round(min(timestamp, 2.5e11)), UTC):%Y-%m-%d %H:%M:%S} UTC"

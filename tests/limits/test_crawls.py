@@ -12,8 +12,9 @@ from scrapy import Request
 from scrapy_robots_ext import WaitTooLong, signals
 
 from ..support.content import delay
-from ..support.crawling import Recorder, crawl
+from ..support.crawling import STOCK_QUEUE, Recorder, crawl, crawl_together
 from ..support.server import Reply, in_turn, redirect
+from ..test_docs import blocks
 from .limiters import Bucket, Closed, Connections, FixedWindow
 from .nginx import Nginx
 from .serving import limit
@@ -21,7 +22,7 @@ from .serving import limit
 EIGHT = {"CONCURRENT_REQUESTS_PER_DOMAIN": 8}
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(("status", "queue"), [(429, {}), (503, STOCK_QUEUE)])
 def test_a_bare_limit_costs_no_page_and_no_retry(web, log, queue, status):
     site = limit(web.site(), Bucket(25, 10), status)
     result = crawl(site.urls(60), RETRY_TIMES=0, **EIGHT, **queue)
@@ -187,12 +188,12 @@ def test_retry_after_on_a_redirect_delays_that_request_alone(web, queue):
     ],
     ids=["structured", "separate", "Unix milliseconds"],
 )
-def test_a_site_that_states_its_quota_never_has_to_refuse(web, queue, fields):
+def test_a_site_that_states_its_quota_never_has_to_refuse(web, fields):
     window = FixedWindow(10, 0.7)
     site = limit(
         web.site(), window, headers=lambda hit, _: fields(*window.quota(hit.at)), work=0.02
     )
-    result = crawl(site.urls(25), **EIGHT, **queue)
+    result = crawl(site.urls(25), **EIGHT)
     assert (len(result.items), site.refused) == (25, [])
 
 
@@ -256,9 +257,15 @@ def test_without_enforcement_refusals_are_left_to_scrapy(web, settings):
     assert would_wait == ("ROBOTS_REPORT_ONLY" in settings)
 
 
+def recipe(number):
+    names = {}
+    exec(blocks("rate-limits.md")[number], {}, names)
+    return names
+
+
 def test_robots_pace_learns_a_limit_without_obeying(web):
     site = limit(web.site("User-agent: *\nDisallow: /"), Bucket(25, 5))
-    assert len(crawl(site.urls(25), ROBOTSTXT_OBEY=False, ROBOTS_PACE=True).items) == 25
+    assert len(crawl(site.urls(25), **recipe(0)).items) == 25
 
 
 def test_a_slower_stated_or_chosen_delay_still_binds(web):
@@ -270,10 +277,25 @@ def test_a_slower_stated_or_chosen_delay_still_binds(web):
     assert len(crawl(throttled.urls(12), AUTOTHROTTLE_ENABLED=True, **settings).items) == 12
 
 
-def test_hostnames_of_one_group_share_one_limit(web, log):
+def test_hostnames_of_one_group_share_one_limit(web, log, monkeypatch):
     bucket = Bucket(25, 5)
-    sites = [limit(web.site(), bucket) for _ in range(3)]
-    groups = {"shops": [site.host for site in sites]}
-    result = crawl([url for site in sites for url in site.urls(15)], ROBOTS_PACE_GROUPS=groups)
+    monkeypatch.setenv("http_proxy", limit(web.site(), bucket).url)
+    hosts = ["a.shops.example", "www.b.shops.example", "cdn.shops-static.example"]
+    result = crawl([f"http://{host}/{page}" for host in hosts for page in range(15)], **recipe(1))
     assert (len(result.items), result.stats["robots/rate_limit/sites"]) == (45, 1)
     assert log.count("that shops allows") >= 1
+
+
+def test_a_later_job_on_the_store_starts_at_the_learnt_rate(web):
+    site = limit(web.site(), Bucket(10, 3))
+    crawl(site.urls(15), **EIGHT)
+    site.default, site.hits = Reply(), []
+    crawl(site.urls(8), **EIGHT)
+    assert site.pages[-1].at - site.pages[0].at > 7 / 50
+
+
+def test_jobs_that_run_together_lose_no_page(web):
+    site = limit(web.site(), Bucket(30, 8))
+    results = crawl_together(*[(site.urls(40, f"/{job}"), Recorder, (), EIGHT) for job in "ab"])
+    assert [len(result.items) for result in results] == [40, 40]
+    assert len(site.refused) < 50

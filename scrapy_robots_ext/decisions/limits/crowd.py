@@ -67,13 +67,23 @@ class Crowd:
         self._set_cap(cap)
         return True
 
+    def as_rate(self) -> float:
+        """Lift the cap, and return the pages a second that it allowed."""
+        rate = self._proven_cap() / max(self._latency, 0.001)
+        self._set_cap(None)
+        return rate
+
     def snapshot(self) -> dict[str, Any]:
-        cap = self.cap and self.cap - bool(self.trial_gap)
-        return {"cap": cap, "between": self._between_trials, "until": self._until_trial}
+        trials = [self._between_trials, self._until_trial]
+        return {"cap": self._proven_cap(), "trials": trials, "latency": self._latency}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self._set_cap(snapshot["cap"] and max(int(snapshot["cap"]), 1))
-        self._between_trials, self._until_trial = int(snapshot["between"]), int(snapshot["until"])
+        self._set_cap(max(int(snapshot["cap"]), 0) or None)
+        self._between_trials, self._until_trial = map(int, snapshot["trials"])
+        self._latency = float(snapshot["latency"])
+
+    def _proven_cap(self) -> int:
+        return self.cap - bool(self.trial_gap) if self.cap else 0
 
     def _start_trial(self, cap: int) -> None:
         if self.trial_gap:

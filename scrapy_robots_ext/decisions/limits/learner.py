@@ -19,6 +19,9 @@ _LATENESS = 0.004
 _NEWS = 0.1
 # A lesson that has gone through a store comes back with its time off by a little.
 _SAME_TIME = 0.1
+# Seconds until the jobs on a site have made room for a new one.
+_MEETING = 1.0
+_NEVER = 1e9
 
 
 class Learner:
@@ -60,8 +63,7 @@ class Learner:
 
     def hold(self, now: float, unsent: int) -> Hold | None:
         in_flight, episode = self._traffic.in_flight, self.episode
-        own, cap = in_flight + unsent, self._crowd.cap
-        if cap and own and self._traffic.beside(own, now) >= cap:
+        if self._crowd.cap and in_flight + unsent >= self._crowd.cap:
             return Hold(inf)
         if unsent and (self.gap or self.is_probing):
             return Hold(inf)
@@ -117,12 +119,15 @@ class Learner:
         return self._news(was_taught=episode is not None and self.episode is None)
 
     def served_elsewhere(self, pages: int, now: float) -> None:
-        if self.episode is None:
+        if self._crowd.cap and self._traffic.jobs(now) > 1:
+            # Jobs cannot count each other's open connections in time, but they can share a rate.
+            self._rate.assume(self._crowd.as_rate(), self._mark(now))
+        elif self.episode is None:
             self._rate.speed_up_by(min(pages, 1000), self._mark(now))
 
     def snapshot(self, now: float) -> dict[str, Any]:
         return {
-            "age": min(now - self._taught_at, 1e9),
+            "age": min(now - self._taught_at, _NEVER),
             "rate": self._rate.snapshot(self._mark(now)),
             "crowd": self._crowd.snapshot(),
         }
@@ -130,7 +135,7 @@ class Learner:
     def restore(self, snapshot: dict[str, Any], then: float, now: float) -> None:
         """Take over what a job knew at the time `then`, if its lesson is later than ours."""
         taught_at = then - snapshot["age"]
-        if taught_at < self._taught_at + _SAME_TIME:
+        if snapshot["age"] >= _NEVER or taught_at < self._taught_at + _SAME_TIME:
             return
         self._rate.restore(snapshot["rate"], self._mark(then), self._mark(now))
         self._crowd.restore(snapshot["crowd"])
@@ -158,6 +163,8 @@ class Learner:
         if answer.proxy not in episode.proxies:
             self.suspicion = 0.0
             return
+        if episode.began < self._traffic.met_at + _MEETING:
+            return
         if episode.refusals > 1:
             self._rate.note_burst(episode, end)
         if episode.pages == {answer.page}:
@@ -171,7 +178,8 @@ class Learner:
             self._corrected_at, self._taught_at = self._traffic.sent, now
             # While the rate still climbs steeply, every concurrency is new.
             is_paced = self._rate.per_second > 0
-            may_be_crowd = self._crowd.cap or not is_paced or self._rate.is_settled
+            may_be_crowd = bool(self._crowd.cap) or not is_paced or self._rate.is_settled
+            may_be_crowd &= self._traffic.jobs(now) == 1
             if may_be_crowd and self._crowd.explains(episode, end.served, is_paced=is_paced):
                 self._rate.start_over(end)
             else:
@@ -180,7 +188,7 @@ class Learner:
             self._rate.start_over(end)
 
     def _news(self, *, was_taught: bool) -> Lesson | None:
-        if not was_taught and (self.knows_a_limit or self._lesson == Lesson()):
+        if not was_taught and self.knows_a_limit == (self._lesson != Lesson()):
             return None
         rate = self._rate.estimate or None
         is_settled = self._rate.is_settled if rate else self._crowd.is_settled

@@ -30,6 +30,10 @@ class Limit:
         return bool(self._quotas or (self._parts and self._parts[0].knows_a_limit))
 
     @property
+    def is_probed(self) -> bool:
+        return self._parts is not None and self._parts[0].is_probing
+
+    @property
     def gap(self) -> float:
         """The seconds between two starts at the rate that was learnt, or 0."""
         return self._parts[0].gap if self._parts else 0.0
@@ -45,14 +49,27 @@ class Limit:
 
     @property
     def own_pages(self) -> int:
-        return self._traffic.sent - self._traffic.refused
+        traffic = self._traffic
+        return traffic.sent - traffic.refused - traffic.in_flight
 
     def jobs(self, now: float) -> int:
         """Return how many jobs are at work on the site, this one among them."""
         return self._traffic.jobs(now)
 
-    def count_job(self, job: str, pages: int, busy_until: float, now: float) -> None:
-        news = self._traffic.count_job(job, pages, busy_until, now)
+    def hear_job(
+        self,
+        job: str,
+        pages: int,
+        busy_for: float,
+        snapshot: dict[str, Any],
+        age: float,
+        now: float,
+    ) -> None:
+        """Hear of another job's pages so far, and of what it knew `age` seconds ago."""
+        is_learning = self.is_probed and not self.is_known
+        busy_until = now - age + busy_for
+        news = self._traffic.count_job(job, pages, busy_until, now, is_learning=is_learning)
+        self.restore(snapshot, age, now)
         if self._parts:
             self._parts[0].served_elsewhere(news, now)
 
@@ -61,7 +78,8 @@ class Limit:
         hold = self._parts[0].hold(now, unsent) if self._parts else None
         if self._quotas:
             own = self._traffic.in_flight + unsent
-            until = self._quotas.next_start(now, own, self._traffic.beside(own, now))
+            # Any other job is taken to be about as busy as this one.
+            until = self._quotas.next_start(now, own, (own + 1) * self.jobs(now) - 1)
             if until > (hold.until if hold else now):
                 return Hold(until, is_stated=until < inf)
         return hold

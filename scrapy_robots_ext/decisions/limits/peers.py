@@ -10,7 +10,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from ..answers import Wait
+from ..answers import Cause, Wait
 from ..shared.leases import Leases
 from .limit import Limit
 
@@ -31,16 +31,17 @@ class Peers:
 
     def wait(self, site: str, limit: Limit) -> Wait | None:
         """Return why the other jobs leave no start now. It changes nothing."""
-        if gap := self._shared_gap(limit):
-            return self._leases.outage() or self._leases.starts.wait(site, gap)
-        return None
+        if not (gap := self._shared_gap(limit)):
+            return None
+        wait = self._leases.starts.wait(site, gap)
+        return self._leases.outage() or (wait and wait._replace(cause=Cause.RATE_LIMIT))
 
     def take_start(self, site: str, limit: Limit) -> None:
         if gap := self._shared_gap(limit):
             self._leases.starts.use(site, gap)
 
     def tell(self, site: str, limit: Limit) -> None:
-        if not limit.is_known:
+        if not (limit.is_known or limit.is_probed):
             return
         now = self._now()
         hold = limit.hold(now)
@@ -55,9 +56,8 @@ class Peers:
         self._leases.news.post(_KIND, site, value, _LIFE + held)
 
     def _hear(self, site: str, value: Any, age: float) -> None:
-        limit, now = self._limit_of(site), self._now()
-        limit.count_job(value["job"], int(value["pages"]), now - age + value["busy_for"], now)
-        limit.restore(value["limit"], age, now)
+        job, pages, busy_for = str(value["job"]), int(value["pages"]), float(value["busy_for"])
+        self._limit_of(site).hear_job(job, pages, busy_for, value["limit"], age, self._now())
 
     def _shared_gap(self, limit: Limit) -> float:
         return limit.gap if limit.jobs(self._now()) > 1 else 0.0

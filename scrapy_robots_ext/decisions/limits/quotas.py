@@ -81,11 +81,14 @@ class Quotas:
                 self._left[name] = news
 
     def snapshot(self, now: float, in_flight: int) -> dict[str, Any]:
-        items = self._left.items()
-        return {name: [left.count - in_flight, left.resets_at - now] for name, left in items}
+        return {
+            name: [left.count - in_flight, left.resets_at - now, left.heard_at - now]
+            for name, left in self._left.items()
+        }
 
     def restore(self, snapshot: dict[str, Any], then: float) -> None:
-        for name, (count, reset) in snapshot.items():
+        """Take over a job's word on each policy of which we have none that still holds."""
+        for name, (count, reset, heard) in snapshot.items():
             known = self._left.get(name)
-            if known is None or (known.heard_at < then and count < known.count):
-                self._left[name] = _Left(int(count), then + reset, then)
+            if known is None or known.resets_at < then + heard:
+                self._left[name] = _Left(int(count), then + reset, then + heard)

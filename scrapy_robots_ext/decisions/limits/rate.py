@@ -143,6 +143,11 @@ class Rate:
         self._mark, self._trail_rate = mark, 0.0
         self._trail.clear()
 
+    def assume(self, rate: float, mark: Mark) -> None:
+        """Start from a rate that was found in another way."""
+        self._plan(0.85 * rate, rate, round(_FULL_TRUST), 0, 0.0)
+        self.start_over(mark)
+
     def note_burst(self, episode: Episode, end: Mark) -> None:
         known = self._known
         if not known.first_pages:
@@ -164,13 +169,8 @@ class Rate:
         if pages > 0 and span > 0:
             run, outage = episode.first.at - self._mark.at, end.at - episode.first.at
             low, high = self._bounds(episode, pages, span, end)
-            # A few pages say little. The mean since an earlier episode is better, if it fits.
-            for earlier in list(self._ends)[:-1] if pages < _FEW else ():
-                mean = (end.served - earlier.served) / (end.at - earlier.at)
-                if low <= mean <= high:
-                    low, high = mean, mean * (high / mean) ** 0.6
-                    pages = end.served - earlier.served
-                    break
+            if pages < _FEW:
+                low, high, pages = self._pooled(low, high, pages, end)
             if self._is_ban(run, outage):
                 proven = known.estimate if 0 < known.calm < run else 0.0
                 low = high = max(_AFTER_A_BAN * low, 0.55 * known.rate, proven)
@@ -189,9 +189,14 @@ class Rate:
         return asdict(self._known) | {"marks": marks}
 
     def restore(self, snapshot: dict[str, Any], then: Mark, now: Mark) -> None:
-        self._known = known = _Knowledge(
-            **{name: type(zero)(snapshot[name]) for name, zero in asdict(_Knowledge()).items()}
-        )
+        values = {name: type(zero)(snapshot[name]) for name, zero in asdict(_Knowledge()).items()}
+        known = _Knowledge(**values)
+        is_whole = known.plateau and known.climb_pages and (known.estimate or not known.rate)
+        if not (
+            is_whole and snapshot["marks"] and all(0 <= each < inf for each in values.values())
+        ):
+            raise ValueError("no learnt rate looks like this")
+        self._known = known
         marks = [Mark(then.at - ago, then.served - pages) for ago, pages in snapshot["marks"]]
         # Time in which no job asked for a page says nothing of the limit.
         is_unbroken = (now.at - then.at - 2) * known.rate < 2
@@ -200,7 +205,9 @@ class Rate:
             self._trail.extend(marks[1:])
         else:
             self.start_over(now)
-            known.rate, known.pages = min(known.rate, known.estimate * exp(-_MARGIN)), 0
+            # Far above the estimate, the limit has gone. Just above it, a refusal was near.
+            if known.rate < 3 * known.estimate:
+                known.rate, known.pages = min(known.rate, known.estimate * exp(-_MARGIN)), 0
 
     def _is_ban(self, run: float, outage: float) -> bool:
         """A window that is overrun a little closes briefly. A ban lasts as long as ever."""
@@ -230,6 +237,13 @@ class Rate:
         # The smaller the burst, the sooner a site objects, and the nearer we were to its limit.
         high = max(high, low * (known.rate / low) ** (0.7 / sqrt(burst)))
         return low, min(high, known.rate)
+
+    def _pooled(self, low: float, high: float, pages: int, end: Mark) -> tuple[float, float, int]:
+        """A few pages say little. The mean since an earlier episode is better, if it fits."""
+        for at, served in list(self._ends)[:-1]:
+            if end.at > at and low <= (mean := (end.served - served) / (end.at - at)) <= high:
+                return mean, mean * (high / mean) ** 0.6, end.served - served
+        return low, high, pages
 
     def _plan(self, low: float, high: float, pages: int, refusals: int, share: float) -> None:
         known = self._known

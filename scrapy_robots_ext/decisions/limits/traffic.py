@@ -26,22 +26,26 @@ class Traffic:
     # The other jobs on the site: the pages that each was served, and until when it is at work.
     others: dict[str, tuple[int, float]] | None = None
     served_elsewhere: int = 0
+    # When another job joined this one, or this one others.
+    met_at: float = -inf
 
     def jobs(self, now: float) -> int:
         return 1 + sum(until > now for _, until in self.others.values()) if self.others else 1
-
-    def beside(self, own: int, now: float) -> int:
-        """Return the requests in flight beside a new one, taking the other jobs to be as busy."""
-        return (own + 1) * self.jobs(now) - 1 if self.others else own
 
     def served_before(self, number: int) -> int:
         """Return how many requests, of any job, were not refused before ours with this number."""
         return number - self.refused + self.served_elsewhere
 
-    def count_job(self, job: str, pages: int, busy_until: float, now: float) -> int:
+    def count_job(
+        self, job: str, pages: int, busy_until: float, now: float, *, is_learning: bool
+    ) -> int:
         """Return how many pages the job has been served since we last heard from it."""
         others = self.others or {}
-        news = max(pages - others[job][0], 0) if job in others else 0
+        # Those served before we first heard of it count only towards a first refusal of ours.
+        before = others[job][0] if job in others else 0 if is_learning else pages
+        news = max(pages - before, 0)
+        if job not in others and busy_until > now and not is_learning:
+            self.met_at = now
         self.others = {name: each for name, each in others.items() if each[1] > now - _REST}
         self.others[job] = pages, busy_until
         self.served_elsewhere += news
@@ -50,7 +54,9 @@ class Traffic:
     def start(self, now: float) -> Flight:
         if now - self.last_start > _REST:
             self.run_began, self.sent_before_run = now, self.sent
-        flight = Flight(now, self.sent, self.beside(self.in_flight, now))
+        if not self.sent and self.jobs(now) > 1:
+            self.met_at = now
+        flight = Flight(now, self.sent, self.in_flight)
         self.sent += 1
         self.in_flight += 1
         self.last_start = now
