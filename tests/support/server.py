@@ -144,14 +144,14 @@ class Web:
         self._servers, self._connections = {}, set()
         self._network = random.SystemRandom().randrange(1, 255)
 
-    def site(self, robots=None, routes=(), *, host=None, latency=0.0, tls=None):
+    def site(self, robots=None, routes=(), *, host=None, latency=0.0, tls=None, protocol=_Connection):
         count = len(self._servers)
         host = host or f"127.{self._network}.{count // 250}.{count % 250 + 1}"
         robots = Reply("not found", 404) if robots is None else robots
         site = Site(host, {"/robots.txt": robots, **dict(routes)}, latency)
         server = self._servers[site] = self._call(
             self._loop.create_server(
-                lambda: _Connection(site, self._connections), host, 0, ssl=tls, backlog=1024
+                lambda: protocol(site, self._connections), host, 0, ssl=tls, backlog=1024
             )
         )
         site.port = server.sockets[0].getsockname()[1]
