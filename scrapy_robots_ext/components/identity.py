@@ -17,7 +17,7 @@ from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
 from .compat.requests import has_headers, header
 from .fetching.route import authorization_of, for_page, route_of
-from .marks import NOT_BEFORE_KEY, is_page
+from .marks import NOT_BEFORE_KEY, is_own_fetch, is_page
 from .services import agent_of, is_exempt, url_of
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,10 @@ class Identity:
         site = self._site_of(origin.host)
         has_login = authorization_of(request) is not None
         token, not_before = self.token(request), request.meta.get(NOT_BEFORE_KEY, 0.0)
-        return Target(origin, site, token, is_unjudged, is_page(request), has_login, not_before)
+        return Target(
+            *(origin, site, token, is_unjudged, is_page(request), has_login, not_before),
+            is_own_fetch=is_own_fetch(request),
+        )
 
     def sequel(self, source: Request | None, url: str) -> tuple[Request, Target] | None:
         """Stand in for a request that a handler makes for `source`, or the user's code for none.

@@ -117,7 +117,7 @@ class Admission:
                 return config.paces
             # In report-only mode, only what Scrapy itself refused before is still refused.
             was_refused = obstacle.reason is Reason.RULE and not target.is_past_scrapy
-            return config.enforces or (config.obey and was_refused)
+            return config.enforces or ((config.obey or target.is_own_fetch) and was_refused)
         if obstacle.cause is Cause.FETCHING:
             # A file that expires in a download slot could do so at every attempt.
             return turn is None

@@ -26,6 +26,8 @@ class Target(NamedTuple):
     not_before: float = 0.0
     # Scrapy's own middleware would never see it, as with what a browser asks for by itself.
     is_past_scrapy: bool = False
+    # The crawl would not ask for it without us, so even report-only mode keeps to the rules.
+    is_own_fetch: bool = False
 
 
 class Cause(StrEnum):

@@ -33,7 +33,7 @@ from .recent import Recent
 FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 60.0
 # However short the TTL, those who waited for a copy get to use it.
-_MIN_LIFE = 0.25
+_MIN_LIFE, _MIN_GAPS = 0.25, 4
 _BYTES_FOR_EACH_ENTRY = 8192
 
 
@@ -119,12 +119,19 @@ class Origins(Generic[F]):
         return answer
 
     def succeed(
-        self, origin: Origin, copy: Copy[F], age: float = 0.0, *, had_login: bool = False
+        self,
+        origin: Origin,
+        copy: Copy[F],
+        age: float = 0.0,
+        *,
+        had_login: bool = False,
+        gap: float = 0.0,
     ) -> None:
+        """Keep a copy. `gap` is how long its fetch holds back the next request."""
         state = self[origin]
         life = inf if copy.source is Source.OVERRIDE else self._config.cache_ttl - age
         self._keep(origin, copy, had_login)
-        state.expires_at = self._now() + max(life, _MIN_LIFE)
+        state.expires_at = self._now() + max(life, _MIN_LIFE + _MIN_GAPS * gap)
         state.fetching, state.failure, state.deadline, state.backoff = False, None, None, 0.0
 
     def fail(

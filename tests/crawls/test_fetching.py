@@ -1,17 +1,12 @@
 """Every outcome of a robots.txt fetch, judged by what the server saw."""
 
 import gzip
-import ssl
 import time
 import zlib
-from datetime import datetime
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from scrapy import Request
+from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from twisted.internet.error import DNSLookupError
 
@@ -19,6 +14,7 @@ from scrapy_robots_ext import Disallowed, Unreachable
 
 from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl
+from ..support.handlers import tls_context
 from ..support.server import Reply, in_turn, redirect
 
 RULES = robots("Disallow: /private")
@@ -29,12 +25,27 @@ def both(site):
     return [f"{site.url}/open", f"{site.url}/private"]
 
 
+def packed(body, encoding):
+    return Reply(body, headers={"Content-Encoding": encoding})
+
+
+def gzipped(body, times):
+    return gzipped(gzip.compress(body), times - 1) if times else body
+
+
 UNREACHABLE = [
     *((Reply(RULES, status), f"HTTP {status}") for status in (407, 408, 429, 500, 503)),
     (Reply(b"", 304), "HTTP 304"),
     (Reply(status=302), "HTTP 302"),
     (Reply(status=403, headers={"cf-mitigated": "challenge"}), "bot challenge"),
     (Reply(status=202, headers={"x-amzn-waf-action": "challenge"}), "bot challenge"),
+    (Reply(status=405, headers={"x-amzn-waf-action": "captcha"}), "bot challenge"),
+    (Reply(status=202, headers={"sg-captcha": "challenge"}), "bot challenge"),
+    (Reply(RULES, headers={"Content-Encoding": "compress"}), "unknown Content-Encoding compress"),
+    (packed(gzip.compress(b"?"), "aes128gcm, gzip"), "unknown Content-Encoding aes128gcm"),
+    (packed(zlib.compress(RULES.encode()), "gzip"), "not packed as gzip"),
+    (packed(zlib.compress(bytes(5 * MIB)), "deflate"), "MaxSizeExceeded"),
+    (packed(gzipped(RULES.encode(), 6), ", ".join(["gzip"] * 6)), "more than 5 times"),
     (Reply(fault="reset"), "robots.txt is unreachable"),
     (Reply(RULES, fault="cut"), "robots.txt is unreachable"),
     (Reply(fault="hang"), "Timeout"),
@@ -127,10 +138,10 @@ def test_a_meta_refresh_in_the_file_is_not_followed(web):
     assert site.paths == ["/open"]
 
 
-@pytest.mark.parametrize("packed", [False, True])
-def test_only_the_first_four_mib_are_obeyed(web, log, packed):
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_only_the_first_four_mib_are_obeyed(web, log, is_packed):
     body = (RULES + ("#" * 1023 + "\n") * 40 * 1024 + "Disallow: /open\n").encode()
-    reply = Reply(gzip.compress(body, 1), headers={"Content-Encoding": "gzip"}) if packed else body
+    reply = packed(gzip.compress(body, 1), "gzip") if is_packed else body
     site = web.site(reply)
     result = crawl(both(site), DOWNLOAD_MAXSIZE=MIB)
     assert site.paths == ["/open"]
@@ -138,35 +149,52 @@ def test_only_the_first_four_mib_are_obeyed(web, log, packed):
     assert result.stats["downloader/response_bytes"] < 6 * MIB
 
 
-def test_encodings_that_were_not_asked_for_are_read(web):
-    sites = [
-        web.site(Reply(zlib.compress(RULES.encode()), headers={"Content-Encoding": "deflate"})),
-        web.site(Reply(RULES, headers={"Content-Encoding": "UTF-8"})),
-        web.site(Reply(RULES, headers={"Content-Encoding": "gzip"})),
+def test_stacked_mislabelled_and_unasked_encodings_are_read(web):
+    body = RULES.encode()
+    replies = [
+        packed(zlib.compress(body), "deflate"),
+        packed(gzipped(body, 2), "gzip, gzip"),
+        packed(gzipped(body, 3), "GZIP,x-gzip, identity, gzip"),
+        packed(gzip.compress(zlib.compress(body)), "deflate, gzip"),
+        packed(zlib.compress(gzip.compress(body)), "gzip\r\nContent-Encoding: deflate"),
+        packed(gzipped(body + b"#" * 40 * MIB, 2), "gzip, gzip"),
+        packed(gzipped(body, 2), "gzip"),
+        *(packed(body, label) for label in ("UTF-8", "none", "gzip", "br")),
     ]
-    crawl([url for site in sites for url in both(site)])
-    assert all(site.paths == ["/open"] for site in sites)
+    sites = [web.site(reply) for reply in replies]
+    result = crawl([url for site in sites for url in both(site)])
+    assert [site.paths for site in sites] == [["/open"]] * len(sites)
+    assert {type(error) for error in result.errors} == {Disallowed}
 
 
-@pytest.fixture
-def tls(tmp_path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
-    valid = datetime(2020, 1, 1), datetime(2100, 1, 1)
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *valid)
-    pem = tmp_path / "site.pem"
-    pem.write_bytes(
-        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        + certificate.sign(key, SHA256()).public_bytes(Encoding.PEM)
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
-    return context
+def test_a_file_that_a_browser_wrapped_in_html_reads_as_the_plain_file(web):
+    text = "User-agent: *\nDisallow: /a?b&amp;c\nDisallow: /private"
+    html = f"<html><head></head><body><pre>{text}</pre></body></html>"
+    site = web.site(Reply(html, headers={"Content-Type": "text/html"}))
+    crawl([*both(site), f"{site.url}/a?b&c"])
+    assert site.paths == ["/open"]
 
 
-def test_http_and_https_have_a_file_each(web, tls):
+@pytest.mark.parametrize("settings", [{}, {"ROBOTS_REPORT_ONLY": True}], ids=["obey", "report"])
+def test_close_spider_from_a_middleware_during_the_fetch_closes_the_spider(web, queue, settings):
+    class OutOfCredit:
+        def process_response(self, request, response):
+            raise CloseSpider("out_of_credit")
+
+    site = web.site(RULES)
+    result = crawl(both(site), DOWNLOADER_MIDDLEWARES={OutOfCredit: 500}, **settings, **queue)
+    assert (result.reason, len(site.hits)) == ("out_of_credit", 1)
+
+
+def test_a_file_that_expires_within_download_delay_starves_no_page(web, queue):
+    site = web.site(RULES)
+    crawl(site.urls(1), ROBOTS_CACHE_TTL=0.01, DOWNLOAD_DELAY=0.6, **queue)
+    assert site.paths == ["/p0"]
+
+
+def test_http_and_https_have_a_file_each(web):
     plain = web.site(RULES)
-    secure = web.site(robots("Disallow: /open"), host=plain.host, tls=tls)
+    secure = web.site(robots("Disallow: /open"), host=plain.host, tls=tls_context())
     crawl(both(plain) + both(secure))
     assert (plain.paths, secure.paths) == (["/open"], ["/private"])
 

@@ -31,8 +31,6 @@ def closed_port():
         yield f"127.0.0.1:{unheard.getsockname()[1]}"
 
 
-
-
 def test_robots_timeout_bounds_a_hang_a_dripping_body_and_slow_redirects(web, handler):
     hops = {f"/r{n}": Reply(b"", 302, {"Location": f"/r{n + 1}"}, delay=0.2) for n in range(8)}
     sites = [
@@ -89,7 +87,9 @@ def test_a_certificate_that_does_not_verify_is_a_dead_link(web, handler):
 
 
 @pytest.mark.parametrize("has_jobdir", [False, True])
-def test_a_connection_always_refused_is_a_dead_link(closed_port, handler, log, tmp_path, has_jobdir):
+def test_a_connection_always_refused_is_a_dead_link(
+    closed_port, handler, log, tmp_path, has_jobdir
+):
     settings = {"JOBDIR": str(tmp_path / "job")} if has_jobdir else {}
     urls = [f"https://{closed_port}/a", f"https://{closed_port}/b"]
     result = crawl(urls, ROBOTS_UNREACHABLE_WAIT=0, ROBOTS_TIMEOUT=3, **settings, **handler)
@@ -100,14 +100,18 @@ def test_a_connection_always_refused_is_a_dead_link(closed_port, handler, log, t
 @pytest.mark.parametrize("has_jobdir", [False, True])
 def test_a_name_that_does_not_resolve_is_a_dead_link(names, handler, log, tmp_path, has_jobdir):
     settings = {"JOBDIR": str(tmp_path / "job")} if has_jobdir else {}
-    result = crawl(["https://gone.test/a", "https://gone.test/b"], ROBOTS_TIMEOUT=3, **settings, **handler)
+    result = crawl(
+        ["https://gone.test/a", "https://gone.test/b"], ROBOTS_TIMEOUT=3, **settings, **handler
+    )
     assert [type(error) for error in result.errors] == [Unreachable] * 2
     assert (result.reason, log.lines(logging.ERROR)) == ("finished", [])
 
 
 @pytest.mark.parametrize("name", ["twisted", "httpx", "aiohttp"])
 @pytest.mark.parametrize("place", ["meta", "environment"])
-def test_a_proxy_that_is_down_is_no_dead_link(web, names, closed_port, monkeypatch, log, name, place):
+def test_a_proxy_that_is_down_is_no_dead_link(
+    web, names, closed_port, monkeypatch, log, name, place
+):
     proxies = {"http": f"http://user:secret@{closed_port}", "https": "http://proxy.test:1"}
     requests = [Request(f"{scheme}://{web.site().host}:1/") for scheme in proxies]
     for request, (scheme, proxy) in zip(requests, proxies.items(), strict=True):

@@ -133,6 +133,7 @@ def test_a_requests_password_goes_to_its_own_origin_alone(web, log, tmp_path, lo
         "/map.xml": urlset(*pages, f"{other_port.url}/b", f"{other_host.url}/c"),
         "/moved.xml": redirect(f"{other_host.url}/m"),
     }
+    (tmp_path / "kept").mkdir()
     crawl(
         [login(f"{site.url}/"), login(f"{site.url}/private")],
         Plain,

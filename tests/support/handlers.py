@@ -123,8 +123,8 @@ class _Either(_Connection):
         self.http2.send_headers(stream, [(":status", str(reply.status)), *headers])
         await self.send(stream, reply.body.encode() if isinstance(reply.body, str) else reply.body)
         while isinstance(reply, Endless):
-            await self.send(stream, reply.piece)
             reply.sent += len(reply.piece)
+            await self.send(stream, reply.piece)
             await asyncio.sleep(reply.pause)
         self.http2.end_stream(stream)
         self.transport.write(self.http2.data_to_send())

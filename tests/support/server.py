@@ -144,7 +144,9 @@ class Web:
         self._servers, self._connections = {}, set()
         self._network = random.SystemRandom().randrange(1, 255)
 
-    def site(self, robots=None, routes=(), *, host=None, latency=0.0, tls=None, protocol=_Connection):
+    def site(
+        self, robots=None, routes=(), *, host=None, latency=0.0, tls=None, protocol=_Connection
+    ):
         count = len(self._servers)
         host = host or f"127.{self._network}.{count // 250}.{count % 250 + 1}"
         robots = Reply("not found", 404) if robots is None else robots

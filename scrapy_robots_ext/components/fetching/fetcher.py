@@ -64,6 +64,7 @@ class Fetcher:
         self._reporter = reporter
         self._parser_thread = Worker("robots-parser")
         self._at_once = max(_AT_ONCE, crawler.settings.getint("CONCURRENT_REQUESTS"))
+        self._download_delay = crawler.settings.getfloat("DOWNLOAD_DELAY")
         self._counted_until: dict[str, float] = {}
         self._room_alarm = Alarm(clock.now, partial(waiting.offer, ROOM_TO_FETCH))
         # A copy keeps only its records, and `scrapy robots lint` needs every line.
@@ -132,7 +133,10 @@ class Fetcher:
             )
         if isinstance(outcome, Answer):
             age = stored.age if stored and via == "store" else 0.0
-            files.succeed(origin, await adopt(outcome, via), age, had_login=had_login)
+            copy = await adopt(outcome, via)
+            takes_turn = files.kind is not ROBOTS_TXT
+            gap = self._download_delay + (self._pacer.gap(target.site) if takes_turn else 0.0)
+            files.succeed(origin, copy, age, had_login=had_login, gap=gap)
             return
         old = None
         if not files[origin].copy:
