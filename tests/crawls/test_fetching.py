@@ -16,6 +16,7 @@ from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl
 from ..support.handlers import tls_context
 from ..support.server import Reply, in_turn, redirect
+from ..test_docs import run_examples
 
 RULES = robots("Disallow: /private")
 MIB = 1024 * 1024
@@ -316,3 +317,13 @@ def test_an_override_replaces_the_sites_file(web):
     result = crawl(both(site), ROBOTS_OVERRIDES={site.host: RULES})
     assert [hit.path for hit in site.hits] == ["/open"]
     assert result.spider.metas[f"{site.url}/open"]["robots_basis"] == "override"
+
+
+def test_the_recipe_for_a_site_that_gave_permission_works(web, monkeypatch):
+    proxy = web.site(robots("Disallow: /"))
+    monkeypatch.setenv("http_proxy", proxy.url)
+    settings = {name: each for name, each in run_examples("behaviour.md").items() if name.isupper()}
+    urls = ["partner.example/a", "partner.example/admin", "other.example/a"]
+    crawl([f"http://{url}" for url in urls], **settings)
+    targets = ["http://other.example/robots.txt", "http://partner.example/a"]
+    assert sorted(hit.target for hit in proxy.hits) == targets

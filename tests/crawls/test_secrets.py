@@ -86,6 +86,20 @@ def test_the_twin_and_allowed_domains_keep_them_and_a_proxy_gets_its_password(we
     assert {hit.headers["proxy-authorization"] for hit in proxy.hits} == {BASIC}
 
 
+def test_a_link_home_keeps_them_though_the_spider_copies_a_foreign_seeds_meta(web):
+    class CopiesMeta(Plain):
+        def parse(self, response):
+            if response.url.endswith("/seed"):
+                yield Request(f"{site.url}/link", meta=response.meta)
+
+    moved = web.site(robots("Sitemap: /map.xml"), {"/map.xml": urlset("/seed")})
+    site = web.site(redirect(f"{moved.url}/robots.txt"))
+    crawl([f"{site.url}/"], CopiesMeta, **SECRETS)
+    assert site.paths == ["/", "/link"]
+    assert all(hit.headers["x-api-key"] == "s3cret" for hit in site.hits)
+    assert_harmless(moved.hits)
+
+
 def test_a_scraping_api_gets_its_own_key_but_not_the_sites(web):
     class Relay:
         def process_request(self, request):

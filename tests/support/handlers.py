@@ -6,9 +6,11 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from importlib.metadata import version
 from tempfile import NamedTemporaryFile
 
 import pytest
+import scrapy
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -21,6 +23,7 @@ from scrapy.utils.misc import load_object
 from .crawling import REACTOR
 from .server import Hit, Reply, _Connection
 
+OPENSSL = tuple(map(int, version("pyOpenSSL").split(".")[:2]))
 # Each handler's class, and the event loops that it runs under.
 HANDLERS = {
     "twisted": ("http11.HTTP11DownloadHandler", ("asyncio", "default")),
@@ -36,6 +39,8 @@ def handler_settings(name):
     path = f"scrapy.core.downloader.handlers.{path}"
     if REACTOR not in reactors:
         pytest.skip(f"{name} does not run under this event loop")
+    if name == "http2" and scrapy.version_info < (2, 15) and OPENSSL > (25, 0):
+        pytest.skip("this Scrapy's HTTP/2 handler cannot connect with this pyOpenSSL")
     try:
         getattr(load_object(path), "_check_deps_installed", bool)()
     except Exception as error:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, cast
 
 from scrapy import Request
@@ -47,8 +48,8 @@ class Handlers:
     def tending_http2(self, request: Request, max_size: int) -> Iterator[None]:
         """End the body past `max_size`, and hang up on a server that never finished it.
 
-        Twisted's HTTP/2 handler keeps the connection of a cancelled download, and up to
-        Scrapy 2.17 it does not send `bytes_received`.
+        Twisted's HTTP/2 handler keeps the connection of a cancelled download. Up to Scrapy 2.17
+        it does not send `bytes_received`, and tells no request that connecting has failed.
         """
         pool = getattr(self._handler(request), "_pool", None)
         if type(pool).__name__ != "H2ConnectionPool":
@@ -80,10 +81,26 @@ class Handlers:
 
     def _watch_pool(self, pool: Any) -> None:
         if pool not in self._http2_pools:
-            require(pool, "get_connection")
+            require(pool, "get_connection", "_pending_requests")
             self._http2_pools.add(pool)
-            get = pool.get_connection
-            pool.get_connection = lambda *args: get(*args).addCallback(self._watch_connection)
+            pool.get_connection = partial(self._get_connection, pool, pool.get_connection)
+
+    def _get_connection(
+        self, pool: Any, get: Callable[..., Any], key: object, uri: object, endpoint: Any
+    ) -> Any:
+        def connect(factory: object) -> Any:
+            attempts.append(endpoint.connect(factory))
+            return attempts[-1]
+
+        def fail_waiters(failure: object) -> None:
+            for waiter in pool._pending_requests.pop(key, ()):
+                waiter.errback(failure)
+
+        attempts: list[Any] = []
+        connection = get(key, uri, SimpleNamespace(connect=connect))
+        for attempt in attempts:
+            attempt.addErrback(fail_waiters)
+        return connection.addCallback(self._watch_connection)
 
     def _watch_connection(self, connection: Any) -> Any:
         def new_stream(request: Request, *args: Any) -> Any:

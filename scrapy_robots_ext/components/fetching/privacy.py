@@ -8,6 +8,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
 from ...formats.urls import normal_host, origin_of
+from ..marks import is_page
 
 # Holds a `Home`, on a request whose URL a site chose.
 HOME_KEY = "_robots_home"
@@ -42,11 +43,14 @@ class Privacy:
         home = Home(*request.meta[HOME_KEY])
         url = request.url if "redirect_urls" in request.meta else home.url
         asked, reached = origin_of(url), origin_of(request.url)
-        if asked is None or self._is_trusted(asked.host, home.host):
+        if asked is None or reached is None or self._is_trusted(asked.host, home.host):
+            return
+        if is_page(request) and self._is_trusted(reached.host, home.host):
+            # The spider's own request, with the meta of a seed.
             return
         request.cookies = {}
         # A middleware that sends it to a scraping API has added what that API needs.
-        is_relayed = reached is not None and reached.host != asked.host
+        is_relayed = reached.host != asked.host
         for name in self._passed_on() if is_relayed else list(request.headers):
             if not (_is_harmless(name) or (request.meta.get("proxy") and _is_for_proxy(name))):
                 request.headers.pop(name, None)

@@ -28,7 +28,7 @@ class Route(Arguments):
     """Plain data, as a JOBDIR keeps it. Use it through `for_fetch` and `for_page` alone."""
 
     # The hostname of the site that the user asked for.
-    home: NotRequired[str]
+    home: str
     # An origin's URL, and the Authorization header that is for it alone.
     login: NotRequired[tuple[str, bytes]]
 
@@ -61,15 +61,14 @@ def for_fetch(route: Route, url: str) -> Arguments:
     origin, headers = origin_of(url), route["headers"].copy()
     if origin and "login" in route and route["login"][0] == origin.url:
         headers["Authorization"] = route["login"][1]
-    home = route.get("home") or (origin.host if origin else "")
     # A plain tuple, as a seed's meta is stored in queues.
-    return Arguments(meta=route["meta"] | {HOME_KEY: (home, url)}, headers=headers)
+    return Arguments(meta=route["meta"] | {HOME_KEY: (route["home"], url)}, headers=headers)
 
 
 def for_page(route: Route, url: str) -> Arguments:
     """Return the arguments of a seed. On the user's own site it is a request like any other."""
     arguments, origin = for_fetch(route, url), origin_of(url)
-    if origin and is_same_site(origin.host, arguments["meta"][HOME_KEY][0]):
+    if origin and is_same_site(origin.host, route["home"]):
         del arguments["meta"][HOME_KEY]
     return arguments
 
