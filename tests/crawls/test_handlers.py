@@ -8,10 +8,10 @@ import pytest
 from scrapy import Request
 from scrapy.settings import Settings
 
-from scrapy_robots_ext import Unreachable
+from scrapy_robots_ext import SitemapSeedMixin, Unreachable
 
 from ..support.content import robots
-from ..support.crawling import crawl
+from ..support.crawling import Recorder, crawl
 from ..support.handlers import HANDLERS, Endless, handler_settings, secure_site
 from ..support.server import Reply, redirect
 
@@ -124,6 +124,20 @@ def test_a_proxy_that_is_down_is_no_dead_link(
     assert result.reason == "robots_deferred"
     assert log.count("through its proxy", logging.ERROR) == 2
     assert log.count("secret", logging.DEBUG) == 0
+
+
+@pytest.mark.parametrize("has_jobdir", [False, True])
+def test_dead_links_leave_nothing_behind_for_sitemaps_or_tdmrep_either(
+    names, closed_port, queue, log, tmp_path, has_jobdir
+):
+    class Seeded(SitemapSeedMixin, Recorder):
+        pass
+
+    settings = {"JOBDIR": str(tmp_path / "job")} if has_jobdir else {}
+    settings |= {"ROBOTS_PURPOSE": "ai-train", "ROBOTS_UNREACHABLE_WAIT": 0}
+    result = crawl([f"http://{closed_port}/", "http://gone.test/"], Seeded, **settings, **queue)
+    assert [type(error) for error in result.errors] == [Unreachable] * 2
+    assert (result.reason, log.lines(logging.ERROR)) == ("finished", [])
 
 
 def test_a_redirect_to_a_dead_link_leaves_a_living_site_to_wait_for(web, names, closed_port):
