@@ -21,6 +21,7 @@ NAMES = [
     "command",
     "report",
     "browser",
+    "hanging",
     "stress",
 ]
 
