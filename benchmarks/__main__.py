@@ -22,6 +22,7 @@ NAMES = [
     "report",
     "browser",
     "hanging",
+    "recrawl",
     "stress",
 ]
 

@@ -62,6 +62,21 @@ class StockSitemaps(SitemapSpider):
         self.meter.page(response.url)
 
 
+class Listed(SitemapSpider):
+    """Yields items, by which scrapy-deltafetch goes."""
+
+    name = "listed"
+
+    def parse(self, response):
+        self.meter.page(None)
+        yield {"url": response.url}
+
+
+class Recrawled(SitemapSeedMixin, scrapy.Spider):
+    name = "recrawled"
+    parse = Listed.parse
+
+
 class Broad(Pages):
     """One page each from `count` hosts behind a proxy, with few of them queued at a time."""
 
@@ -84,7 +99,14 @@ class LoopbackOnly:
             os._exit(1)
 
 
-SPIDERS = {"pages": Pages, "seeded": Seeded, "sitemaps": StockSitemaps, "broad": Broad}
+SPIDERS = {
+    "listed": Listed,
+    "recrawled": Recrawled,
+    "pages": Pages,
+    "seeded": Seeded,
+    "sitemaps": StockSitemaps,
+    "broad": Broad,
+}
 
 
 class SlotDelayRecipe:

@@ -101,3 +101,16 @@ def test_the_recipe_for_an_existing_project_only_counts(web):
     stats = crawl(site.urls(2), **settings).stats
     assert site.paths == ["/p0", "/p1"]
     assert (stats["robots/would_refuse/rule"], stats["robots/would_wait_seconds/delay"]) == (1, 100)
+
+
+def test_the_daily_spider_fetches_only_changes_and_hears_what_is_gone(web, tmp_path, caplog):
+    def run(*paths):
+        site.routes["/sitemap.xml"] = urlset(*((at, "<lastmod>2026-05</lastmod>") for at in paths))
+        spider = run_examples("recrawls.md")["DailySpider"]
+        arguments = {"start_urls": [site.url], "sitemap_history": tmp_path / "history"}
+        return crawl(spider=spider, arguments=arguments, WARN_ON_GENERATOR_RETURN_VALUE=False)
+
+    site = web.site()
+    caplog.set_level("INFO", "daily")
+    assert (len(run("/a", "/b").items), len(run("/a").items)) == (3, 1)
+    assert f"Delete '{site.url}/b'" in caplog.text

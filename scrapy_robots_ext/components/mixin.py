@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
+from os import PathLike
 from typing import Any, Self
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
 
+from .history.setup import History
 from .sitemaps.options import Options
 from .sitemaps.setup import Setup
 
@@ -22,6 +24,9 @@ class SitemapSeedMixin:
     sitemap_since: date | timedelta | str | None = None
     sitemap_trust_index_dates: bool | str = False
     sitemap_after: str | None = None
+    sitemap_history: PathLike[str] | str | None = None
+    sitemap_max_age: timedelta | float | str = timedelta(days=30)
+    _history: History | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -37,7 +42,14 @@ class SitemapSeedMixin:
         if not spider.start.__module__.startswith(("scrapy.commands", "scrapy.contracts")):
             # Wrapped on the instance, so that a subclass may define `start` freely.
             spider.start = Setup(crawler, spider, options).start
+            if spider.sitemap_history:
+                spider._history = History(crawler, spider, options)
         return spider  # type: ignore[no-any-return]
+
+    @property
+    def sitemap_gone(self) -> list[str]:
+        """With a history, the URLs that have left the sitemaps. Complete once the crawl closes."""
+        return self._history.gone if self._history else []
 
     def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
         """Yield the entries to use, as in `SitemapSpider`."""

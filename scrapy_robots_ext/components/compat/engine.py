@@ -137,6 +137,17 @@ class Engine:
         slot = self._engine.scraper.slot
         return slot.active if slot else set()
 
+    def after_pipelines_close(self, call: Callable[[], None]) -> None:
+        """Call once every item pipeline has closed without an error, which Scrapy only logs."""
+        scraper = self._engine.scraper
+        close = scraper.close_spider_async
+
+        async def close_hooked() -> None:
+            await close()
+            call()
+
+        scraper.close_spider_async = close_hooked
+
     def crawl(self, request: Request) -> None:
         self._engine.crawl(request)
 

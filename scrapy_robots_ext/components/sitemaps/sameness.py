@@ -56,7 +56,7 @@ class Sameness:
         name = self.method_name(callback) or getattr(callback, "__qualname__", "")
         return _digest((fingerprint, name, str(request.meta.get("rule"))))
 
-    def _choices(self, request: Request) -> object:
+    def chosen_meta(self, request: Request) -> dict[str, Any]:
         meta = {
             str(key): value
             for key, value in request.meta.items()
@@ -64,7 +64,10 @@ class Sameness:
         }
         if meta.get("download_timeout") == self._usual_timeout:
             del meta["download_timeout"]
-        headers = {}
+        return meta
+
+    def _choices(self, request: Request) -> object:
+        meta, headers = self.chosen_meta(request), {}
         if has_headers(request):
             headers = {name.lower(): request.headers.getlist(name) for name in request.headers}
         if request.meta.pop(NO_REFERER_KEY, False):

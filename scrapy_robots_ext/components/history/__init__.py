@@ -1,0 +1,1 @@
+"""Fetches only what has changed since earlier runs: the mixin's `sitemap_history`."""
