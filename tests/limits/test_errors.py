@@ -128,3 +128,23 @@ def test_without_learning_bare_refusals_are_scrapys_own():
     crawl = Crawl(Bucket(2, 5), pages=50, limit=Limit(PATIENCE, learns=False)).run()
     assert crawl.lessons == []
     assert len(crawl.failed) > 40
+
+
+@each_status
+@pytest.mark.parametrize("states", [None, retry_after(1)], ids=["bare", "Retry-After"])
+def test_a_refused_start_page_is_deferred_with_its_site(status, states):
+    crawl = Crawl(Closed(), pages=1, status=status, states=states).run()
+    assert (crawl.is_deferred, len(crawl.hits) < 15) == (True, True)
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.2])
+@pytest.mark.parametrize("is_for_good", [False, True], ids=["at random", "broken pages"])
+def test_many_errors_that_slowing_down_does_not_cure_are_no_limit(concurrency, share, is_for_good):
+    draw = random.Random(7)
+    broken = {page for page in range(1500) if draw.random() < share}
+    fails = only(*broken) if is_for_good else lambda *_: draw.random() < share
+    shape = {"pages": 1500, "concurrency": concurrency, "status": 503}
+    crawl = Crawl(fails=fails, **shape).run()
+    assert crawl.now < 1.5 * Crawl(**shape).run().now + 30
+    assert not is_for_good or set(crawl.failed) == broken

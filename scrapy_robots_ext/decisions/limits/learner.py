@@ -6,12 +6,10 @@ from typing import Any
 from .crowd import Crowd
 from .episode import Episode
 from .rate import Mark, Rate
+from .suspicion import Suspicion
 from .traffic import Traffic
 from .values import Answer, Flight, Hold, Lesson, Patience
 
-# Each refused page adds 1 to the suspicion of a limit, and each served page takes a little off.
-# Errors at 1% of the answers all but never add up to a certainty.
-_CERTAIN, _FORGIVEN = 3.5, 0.03
 # Seconds for which the requests in flight are waited for, after a refusal and before a probe.
 _BRAKE, _DRAIN = 0.5, 5.0
 # A timer that is late by less than this does not make the next start late too.
@@ -32,7 +30,7 @@ class Learner:
         self._rate = Rate(Mark(traffic.run_began, traffic.sent_before_run))
         self._crowd = Crowd([traffic.most_beside] * min(traffic.times_most, 50))
         self.episode: Episode | None = None
-        self.suspicion = 0.0
+        self.suspicion = Suspicion()
         self._in_a_row = 0
         self._has_been_told = False
         # Requests before this one were sent at a pace that has been corrected since.
@@ -70,7 +68,8 @@ class Learner:
         until = self._last_start + self.gap
         if episode and self.is_probing:
             return Hold(inf) if episode.probes_out else self._until_probe(episode, until, now)
-        if episode and self._in_a_row and in_flight and not self._rate.per_second:
+        is_unusual = self._in_a_row and not (self._rate.per_second or self.suspicion.errors)
+        if episode and is_unusual and in_flight:
             # The next answer tells an error from a limit, so it costs little to hear it first.
             until = max(until, episode.last_heard + _BRAKE)
         return Hold(until) if until > now else None
@@ -94,11 +93,14 @@ class Learner:
             served = self._traffic.served_before(flight.number) + 1
             self.episode = Episode(flight, now, served, flight, now, flight.beside)
         episode = self.episode
-        self.suspicion = min(self.suspicion + (answer.page not in episode.pages), 2 * _CERTAIN)
+        self.suspicion.refused(answer.page not in episode.pages)
         self._in_a_row += 1
         self._crowd.refused(flight)
         episode.add(flight, now, answer.page, answer.proxy)
         is_serious = len(episode.pages) > 1 and (self._in_a_row > 1 or episode.refusals > 2)
+        is_serious &= self.suspicion.is_certain or not self.suspicion.errors
+        # Until the site has served a page, nothing says that only this one is at fault.
+        is_serious |= self._traffic.latest_served < 0 and episode.refusals > 1
         if is_serious and episode.probes_from is None:
             episode.probes_from = self._traffic.sent
         return episode
@@ -114,7 +116,7 @@ class Learner:
             self._conclude(episode, mark, answer, now)
         else:
             episode.served += 1
-        self.suspicion = max(self.suspicion - _FORGIVEN, 0.0)
+        self.suspicion.served()
         self._crowd.served(flight, now)
         return self._news(was_taught=episode is not None and self.episode is None)
 
@@ -161,7 +163,7 @@ class Learner:
 
     def _conclude(self, episode: Episode, end: Mark, answer: Answer, now: float) -> None:
         if answer.proxy not in episode.proxies:
-            self.suspicion = 0.0
+            self.suspicion.score = 0.0
             return
         if episode.began < self._traffic.met_at + _MEETING:
             return
@@ -169,23 +171,29 @@ class Learner:
             self._rate.note_burst(episode, end)
         if episode.pages == {answer.page}:
             # It was no broken page, so each of its refusals counts.
-            self.suspicion += episode.refusals - 1
+            self.suspicion.refused(episode.refusals - 1)
         # One pause that a site asks for is no limit yet.
         is_first_word = episode.is_stated and not self._has_been_told
         self._has_been_told |= episode.is_stated
-        is_limit = self.knows_a_limit or (self.suspicion >= _CERTAIN and not is_first_word)
+        is_limit = self.suspicion.is_certain and not is_first_word
+        is_limit |= self.knows_a_limit and not self.suspicion.errors
         if self._learns and is_limit:
-            self._corrected_at, self._taught_at = self._traffic.sent, now
-            # While the rate still climbs steeply, every concurrency is new.
-            is_paced = self._rate.per_second > 0
-            may_be_crowd = bool(self._crowd.cap) or not is_paced or self._rate.is_settled
-            may_be_crowd &= self._traffic.jobs(now) == 1
-            if may_be_crowd and self._crowd.explains(episode, end.served, is_paced=is_paced):
-                self._rate.start_over(end)
-            else:
-                self._rate.learn(episode, end, self._traffic.refused / self._traffic.sent)
+            self._learn(episode, end, now)
         elif episode.refusals > 1 or episode.is_stated:
             self._rate.start_over(end)
+
+    def _learn(self, episode: Episode, end: Mark, now: float) -> None:
+        traffic, rate, crowd = self._traffic, self._rate, self._crowd
+        self._corrected_at, self._taught_at = traffic.sent, now
+        # While the rate still climbs steeply, every concurrency is new.
+        is_paced = rate.per_second > 0
+        may_be_crowd = (crowd.cap or not is_paced or rate.is_settled) and traffic.jobs(now) == 1
+        if may_be_crowd and crowd.explains(episode, end.served, is_paced=is_paced):
+            rate.start_over(end)
+            return
+        rate.learn(episode, end, traffic.refused / traffic.sent, is_sure=self.suspicion.errors > 0)
+        if self.suspicion.is_in_vain(rate.estimate, traffic.sent, traffic.refused):
+            self._rate, self._crowd = Rate(end), Crowd(())
 
     def _news(self, *, was_taught: bool) -> Lesson | None:
         if not was_taught and self.knows_a_limit == (self._lesson != Lesson()):

@@ -154,13 +154,13 @@ class Rate:
             known.first_pages = max(end.served - self._mark.served, 0)
             known.first_seconds = episode.first.at - self._mark.at
 
-    def learn(self, episode: Episode, end: Mark, refused_share: float) -> None:
+    def learn(self, episode: Episode, end: Mark, refused_share: float, *, is_sure: bool) -> None:
         """Set the rate from an episode that ended when the request at `end` was served."""
         known = self._known
         quiet, self._last_refusal = episode.first.number - self._last_refusal, episode.last.number
         self._lone_refusals = self._lone_refusals + 1 if quiet < _MANY else 1
         is_lone = known.trust >= _FULL_TRUST and episode.refusals == 1 and self._lone_refusals < 3
-        if is_lone and known.rate < known.estimate * (1 + _HOPE):
+        if is_lone and not is_sure and known.rate < known.estimate * (1 + _HOPE):
             # It may be a random error. If it is not, we were one request too fast, and no more.
             least = known.estimate * exp(-1.5 * _MARGIN)
             known.rate = max(known.rate * (1 - 1 / max(quiet, _MANY)), min(known.rate, least))

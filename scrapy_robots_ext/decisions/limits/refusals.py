@@ -9,8 +9,6 @@ from .values import AS_USUAL, Action, Answer, Flight, Outcome, Patience
 # When only one page is refused and no other is asked for, the page may be broken or the site at
 # its limit. It is tried for this many seconds: a 429 is likelier to be a limit, often per minute.
 _LONE_PATIENCE = {429: 62.0, 503: 12.0}
-# How often a page is tried when the site keeps saying when to come back.
-_STATED_TRIES = 6
 # How often a page may be refused among others. Without a learnt rate, most requests are.
 _ROUNDS, _UNPACED_ROUNDS = 10, 100
 
@@ -21,10 +19,14 @@ class Refusals:
         self._learner = learner
         self._patience = patience
         self.pages = Pages()
+        # The latest served request when pages were last given up.
+        self._gave_up_after: int | None = None
 
     def judge(self, flight: Flight, now: float, answer: Answer) -> Outcome:
         learner = self._learner
         page = self.pages.refused(answer.page, flight, self._traffic.latest_served)
+        # Retries come last in the queue, so broken pages come in a row.
+        page.is_given_up |= page.rounds > 0 and self._gave_up_after == self._traffic.latest_served
         has_limit = learner.knows_a_limit or learner.is_probing
         has_limit |= answer.is_stated and self.pages.ever_refused > 1
         if page.is_broken(
@@ -40,11 +42,11 @@ class Refusals:
         patience = self._time_left(episode, page, answer)
         if patience <= 0:
             self.pages.give_up(episode)
-            learner.episode = None
+            learner.episode, self._gave_up_after = None, self._traffic.latest_served
             return self._of_broken_page(page, answer)
-        if answer.is_stated or len(episode.pages) > 1:
+        if answer.is_stated or learner.is_probing or len(episode.pages) > 1:
             return Outcome(Action.REQUEUE, pause)
-        may_be_chance = episode.refusals == 1 and learner.suspicion < 2 and not has_limit
+        may_be_chance = episode.refusals == 1 and learner.suspicion.score < 2 and not has_limit
         if may_be_chance and answer.status == 503 and answer.can_retry:
             return AS_USUAL
         # The page waits and the site does not, so any other page can show which is at fault.
@@ -57,19 +59,22 @@ class Refusals:
         if self._learner.is_probing and (episode.new_pages > 1 or not has_served):
             return float("inf")
         if answer.is_stated:
-            return _STATED_TRIES - page.tries
-        if not has_served:
-            return self._patience.unserved - episode.length
+            return _stated_tries(answer) - page.tries
         patience = max(_LONE_PATIENCE[answer.status], 2 * self._learner.horizon)
         return min(patience, self._patience.served) - episode.length
 
     def _of_broken_page(self, page: Page, answer: Answer) -> Outcome:
         if wait := answer.stated.retry_after:
             # Scrapy's retries would not wait as the site asks.
-            is_over = page.is_given_up or page.refusals >= _STATED_TRIES
+            is_over = page.is_given_up or page.refusals >= _stated_tries(answer)
             if is_over or wait > self._patience.served:
                 return Outcome(Action.FAIL)
             return Outcome(Action.REQUEUE, page_wait=wait)
         if answer.status == 429 and page.refusals <= 2 and not page.is_given_up:
             return Outcome(Action.REQUEUE, page_wait=1.0)
         return AS_USUAL
+
+
+def _stated_tries(answer: Answer) -> int:
+    """Return how often to try a page for which the site keeps saying when to come back."""
+    return 6 if (answer.stated.retry_after or 0.0) < 10 else 3
