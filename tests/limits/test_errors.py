@@ -146,5 +146,5 @@ def test_many_errors_that_slowing_down_does_not_cure_are_no_limit(concurrency, s
     fails = only(*broken) if is_for_good else lambda *_: draw.random() < share
     shape = {"pages": 1500, "concurrency": concurrency, "status": 503}
     crawl = Crawl(fails=fails, **shape).run()
-    assert crawl.now < 1.5 * Crawl(**shape).run().now + 30
+    assert crawl.now < 1.5 * Crawl(**shape).run().now + 40
     assert not is_for_good or set(crawl.failed) == broken

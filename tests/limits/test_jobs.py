@@ -6,12 +6,13 @@ from math import ceil
 import pytest
 
 from scrapy_robots_ext.decisions.answers import Go
-from scrapy_robots_ext.decisions.limits import Answer
+from scrapy_robots_ext.decisions.limits import Answer, Limit
 from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
 
 from ..support.core import Core, target_of
 from .limiters import Bucket, Connections, FixedWindow
+from .simulator import PATIENCE, Crawl
 
 URL = "http://site.test/"
 TARGET = target_of(URL)
@@ -74,3 +75,12 @@ def test_jobs_share_a_stated_quota(fake):
     served, refused = run(fake, window, 2, 60, states)
     assert sum(served) > 0.9 * 60 * window.rate
     assert refused < 0.05 * sum(served)
+
+
+def test_a_cap_on_connections_does_not_lift_a_slower_rate_when_jobs_meet():
+    first = Crawl(Bucket(5, 3), pages=200).run()
+    snapshot = first.limit.snapshot(first.now)
+    snapshot["learnt"]["crowd"] |= {"cap": 3, "latency": 0.001}
+    joining = Limit(PATIENCE, learns=True)
+    joining.hear_job("first", 200, 3, snapshot, 0, 0)
+    assert joining.gap == pytest.approx(first.limit.gap)

@@ -144,7 +144,9 @@ class Rate:
         self._trail.clear()
 
     def assume(self, rate: float, mark: Mark) -> None:
-        """Start from a rate that was found in another way."""
+        """Start from a rate that was found in another way, unless a slower one is known."""
+        if 0 < self._known.rate < rate:
+            return
         self._plan(0.85 * rate, rate, round(_FULL_TRUST), 0, 0.0)
         self.start_over(mark)
 
