@@ -16,6 +16,8 @@ NAMES = [
     "directives",
     "cpu",
     "pacing",
+    "limits",
+    "limits_simulated",
     "memory",
     "stores",
     "command",
