@@ -56,6 +56,7 @@ class Sharing:
 
     async def close(self) -> None:
         self.leases.close()
+        self._visit_at(0.0)
         deadline = self._now() + _CLOSING_WAIT
         while self._alarm and not self.link.is_settled and self._now() < deadline:
             await sleep(0.005)

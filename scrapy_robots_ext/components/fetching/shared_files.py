@@ -12,7 +12,9 @@ from ...decisions.shared.link import Link
 from ..compat.engine import Engine
 from ..loop import sleep, wait_for
 
-_POLL = 0.05
+_FIRST_POLL, _LAST_POLL = 0.05, 0.4
+# The other jobs look no more often than this.
+_SAVE_WITHIN = 0.05
 
 
 class SharedFiles:
@@ -31,6 +33,7 @@ class SharedFiles:
         """Return the stored file once it is fresh, or once it is this job's turn to fetch it."""
         link, stored, deadline = self._link, None, self._now() + self._config.timeout
         rule = partial(files.load_or_claim, url=url, max_age=self._config.cache_ttl)
+        poll = _FIRST_POLL
         while link and not (link.is_down or self._engine.is_closing):
             look: Look | None = await wait_for(
                 lambda then: link.send(Errand(files.keys(url), rule, then, is_optional=True))
@@ -38,11 +41,12 @@ class SharedFiles:
             stored = look.stored if look else stored
             if not (look and look.must_wait) or self._now() > deadline:
                 break
-            await sleep(_POLL)
+            await sleep(poll)
+            poll = min(2 * poll, _LAST_POLL)
         return stored
 
     def end_claim(self, url: str, outcome: Answer | Failure | None) -> None:
         if self._link and not self._link.is_down:
             answer = outcome if isinstance(outcome, Answer) and outcome.is_good else None
             rule = partial(files.end_claim, url=url, answer=answer)
-            self._link.send(Errand(files.keys(url), rule, is_optional=True))
+            self._link.send(Errand(files.keys(url), rule, is_optional=True), _SAVE_WITHIN)

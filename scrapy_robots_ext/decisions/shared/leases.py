@@ -34,6 +34,10 @@ class _Lease:
     is_renewing: bool = False
 
 
+def _leeway(gap: float) -> float:
+    return min(gap, 1.0) / 12
+
+
 class Leases:
     def __init__(self, link: Link, clock: Clock, waiting: Waiting, names: Names) -> None:
         self._link = link
@@ -106,7 +110,8 @@ class Leases:
         if not was_sent:
             self._link.send(Errand((key,), partial(turns.give_back, key=key)))
             return
-        self._link.send(Errand((key,), partial(turns.end, key=key, at=now, gap=lease.gap)))
+        rule = partial(turns.end, key=key, at=now, gap=lease.gap)
+        self._link.send(Errand((key,), rule), _leeway(lease.gap))
         self._gaps[site] = now, lease.gap
         self._gap_ends.set(site, now + lease.gap)
 
@@ -121,7 +126,9 @@ class Leases:
         key, others = turns.PREFIX + site, self._names.other_keys(site)
         rule = partial(turns.take, key=key, gap=gap, other_keys=others)
         answered = partial(self._answered, site, gap, self._clock.wall() - self._now())
-        self._link.send(Errand((key, *others), rule, answered))
+        # One that stands in the line comes back well before its turn.
+        is_early = self._ask_at.pop(site, None) is not None
+        self._link.send(Errand((key, *others), rule, answered), _leeway(gap) if is_early else 0.0)
 
     def _answered(self, site: str, gap: float, to_wall: float, grant: Grant) -> None:
         self._asking.remove(site)

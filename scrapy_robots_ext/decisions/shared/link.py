@@ -19,6 +19,8 @@ RunInBackground = Callable[[Callable[[], Report], Callable[[Report], None]], Non
 
 # The longest time between two visits, and so how soon a job hears of a pause.
 TICK = 0.25
+# The shortest. A visit costs about as much with one errand as with twenty.
+_REST = 0.01
 _ERRANDS_IN_A_VISIT = 2000
 
 
@@ -43,6 +45,7 @@ class Link:
         self._errands: list[Errand] = []
         self._posts: dict[tuple[str, str], tuple[Note, float]] = {}
         self.is_visiting = False
+        self._rested_at = self._due = -inf
         self._down_since: float | None = None
         self._error = ""
         # Called before each visit, to send the errands that have come due.
@@ -67,17 +70,14 @@ class Link:
         deadline = self._down_since + self._outage_wait
         return until_repaired(Cause.STORE, detail, inf, self._now(), deadline)
 
-    def send(self, errand: Errand) -> None:
+    def send(self, errand: Errand, within: float = 0.0) -> None:
+        """`within` is how long the errand may wait for others to go with it."""
         self._errands.append(errand)
-        self.hurry()
+        self._plan(within)
 
     def post(self, note: Note, life: float) -> None:
         self._posts[note.kind, note.site] = note, life
-        self.hurry()
-
-    def hurry(self) -> None:
-        if not (self.is_visiting or self.is_down):
-            self._visit_at(0.0)
+        self._plan(0.0)
 
     def visit(self, run: RunInBackground | None = None) -> None:
         if self.is_visiting:
@@ -85,10 +85,16 @@ class Link:
         self.is_visiting = True
         for listener in self.on_visit:
             listener()
+        self._rested_at, self._due = self._now() + _REST, inf
         errands, posts = self._errands[:_ERRANDS_IN_A_VISIT], self._posts
         self._errands, self._posts = self._errands[_ERRANDS_IN_A_VISIT:], {}
         work = partial(self._board.visit, errands, list(posts.values()))
         (run or self._run)(work, partial(self._returned, errands, posts))
+
+    def _plan(self, within: float) -> None:
+        self._due = min(self._due, self._now() + within)
+        if not (self.is_visiting or self.is_down):
+            self._visit_at(max(self._due, self._rested_at))
 
     def _returned(self, errands: list[Errand], posts: dict[Any, Any], report: Report) -> None:
         self.is_visiting = False
@@ -118,8 +124,8 @@ class Link:
         for errand, result in zip(errands, report.results, strict=True):
             if is_done(errand.keys):
                 errand.then(result)
-        if self._errands or self._posts:
-            self.hurry()
+        is_left_over = report.changed or len(errands) == _ERRANDS_IN_A_VISIT
+        self._plan(0.0 if is_left_over else TICK)
 
     def _fail(self, error: Exception) -> None:
         self._error = printable(str(error) or type(error).__name__)
