@@ -55,11 +55,15 @@ def distance():
 
 def many_hosts():
     """Both crawls run at once, so that a busy machine slows them alike."""
-    urls = [f"http://h{host}.test/{number}" for number in range(3) for host in range(MANY)]
+    urls = [f"http://h{host}.test/{number}" for host in range(MANY) for number in range(3)]
+    # Without fetches of robots.txt, which would be most of the work, the store's cost shows.
+    settings = OURS | {"ROBOTS_OVERRIDES": {f"h{host}.test": delay(1) for host in range(MANY)}}
     with Web() as web:
         proxies = {MEMORY: web.site(delay(1)), None: web.site(delay(1))}
         crawls = [
-            Crawl(OURS | {"ROBOTS_STORE": store}, urls=urls, proxy=proxy.url, seconds=MANY_SECONDS)
+            Crawl(
+                settings | {"ROBOTS_STORE": store}, urls=urls, proxy=proxy.url, seconds=MANY_SECONDS
+            )
             for store, proxy in proxies.items()
         ]
         results = [crawl.result() for crawl in crawls]
@@ -69,10 +73,11 @@ def many_hosts():
         by_host = {}
         for hit in proxy.pages:
             by_host.setdefault(hit.headers["host"], []).append(hit)
-        early = sum(gap < 1 for hits in by_host.values() for gap in gaps_of(hits))
+        gaps = [gap for hits in by_host.values() for gap in gaps_of(hits)]
+        early = sum(gap < 1 for gap in gaps)
         aim = "" if store else target("90%, none early", rate >= 0.9 * rates[0] and not early)
         title = "`memory://`" if store else "The default store"
-        row(title, f"{rate:,.0f}", f"{rate / rates[0]:.1%}", early, aim)
+        row(title, f"{rate:,.0f}", f"{rate / rates[0]:.1%}", f"{early} of {len(gaps):,}", aim)
 
 
 def time_to_share_pauses(address, count):

@@ -3,11 +3,12 @@
 import pytest
 
 from scrapy_robots_ext.decisions.answers import Cause, Target
+from scrapy_robots_ext.decisions.clock import Clock
 from scrapy_robots_ext.decisions.config import Config
 from scrapy_robots_ext.decisions.pacer import Pacer
 from scrapy_robots_ext.decisions.shared.board import RECOVERY
 from scrapy_robots_ext.decisions.shared.turns import LEASE
-from scrapy_robots_ext.decisions.stores import StoreError
+from scrapy_robots_ext.decisions.stores import Row, StoreError
 from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.pace import Pace, Window
 from scrapy_robots_ext.formats.urls import origin_of
@@ -151,3 +152,129 @@ def test_a_pause_that_ends_after_hours_lasts_until_they_open_again(jobs, fake):
     assert jobs[0].pacer.closure(TARGET, hours) is None
     jobs[0].pacer.pause(HOST, 700)
     assert jobs[0].pacer.closure(TARGET, hours).until == fake.now + 86400
+
+
+def test_a_store_that_only_reads_is_not_taken_for_back(jobs, store, fake):
+    store.is_read_only = True
+    for _ in range(60):
+        assert (jobs[0].hold().cause, jobs[0].hold().is_overdue) == (Cause.STORE, False)
+        fake.now += 1
+    assert jobs[0].hold().is_overdue
+
+
+def test_a_pause_is_heard_from_a_store_that_only_reads(jobs, store, fake):
+    jobs[0].pacer.pause(HOST, 100)
+    jobs[0].visit()
+    store.is_read_only = True
+    jobs[1].leases.ask("other.test", 10)
+    jobs[1].visit()
+    assert jobs[1].link.is_down
+    assert jobs[1].pacer.paused_until(HOST) == fake.now + 100
+
+
+def test_a_job_puts_back_what_an_emptied_store_has_lost_for_one_that_starts_later(
+    jobs, store, fake
+):
+    jobs[0].start()
+    jobs[0].end()
+    jobs[0].leases.pause("b.test", 100)
+    jobs[0].visit()
+    store.close()
+    fake.now += 1
+    jobs[0].visit()
+    newcomer = Job(store, fake.clock)
+    assert newcomer.pacer.paused_until("b.test") == 1100
+    assert first_start(newcomer, fake) == 1010
+
+
+@pytest.mark.parametrize("clocks", ["both clocks ran", "only the wall clock ran"])
+def test_a_job_that_was_frozen_past_its_lease_does_not_send(store, fake, clocks):
+    slept = 0
+    frozen = Job(store, Clock(lambda: fake.now - slept, fake.clock.wall))
+    assert frozen.start()
+    assert frozen.look(frozen.turn) is None
+    fake.now += LEASE + 10
+    slept = LEASE + 10 if clocks == "only the wall clock ran" else 0
+    other = Job(store, fake.clock)
+    assert other.start()
+    assert frozen.look(frozen.turn)
+    frozen.visit()
+    assert frozen.look(frozen.turn)
+    frozen.end(was_sent=False)
+    for _ in range(30):
+        fake.now += 1
+        other.visit()
+        assert not frozen.start()
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+@pytest.mark.parametrize("is_downloading", [True, False])
+def test_a_store_whose_clock_is_set_keeps_gaps_and_pauses_as_they_were(fake, step, is_downloading):
+    offset = 0
+    clock = Clock(fake.clock.now, lambda: fake.clock.wall() + offset)
+    store = MemoryStore(clock.wall)
+    one, other = Job(store, clock), Job(store, clock)
+    one.leases.pause("b.test", 100)
+    one.start()
+    if not is_downloading:
+        one.end()
+    offset = step
+    while is_downloading and fake.now < 1020:
+        assert not other.start()
+        one.visit()
+        fake.now += 0.25
+    if is_downloading:
+        one.end()
+    one.visit()
+    ended = fake.now
+    assert ended + 10 <= first_start(other, fake) <= ended + 10 + RECOVERY
+    assert Job(store, clock).pacer.paused_until("b.test") == 1100
+
+
+def test_a_dead_jobs_turn_lapses_in_time_after_the_clock_is_set_back(fake):
+    offset = 0
+    store = MemoryStore(lambda: fake.clock.wall() + offset)
+    Job(store, fake.clock).start()
+    Job(store, fake.clock).hold()
+    offset = -3600
+    assert first_start(Job(store, fake.clock), fake) == 1000 + LEASE + 10
+
+
+def test_no_stored_pause_outlasts_a_day(jobs, store, fake):
+    jobs[0].pacer.pause(HOST, 2e9)
+    jobs[0].visit()
+    fake.now += 86399
+    assert Job(store, fake.clock).pacer.paused_until(HOST) == fake.now + 1
+    fake.now += 1
+    assert Job(store, fake.clock).start()
+
+
+def test_a_shorter_pause_of_another_job_does_not_replace_a_longer_one(jobs, store, fake):
+    jobs[0].pacer.pause(HOST, 500)
+    jobs[1].pacer.pause(HOST, 5)
+    jobs[0].visit()
+    jobs[1].visit()
+    assert Job(store, fake.clock).pacer.paused_until(HOST) == fake.now + 500
+
+
+@pytest.mark.parametrize("garbage", ["", "[1]", '{"ended": "x"}', '{"line": 3}', '{"new": 1}'])
+def test_garbled_rows_cost_one_gap_and_stop_nothing(store, fake, garbage):
+    rows = dict.fromkeys([f"turn {HOST}", f"turn www.{HOST}", "pauses"], Row(garbage, 86400))
+    store.write(rows, {}, rows)
+    assert first_start(Job(store, fake.clock), fake) == 1010
+
+
+def test_a_group_hears_of_its_own_pauses_although_its_name_matches_another_group(store, fake):
+    config = Config(pace_groups={"shops": ["*.shops.test"], "rest": ["*"]})
+    one = Sharer(store, fake.clock, config)
+    one.leases.pause("shops", 100)
+    one.visit()
+    assert list(Sharer(store, fake.clock, config).leases.pauses) == ["shops"]
+
+
+def first_start(job, fake):
+    for _ in range(400):
+        if job.start():
+            return fake.now
+        fake.now += 0.25
+    return None

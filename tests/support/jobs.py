@@ -10,15 +10,17 @@ from scrapy_robots_ext.decisions.shared.turns import PREFIX
 from scrapy_robots_ext.decisions.sites import Sites
 
 
+def at_once(work, then):
+    then(work())
+
+
 class Sharer:
     """The store is visited once at the start, and then only when a test calls `visit`."""
 
-    def __init__(self, store, clock, config=None, run=lambda work, then: then(work())):
+    def __init__(self, store, clock, config=None, run=at_once, visit_at=lambda moment: None):
         config = config or Config()
         self.waiting, self.board = Waiting(), Board(store, clock.now)
-        self.link = Link(
-            self.board, clock, run, lambda at: None, self.waiting, config.unreachable_wait
-        )
+        self.link = Link(self.board, clock, run, visit_at, self.waiting, config.unreachable_wait)
         stored = store.keys(PREFIX) if config.pace_groups else ()
         names = Names(Sites(config.pace_groups), config.pace_groups, stored)
         self.leases = Leases(self.link, clock, self.waiting, names)

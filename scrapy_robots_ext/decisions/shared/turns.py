@@ -48,10 +48,12 @@ class _Turn:
             if turn.ended > now or turn.lease_end > now + LEASE:
                 turn.ended, turn.lease_end = min(turn.ended, now), min(turn.lease_end, now + LEASE)
                 turn.line = {}
+                turn.write(visit, key)
             turn.line = {job: end for job, end in turn.line.items() if end > now}
         except (AttributeError, TypeError, ValueError):
             # Garbled: for all we know, a request has just ended.
-            return cls(ended=now)
+            turn = cls(ended=now)
+            turn.write(visit, key)
         if turn.holder and turn.lease_end <= now:
             turn.end(turn.lease_end, turn.holder_gap)
             turn.holder = None
