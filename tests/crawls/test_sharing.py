@@ -1,10 +1,17 @@
 """Crawlers in one process that share a store, and stores that fail."""
 
+import shlex
+import subprocess
+import time
+
 import pytest
+
+from scrapy_robots_ext.decisions.stores.sqlite import SqliteStore
 
 from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl, crawl_together
 from ..support.server import Reply
+from ..test_docs import blocks, run_examples
 
 GAP = 0.2
 
@@ -80,3 +87,35 @@ def test_while_the_store_is_away_paced_hosts_wait_and_others_go_on(web, redis_se
     redis_server.start()
     crawl(**settings)
     assert len(paced.pages) == 4
+
+
+def test_the_manuals_alerts_tell_of_a_deferred_crawl_and_of_no_other(web, tmp_path, caplog):
+    class Alerting(run_examples("deployment.md")["AlertMixin"], Recorder):
+        pass
+
+    hook = web.site()
+    paused = web.site(routes={"/p0": Reply(status=429, headers={"Retry-After": "7200"})})
+    (tmp_path / "logs").mkdir()
+    caplog.set_level("INFO", "scrapy")
+    for name, site in {"whole": web.site(), "deferred": paused}.items():
+        caplog.clear()
+        crawl(site.urls(1), Alerting, ALERT_URL=f"{hook.url}/{name}")
+        (tmp_path / "logs" / name).write_text(caplog.text)
+    assert hook.paths == ["/deferred"]
+    [grep] = (block for block in blocks("deployment.md", "sh") if block.startswith("grep"))
+    assert subprocess.check_output(shlex.split(grep), cwd=tmp_path) == b"logs/deferred\n"
+
+
+def test_robots_txt_files_are_looked_up_together_not_one_after_another(web, sqlite, monkeypatch):
+    def slow_read(store, keys, cursor):
+        time.sleep(0.05)
+        reads.append([key for key in keys if key.startswith("file ")])
+        return read(store, keys, cursor)
+
+    sites, reads, read = [web.site() for _ in range(40)], [], SqliteStore.read
+    for _ in range(2):
+        crawl([site.url for site in sites], ROBOTS_STORE=sqlite)
+        monkeypatch.setattr(SqliteStore, "read", slow_read)
+    assert {(len(site.fetches), len(site.pages)) for site in sites} == {(1, 2)}
+    assert sum(map(len, reads)) == 40
+    assert max(map(len, reads)) > 1

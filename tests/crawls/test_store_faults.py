@@ -10,11 +10,14 @@ from contextlib import closing
 
 import pytest
 import redis
+from scrapy import signals
 
+from scrapy_robots_ext.decisions.clock import Clock
 from scrapy_robots_ext.decisions.stores import open_sqlite
 
 from ..support.content import delay, page
 from ..support.crawling import Recorder, crawl, crawl_together
+from ..support.jobs import Sharer
 from ..support.server import Reply
 
 GAP = 0.2
@@ -77,17 +80,15 @@ def test_a_store_that_takes_no_writes_ends_the_crawl_with_every_request_accounte
         else:
             # It follows itself, and so never has a primary.
             replica = "REPLICAOF", "127.0.0.1", server.port
+            full = "CONFIG", "SET", "maxmemory", 1
             with redis.from_url(address) as client:
-                client.execute_command(*replica if fault == "replica" else MAXMEMORY)
+                client.execute_command(*replica if fault == "replica" else full)
         return page(*other.urls(3), *paced.urls(3))
 
     other, paced = web.site(), web.site(delay(GAP), {"/": fail})
     result = crawl([f"{paced.url}/"], ROBOTS_STORE=address, ROBOTS_UNREACHABLE_WAIT=0.6)
     assert (result.reason, len(paced.pages), len(other.pages)) == ("robots_deferred", 1, 3)
     assert [error.reason for error in result.errors] == ["store"] * 3
-
-
-MAXMEMORY = "CONFIG", "SET", "maxmemory", 1
 
 
 def test_jobs_that_start_on_a_locked_store_share_it_once_it_is_free(web, locker, log):
@@ -164,6 +165,33 @@ def test_the_default_stores_clock_does_not_step_with_the_wall_clock(
     monkeypatch.setattr(time, "time", lambda: wall() + step)
     with closing(open_sqlite(default_store)) as store:
         assert abs(store.read([], 0).now - wall()) < 60
+
+
+def test_a_job_that_froze_with_a_turn_asks_again_before_it_sends(web, default_store, monkeypatch):
+    class Freezing(Recorder):
+        async def start(self):
+            self.crawler.signals.connect(self.freeze, signals.request_reached_downloader)
+            async for request in super().start():
+                yield request
+
+        def freeze(self, request):
+            if request.url.endswith("/p0") and not other_ended:
+                with closing(open_sqlite(default_store)) as store:
+                    other = Sharer(store, Clock())
+                    while wait := other.leases.wait(site.host, GAP):
+                        if wait.lease_gap:
+                            other.leases.ask(site.host, GAP)
+                        other.visit()
+                        time.sleep(0.01)
+                    other_ended.append(time.monotonic())
+                    other.leases.give_back(site.host, was_sent=True)
+                    other.visit()
+
+    monkeypatch.setattr("scrapy_robots_ext.decisions.shared.turns.LEASE", 0.9)
+    monkeypatch.setattr("scrapy_robots_ext.decisions.shared.leases._GOOD_FOR", 0.6)
+    site, other_ended = web.site(delay(GAP)), []
+    crawl(site.urls(1), Freezing)
+    assert site.pages[0].at >= other_ended[0] + GAP
 
 
 def resume(site, jobdir, text, *, age=0):

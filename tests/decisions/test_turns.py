@@ -257,7 +257,7 @@ def test_a_shorter_pause_of_another_job_does_not_replace_a_longer_one(jobs, stor
     assert Job(store, fake.clock).pacer.paused_until(HOST) == fake.now + 500
 
 
-@pytest.mark.parametrize("garbage", ["", "[1]", '{"ended": "x"}', '{"line": 3}', '{"new": 1}'])
+@pytest.mark.parametrize("garbage", ["", "[1]", '{"gap": "x"}', '{"line": 3}', '{"new": 1}'])
 def test_garbled_rows_cost_one_gap_and_stop_nothing(store, fake, garbage):
     rows = dict.fromkeys([f"turn {HOST}", f"turn www.{HOST}", "pauses"], Row(garbage, 86400))
     store.write(rows, {}, rows)

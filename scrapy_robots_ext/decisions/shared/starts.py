@@ -26,7 +26,6 @@ class _Reserved:
     times: deque[float] = field(default_factory=deque)
     is_asking: bool = False
     used: int = 0
-    count: int = 0
     last: float = -inf
 
     def first(self, now: float) -> float | None:
@@ -72,13 +71,8 @@ class Starts:
         if runs_out and not reserved.is_asking and site in self._waiting:
             self._reserve(site, reserved, interval)
 
-    def count(self, site: str) -> int:
-        """Return how many starts all jobs had reserved, when this one last did."""
-        return self._sites[site].count if site in self._sites else 0
-
     def _reserve(self, site: str, reserved: _Reserved, interval: float) -> None:
-        def answered(block: tuple[float, int]) -> None:
-            first, reserved.count = block
+        def answered(first: float) -> None:
             if reserved.interval < _CLOSE_ENOUGH * interval or reserved.first(self._now()) is None:
                 reserved.times.clear()
             reserved.times += (first + number * interval for number in range(size))
@@ -103,17 +97,16 @@ class Starts:
             self._sweep_at = 2 * len(self._sites)
 
 
-def _reserve(visit: Visit, key: str, interval: float, size: int) -> tuple[float, int]:
-    """Return the first of `size` starts, on our clock, and the count of all that were reserved."""
+def _reserve(visit: Visit, key: str, interval: float, size: int) -> float:
+    """Return the first of `size` starts, on our clock."""
     try:
-        last, written, count = json.loads(visit.values[key])
+        last, written = json.loads(visit.values[key])
         # A clock that was set back must make no wait longer than it was.
         last -= max(0.0, written - visit.now)
-        count += size
     except (KeyError, TypeError, ValueError):
-        last, count = -inf, size
+        last = -inf
     # The answer takes about as long again as this read did, and a start must not be old by then.
     soonest = visit.now + min(visit.after - visit.before, LEAD)
     first = max(soonest, last + interval, visit.earliest(interval))
-    visit.put(key, [first + (size - 1) * interval, visit.now, count], DAY)
-    return visit.from_store(first), count
+    visit.put(key, [first + (size - 1) * interval, visit.now], DAY)
+    return visit.from_store(first)

@@ -44,6 +44,7 @@ class _Turn:
         now = visit.now
         try:
             turn = cls(**json.loads(visit.values[key])) if key in visit.values else cls()
+            turn.gap, turn.holder_gap = float(turn.gap), float(turn.holder_gap)
             # A clock that was set back must make no wait longer than it was.
             if turn.ended > now or turn.lease_end > now + LEASE:
                 turn.ended, turn.lease_end = min(turn.ended, now), min(turn.lease_end, now + LEASE)
