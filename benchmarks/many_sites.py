@@ -56,8 +56,8 @@ def measure(name, sites, seconds, *, delay=0, is_packed=False, latency=0.0):
 
 def run(options):
     header("Seeding", "Pages", "Sites with a page", "Sitemap requests", "Peak memory", "Target")
-    measure("Ours", 300, 30)
-    measure("`SitemapSpider`", 300, 30)
+    measure("Ours", 300, 45)
+    measure("`SitemapSpider`", 300, 45)
     measure("Ours", 300, 30, delay=5)
     measure("Ours", 300, 40, latency=2)
     measure("Ours", 3000, 130, delay=30, is_packed=True)
