@@ -274,3 +274,16 @@ def test_a_resumed_job_seeds_though_its_login_is_filtered_as_a_duplicate(web, tm
 def test_sitemap_after_must_name_a_method():
     with pytest.raises(Exception, match="sitemap_after must be the name"):
         crawl(spider=Seeded, arguments={"sitemap_after": "loged_in"})
+
+
+def test_links_found_while_the_crawl_closes_are_kept_for_the_next_run(web, tmp_path):
+    class Spider(Seeded):
+        def parse(self, response):
+            if response.url.endswith("/stop"):
+                raise CloseSpider
+            return super().parse(response)
+
+    late = Reply(page(*(f"/p{n}" for n in range(600))), delay=0.3)
+    routes = {"/map.xml": urlset("/stop", "/late"), "/late": late, "/stop": Reply(delay=0.1)}
+    stats = crawl([web.site(MAP, routes).url], Spider, JOBDIR=str(tmp_path / "job")).stats
+    assert stats["scheduler/enqueued/disk"] == 3 + 600

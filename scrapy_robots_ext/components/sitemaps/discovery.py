@@ -1,7 +1,7 @@
 """Where a site's sitemaps may be: in its robots.txt, or else at the usual paths."""
 
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from ...formats.sitemap.locations import resolve_listed
 from ...formats.urls import Origin, origin_of
@@ -12,7 +12,7 @@ from .scope import Scope, bare
 
 _USUAL_NAMES = ("sitemap.xml", "sitemap_index.xml")
 # Start URLs may lie in thousands of folders, and each guess takes one of the site's turns.
-MAX_FOLDERS, _MAX_EMPTY_FOLDERS = 100, 3
+_MAX_FOLDERS, _MAX_EMPTY_FOLDERS = 100, 3
 
 
 class Sitemap(NamedTuple):
@@ -22,6 +22,8 @@ class Sitemap(NamedTuple):
     folder: str | None = None
     # `sitemap_follow` does not match it, but it may be the index of some that do.
     is_only_index: bool = False
+    # It is in `sitemap_urls`.
+    is_given: bool = False
 
     @property
     def is_guess(self) -> bool:
@@ -36,7 +38,7 @@ def folder_of(url: str) -> str:
 
 
 class Discovery:
-    """`folders` are those of the site's start pages, and of where they redirected to. There is
+    """It keeps the folders of the site's start pages, and of where they redirected to. There is
     none for a site that is only known from `sitemap_urls`."""
 
     def __init__(
@@ -47,13 +49,23 @@ class Discovery:
         self._scope = scope
         self._origin = origin
         self._route = route
-        self.folders: list[str] = []
+        self._folders: list[str] = []
         self._asked: set[Origin] = set()
         self._out_of_reach: set[Origin] = set()
         self._given = options.urls_by_origin.get(origin, [])
         self._guessed: set[str] = set()
         self._answered: set[str | None] = set()
         self.has_named = False
+
+    def add_folder(self, folder: str) -> bool:
+        """Tell whether it is new."""
+        folders = self._folders
+        if len(folders) >= _MAX_FOLDERS:
+            # It may still be the first on the site's twin.
+            folder = urljoin(folder, "/")
+        if is_new := folder not in folders and len(folders) < 2 * _MAX_FOLDERS:
+            folders.append(folder)
+        return is_new
 
     def next_origin(self) -> Origin | None:
         """Return, once each, an origin whose robots.txt has yet to be read."""
@@ -64,7 +76,7 @@ class Discovery:
     async def named(self, origin: Origin) -> list[Sitemap]:
         copy = await self._site_rules.of(origin, self._route)
         given = self._given if origin == self._origin else []
-        roots = [Sitemap(url) for url in given if not url.endswith("/robots.txt")]
+        roots = [Sitemap(url, is_given=True) for url in given if not url.endswith("/robots.txt")]
         if copy and (moved_to := origin_of(copy.url)):
             self._scope.names.add(bare(moved_to.host))
         if copy and self._searches():
@@ -94,7 +106,7 @@ class Discovery:
         tops = [f"{origin.url}/" for origin in reversed(origins)]
         if not self._searches() or not self._answered.isdisjoint([None, *tops]):
             return None
-        below = [each for each in self.folders if each not in tops and origin_of(each) in origins]
+        below = [each for each in self._folders if each not in tops and origin_of(each) in origins]
         empty = [each for each in below if each not in self._answered][:_MAX_EMPTY_FOLDERS]
         for folder in tops + empty:
             for url in (folder + name for name in _USUAL_NAMES):
@@ -105,10 +117,10 @@ class Discovery:
 
     def _searches(self) -> bool:
         """False when the user has named the site's sitemaps, and wants nothing else of it."""
-        return bool(self.folders) or any(url.endswith("/robots.txt") for url in self._given)
+        return bool(self._folders) or any(url.endswith("/robots.txt") for url in self._given)
 
     def _origins(self) -> list[Origin]:
         # A start page alone may lead to a login service, so robots.txt must have moved there too.
-        origins = filter(None, map(origin_of, self.folders))
+        origins = filter(None, map(origin_of, self._folders))
         own = (each for each in origins if bare(each.host) in self._scope.names)
         return list(dict.fromkeys([self._origin, *own]))

@@ -34,6 +34,7 @@ _META = {
 class BadStatus(Exception):
     def __init__(self, status: int) -> None:
         super().__init__(f"HTTP {status}")
+        self.status = status
         self.is_passing = status in _BUSY
 
 

@@ -23,9 +23,9 @@ from ..compat.engine import Engine
 from ..compat.requests import past_dupefilter
 from ..compat.scheduler import DupeFilter
 from ..marks import is_seed
+from .kept_links import KeptLinks
 from .sameness import Sameness
 from .tasks import Breaks, Tasks
-from .trails import Trails
 
 # The key of a request that is not the spider's own. Its links and its redirect inherit it.
 PAGE_KEY = "_robots_page"
@@ -41,7 +41,7 @@ class Duplicates:
         dupefilter: DupeFilter,
         fingerprint: Callable[[Request], bytes],
         sameness: Sameness,
-        trails: Trails,
+        kept_links: KeptLinks,
         *,
         limits_depth: bool,
     ) -> None:
@@ -50,7 +50,7 @@ class Duplicates:
         self._filter = dupefilter
         self._fingerprint = fingerprint
         self._sameness = sameness
-        self._trails = trails
+        self._kept_links = kept_links
         self._limits_depth = limits_depth
         self._own: set[bytes] = set()
         self._unfiltered: set[str] = set()
@@ -61,7 +61,7 @@ class Duplicates:
         # The errback of each page that has not reached its callback, and the spider's own
         # request where that has another.
         self._unanswered: dict[str, object] = {}
-        self._understudies: dict[str, Request] = {}
+        self._in_case_of_failure: dict[str, Request] = {}
         self.has_plain_seeds = False
         dupefilter.replace(self._is_seen)
 
@@ -77,11 +77,11 @@ class Duplicates:
     def answered(self, request: Request) -> None:
         if page := request.meta.get(PAGE_KEY):
             self._unanswered.pop(page, None)
-            self._understudies.pop(page, None)
+            self._in_case_of_failure.pop(page, None)
 
-    def send_understudies(self) -> bool:
+    def ask_again_for_failed(self) -> bool:
         """In an idle crawl, ask again for the adopted pages that failed, for their errbacks."""
-        requests, self._understudies = self._understudies.values(), {}
+        requests, self._in_case_of_failure = self._in_case_of_failure.values(), {}
         for request in requests:
             self._engine.crawl(past_dupefilter(request))
         return bool(requests)
@@ -98,7 +98,7 @@ class Duplicates:
             return True
         key = self._sameness.key(request, fingerprint)
         if source:
-            self._trails.add(source, request)
+            self._kept_links.add(source, request)
         if is_seed(request):
             is_old = self.has_plain_seeds and self._filter.holds(fingerprint)
             is_old = is_old or key in self._unfiltered
@@ -132,7 +132,7 @@ class Duplicates:
             return False
         self._adopted[key] = request.errback
         if request.errback not in (None, self._unanswered.get(key, request.errback)):
-            self._understudies[key] = request
+            self._in_case_of_failure[key] = request
         self._offer_links(key)
         return True
 
@@ -149,7 +149,7 @@ class Duplicates:
         breaks = Breaks()
         while self._to_offer and not self._engine.is_closing:
             try:
-                for link in self._trails.take(self._to_offer[0]):
+                for link in self._kept_links.take(self._to_offer[0]):
                     link.meta[PAGE_KEY] = self._to_offer[0]
                     self._engine.crawl(link)
                 await breaks.take()

@@ -9,7 +9,7 @@ from .spool import Spool
 from .tasks import SLICE
 
 # How many requests a site may have queued: its share of the total, within these bounds.
-_TOTAL, _MOST, _LEAST = 4096, 64, 4
+_TOTAL, _MOST, _LEAST = 2048, 64, 4
 # Other workers may empty a shared queue, which nothing here would hear of.
 _LOOK_EVERY = 0.5
 

@@ -8,12 +8,13 @@ from .spool import Spool
 
 # How many of one origin's sitemaps may be left to time out side by side.
 _MOST_AT_ONCE = 16
+_FIRST = -100
 
 
 class Pending:
     """Each origin has a line of its own, so that one which is slow or paced holds up no other.
 
-    The deepest come first, so that pages arrive before the last index is read.
+    After those of `sitemap_urls` come the deepest, so that pages arrive before the last index.
     """
 
     def __init__(self, spool: Spool, name: str) -> None:
@@ -28,9 +29,9 @@ class Pending:
         for sitemap in sitemaps:
             origin = origin_of(sitemap.url)
             assert origin
-            lines[origin, sitemap.depth].append(sitemap)
-        for (origin, depth), line in lines.items():
-            self._spool.push(self._line(origin), line, rank=-depth)
+            lines[origin, _FIRST if sitemap.is_given else -sitemap.depth].append(sitemap)
+        for (origin, rank), line in lines.items():
+            self._spool.push(self._line(origin), line, rank)
             self.sizes[origin] = self.sizes.get(origin, 0) + len(line)
 
     def has_room(self, origin: Origin) -> bool:

@@ -20,7 +20,7 @@ from .tools import Tools
 # So many batches are read at once, which gives each site its first seeds. An open reader takes
 # half a megabyte, so the rest of a longer file is read when the desk is free.
 _FIRST_BATCHES = 6
-# While its site has seeds enough, reading leaves most of the time to the crawl.
+# While every site has seeds enough, reading leaves most of the time to the crawl.
 _LEISURE = 0.03
 
 
@@ -103,8 +103,12 @@ class Reading:
         return None if start == stop else reader
 
     async def _rest(self) -> None:
-        await self._breaks.take(0.0 if self._taker.is_waited_for() else _LEISURE)
+        await self._breaks.take(self._pause)
         self._stop_if_closing()
+
+    def _pause(self) -> float:
+        is_urgent = self._taker.is_waited_for() or self._tools.desk.is_needed_urgently
+        return 0.0 if is_urgent else _LEISURE
 
     def _stop_if_closing(self) -> None:
         if self._tools.engine.is_closing:

@@ -1,6 +1,7 @@
 """Decides which sites are seeded and when each begins, and tells the crawl what is left."""
 
 import logging
+from math import inf
 from time import monotonic
 
 from scrapy import Request
@@ -14,27 +15,30 @@ from ..loop import Alarm
 from ..reporting.deferrals import Deferrals
 from .discovery import folder_of
 from .duplicates import Duplicates
-from .passage import START_KEY
 from .progress import Progress
+from .scheduling import START_KEY
 from .scope import bare
-from .sowing import SeededSite, Sowing
+from .seeds import SeededSite, Seeds
 
 logger = logging.getLogger(__name__)
 
 # Before a site is said to have no sitemap, its start page gets this long to lead to one.
 _GRACE = 30.0
+# For a spider that stays open while it is idle, as scrapy-redis's do.
+_BETWEEN_TRIES = 600.0
 
 
 class Seeder:
-    def __init__(self, sowing: Sowing, duplicates: Duplicates, deferrals: Deferrals) -> None:
-        self._sowing = sowing
-        self._tools, self._hooks = sowing.tools, sowing.hooks
+    def __init__(self, seeds: Seeds, duplicates: Duplicates, deferrals: Deferrals) -> None:
+        self._seeds = seeds
+        self._tools, self._hooks = seeds.tools, seeds.hooks
         self._duplicates = duplicates
         self._progress = Progress({})
         self._deferrals = deferrals
         self._sites: dict[str, SeededSite] = {}
         self._unbegun: dict[str, list[SeededSite]] = {}
         self._silent: dict[SeededSite, None] = {}
+        self._login_meta: dict[str, object] = {}
         self._is_finished = False
         self._alarm = Alarm(monotonic, self._explain_silent)
 
@@ -84,22 +88,23 @@ class Seeder:
                 self._add(origin, route_of(Request(urls[0])))
         # No queued request is going to begin these.
         for host in list(self._unbegun):
-            if not self._sowing.queued(self._sowing.site_of(host)):
+            if not self._seeds.queued(self._seeds.site_of(host)):
                 self._begin(host)
 
     def release(self, meta: dict[str, object]) -> None:
         """End the wait for `sitemap_after`. Sitemaps and seeds get this meta besides."""
         self._hooks.is_held = False
         self._progress.release()
-        self._begin_all(meta)
+        self._login_meta = meta
+        self._begin_all()
 
     def dequeued(self, target: Target) -> None:
         # A site begins when the crawl reaches it, so a broad crawl opens few sitemaps at once.
         self._begin(target.origin.host)
-        self._sowing.feeder.look_at(target.site)
+        self._seeds.feeder.look_at(target.site)
 
     def backlog(self) -> dict[str, Backlog]:
-        waiting, site_of = self._sowing.feeder.waiting, self._sowing.site_of
+        waiting, site_of = self._seeds.feeder.waiting, self._seeds.site_of
         sites = self._sites.values()
         unread = {site_of(each.origin.host) for each in sites if not each.walk.has_ended}
         return {name: Backlog(waiting.get(name, 0), name in unread) for name in {*waiting, *unread}}
@@ -108,16 +113,14 @@ class Seeder:
         if self._hooks.is_held and self._progress.was_released:
             # The duplicate filter remembers the login of an earlier run.
             self.release({})
-        self._begin_all({})
-        self._sowing.passage.queued.clear()
-        if self._sowing.feeder.go_on() or self._tools.tasks.running:
+        self._begin_all()
+        self._seeds.scheduling.queued.clear()
+        if self._seeds.feeder.go_on() or self._tools.tasks.running:
             return True
-        # The cause may have passed by the time that all else is done.
-        for site in self._postponed():
-            if not site.has_tried_again:
-                site.has_tried_again = True
-                site.walk.try_again()
-        return self._duplicates.send_understudies() or self._tools.tasks.running > 0
+        for site in self._sites.values():
+            if site.walk.postponed:
+                self._try_again_or_report(site)
+        return self._duplicates.ask_again_for_failed() or self._tools.tasks.running > 0
 
     def finish(self) -> bool:
         if self._hooks.is_held and self._sites and self._tools.is_new("", "held"):
@@ -126,10 +129,6 @@ class Seeder:
                 "finished. The login may have failed.",
                 self._tools.options.after,
             )
-        for site in self._postponed():
-            cause = Refuse(Reason.UNREACHABLE, site.walk.explain_nothing() or "", is_passing=True)
-            name = self._sowing.site_of(site.origin.host)
-            self._deferrals.note(name, cause, "were not made, as sitemaps were left unread")
         self._is_finished = not self._progress.unfinished
         return not self._is_finished
 
@@ -137,14 +136,22 @@ class Seeder:
         if self._is_finished and not self._progress.unfinished:
             self._progress.forget()
         self._explain_silent()
-        self._sowing.feeder.close()
-        self._tools.close()
+        self._seeds.feeder.close()
+        self._tools.transfers.close()
 
-    def _postponed(self) -> list[SeededSite]:
-        return [each for each in self._sites.values() if each.walk.postponed]
+    def _try_again_or_report(self, site: SeededSite) -> None:
+        # The cause may have passed by the time that all else is done.
+        if monotonic() >= site.next_try:
+            site.next_try = inf
+            site.walk.try_again()
+        elif site.next_try == inf:
+            site.next_try = monotonic() + _BETWEEN_TRIES
+            cause = Refuse(Reason.UNREACHABLE, site.walk.explain_nothing() or "", is_passing=True)
+            name = self._seeds.site_of(site.origin.host)
+            self._deferrals.note(name, cause, "were not made, as sitemaps were left unread")
 
     def _add(self, origin: Origin, route: Route) -> SeededSite:
-        site = self._sites[origin.url] = SeededSite(self._sowing, origin, route, self._seeded)
+        site = self._sites[origin.url] = SeededSite(self._seeds, origin, route, self._seeded)
         self._progress.unfinished[origin.url] = route
         self._unbegun.setdefault(origin.host, []).append(site)
         for watcher in self._hooks.watchers:
@@ -163,10 +170,8 @@ class Seeder:
                 self._silent.pop(site, None)
                 site.walk.go_on()
 
-    def _begin_all(self, meta: dict[str, object]) -> None:
-        for host, sites in list(self._unbegun.items()):
-            for site in sites:
-                site.route["meta"] |= meta
+    def _begin_all(self) -> None:
+        for host in list(self._unbegun):
             self._begin(host)
 
     def _begin(self, host: str) -> None:
@@ -175,6 +180,7 @@ class Seeder:
                 self._tools.tasks.start(self._claim(site))
 
     async def _claim(self, site: SeededSite) -> None:
+        site.route["meta"] |= self._login_meta
         if self._hooks.claim is None or await self._hooks.claim(site.origin.url, site.route):
             site.has_begun = True
             site.walk.go_on()

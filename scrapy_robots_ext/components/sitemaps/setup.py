@@ -12,18 +12,18 @@ from ..compat.scheduler import DupeFilter, hook_queue
 from ..compat.spiders import users_callback_of
 from ..wiring import Wiring
 from .duplicates import Duplicates
+from .kept_links import KeptLinks
 from .options import Options
-from .passage import Passage
 from .progress import Progress
 from .reach import Reach
 from .requests import SeedRequests
 from .sameness import Sameness
+from .scheduling import Scheduling
 from .scope import Domains
 from .seeder import Seeder
-from .sowing import Sowing
+from .seeds import Seeds
 from .spidermw import PRIORITY, SeedLinksMiddleware
 from .tools import Tools
-from .trails import Trails
 
 logger = logging.getLogger(__name__)
 
@@ -84,20 +84,20 @@ class Setup:
             DupeFilter(crawler),
             crawler.request_fingerprinter.fingerprint,
             sameness,
-            Trails(tools.spool, spider, sameness),
+            KeptLinks(tools.spool, spider, sameness),
             limits_depth=bool(crawler.settings.getint("DEPTH_LIMIT")),
         )
-        self._passage = passage = Passage(duplicates, domains, crawler.stats, site_of)
+        self._scheduling = scheduling = Scheduling(duplicates, domains, crawler.stats, site_of)
 
         def queued(site: str) -> int:
             if hooks.queued:
                 return hooks.queued(site)
-            return waiting.queued(site) if waiting.queues else passage.queued[site]
+            return waiting.queued(site) if waiting.queues else scheduling.queued[site]
 
         requests = SeedRequests(spider, self._options)
-        sowing = Sowing(tools, hooks, requests, passage, site_of, queued)
-        self._seeder = seeder = Seeder(sowing, duplicates, reporter.deferrals)
-        hook_queue(crawler, passage.enqueue, passage.dequeued)
+        seeds = Seeds(tools, hooks, requests, scheduling, site_of, queued)
+        self._seeder = seeder = Seeder(seeds, duplicates, reporter.deferrals)
+        hook_queue(crawler, scheduling.enqueue, scheduling.dequeued)
         hooks.is_held = self._options.after is not None
         hooks.add_start_request, hooks.resume = seeder.add_start_request, seeder.resume
         hooks.entered_callback, hooks.left_callback = self._entered, self._left
@@ -109,7 +109,7 @@ class Setup:
     def _scheduled(self, request: Request) -> None:
         assert self._seeder
         self._seeder.follow_start(request)
-        self._passage.keep_on_site(request)
+        self._scheduling.keep_on_site(request)
 
     def _entered(self, request: Request) -> None:
         self._duplicates.answered(request)

@@ -13,8 +13,8 @@ from ..compat.requests import has_headers
 from ..marks import SEED_KEY
 from ..wiring import Wiring
 from .duplicates import PAGE_KEY
-from .passage import START_KEY, TWIN_KEY
 from .sameness import CHOICES_KEY, NO_REFERER_KEY
+from .scheduling import START_KEY, TWIN_KEY
 
 # Next to the spider.
 PRIORITY = 10_000

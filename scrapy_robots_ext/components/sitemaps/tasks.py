@@ -31,14 +31,17 @@ class Tasks:
     def __init__(self, engine: Engine, on_closed: Callable[[], None]) -> None:
         self._engine = engine
         self._on_closed = on_closed
+        self._is_closed = False
         self.running = 0
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         self.running += 1
         spawn(self._run(work))
 
-    def close_if_done(self) -> None:
-        if self._engine.is_closing and not self.running:
+    def close(self) -> None:
+        """Call `on_closed` once nothing runs any more."""
+        self._is_closed = True
+        if not self.running:
             self._on_closed()
 
     async def _run(self, work: Coroutine[Any, Any, None]) -> None:
@@ -47,7 +50,8 @@ class Tasks:
         finally:
             self.running -= 1
             self._engine.wake()
-            self.close_if_done()
+            if self._is_closed:
+                self.close()
 
 
 class Breaks:
@@ -56,9 +60,9 @@ class Breaks:
     def __init__(self) -> None:
         self._until = monotonic() + SLICE
 
-    async def take(self, seconds: float = 0.0) -> None:
+    async def take(self, seconds: Callable[[], float] = float) -> None:
         if monotonic() > self._until:
-            await sleep(seconds)
+            await sleep(seconds())
             self._until = monotonic() + SLICE
 
 
@@ -68,6 +72,10 @@ class Desk:
     def __init__(self) -> None:
         self._line: deque[tuple[Callable[[], bool], Resume]] = deque()
         self._is_taken = False
+
+    @property
+    def is_needed_urgently(self) -> bool:
+        return any(is_urgent() for is_urgent, _ in self._line)
 
     @asynccontextmanager
     async def seat(self, is_urgent: Callable[[], bool]) -> AsyncIterator[None]:

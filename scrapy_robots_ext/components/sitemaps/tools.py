@@ -1,5 +1,7 @@
 """What the walks of one crawl share."""
 
+from scrapy import signals
+
 from .download import Downloads
 from .options import Options
 from .reach import Reach
@@ -24,13 +26,11 @@ class Tools:
         self.seen: dict[str, dict[str, bool]] = {}
         # The (site, URL) of each sitemap whose every page is with the scheduler.
         self.done: set[tuple[str, str]] = set()
+        # Not as closing begins: the last responses still bring links for the spool.
+        reach.signals.connect(self.tasks.close, signals.spider_closed)
 
     def forget(self, site: str) -> None:
         self.done -= {(site, url) for url in self.seen.pop(site, ())}
-
-    def close(self) -> None:
-        self.transfers.close()
-        self.tasks.close_if_done()
 
     def _release(self) -> None:
         self.downloads.close()

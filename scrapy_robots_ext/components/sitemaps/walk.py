@@ -9,7 +9,7 @@ from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
 from ..exceptions import RobotsRefusal
 from ..fetching.route import Route
-from .discovery import MAX_FOLDERS, Discovery, Sitemap
+from .discovery import Discovery, Sitemap
 from .download import BadStatus, File
 from .pending import Pending
 from .reading import Reading, Taker
@@ -58,9 +58,7 @@ class Walk:
 
     def add_folder(self, folder: str) -> bool:
         """Look for sitemaps on behalf of a start page too, and tell whether that is new."""
-        folders = self._discovery.folders
-        if is_new := folder not in folders and len(folders) < MAX_FOLDERS:
-            folders.append(folder)
+        if is_new := self._discovery.add_folder(folder):
             self.has_ended = False
         return is_new
 
@@ -236,8 +234,10 @@ class Walk:
         fault = printable(f"{sitemap.url[:300]} was not read ({cause})")
         if _is_passing(error) or self._tools.engine.is_closing:
             self.postponed[sitemap] = fault
-        elif sitemap.is_guess and isinstance(error, BadStatus | RobotsRefusal):
+        elif sitemap.is_guess:
             self.tally.missed_guesses.append(fault)
+            is_absent = isinstance(error, BadStatus) and error.status < 500
+            self.tally.is_whole &= is_absent or isinstance(error, RobotsRefusal)
         else:
             self.tally.fail(fault)
             self.tally.count("failed")

@@ -18,8 +18,8 @@ from .discovery import Sitemap
 from .download import File
 from .feeder import Feeder
 from .hooks import Page, Seeding
-from .passage import Passage
 from .requests import SeedRequests
+from .scheduling import Scheduling
 from .scope import bare
 from .tools import Tools
 from .walk import Walk
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 _LOW = 100
 
 
-class Sowing:
+class Seeds:
     """What every site's seeds go through."""
 
     def __init__(
@@ -38,14 +38,14 @@ class Sowing:
         tools: Tools,
         hooks: Seeding,
         requests: SeedRequests,
-        passage: Passage,
+        scheduling: Scheduling,
         site_of: Callable[[str], str],
         queued: Callable[[str], int],
     ) -> None:
         self.tools = tools
         self.hooks = hooks
         self.requests = requests
-        self.passage = passage
+        self.scheduling = scheduling
         self.site_of = site_of
         self.queued = queued
         self.feeder = Feeder(tools.spool, queued, self._send)
@@ -61,34 +61,35 @@ class Sowing:
 class SeededSite:
     def __init__(
         self,
-        sowing: Sowing,
+        seeds: Seeds,
         origin: Origin,
         route: Route,
         on_seeded: Callable[["SeededSite"], None],
     ) -> None:
-        self._sowing = sowing
+        self._seeds = seeds
         self._on_seeded = on_seeded
         self.origin = origin
         self.route = route
-        self.walk = Walk(sowing.tools, origin, route, self)
-        self.has_begun = self.has_pages = self.has_tried_again = False
+        self.walk = Walk(seeds.tools, origin, route, self)
+        self.has_begun = self.has_pages = False
+        self.next_try = 0.0
         self.open_sources = 0
         self._is_told = False
 
     def wants(self, host: str, later: Callable[[], None]) -> bool:
-        site, feeder = self._sowing.site_of(host), self._sowing.feeder
-        if self._sowing.hooks.reads_ahead or site not in feeder.waiting:
+        site, feeder = self._seeds.site_of(host), self._seeds.feeder
+        if self._seeds.hooks.reads_ahead or site not in feeder.waiting:
             return True
         feeder.when_empty(site, later)
         return False
 
     def taker(self, sitemap: Sitemap, file: File) -> "Source":
         self._is_told = False
-        return Source(self._sowing, self, sitemap.url, file)
+        return Source(self._seeds, self, sitemap.url, file)
 
     async def ended(self) -> None:
         try:
-            for watcher in self._sowing.hooks.watchers:
+            for watcher in self._seeds.hooks.watchers:
                 await watcher.read(self.origin.url, is_whole=self.walk.is_whole)
         finally:
             self._is_told = True
@@ -102,45 +103,45 @@ class SeededSite:
 class Source:
     """One sitemap, until the last of its pages is with the scheduler."""
 
-    def __init__(self, sowing: Sowing, site: SeededSite, url: str, file: File) -> None:
-        self._sowing = sowing
+    def __init__(self, seeds: Seeds, site: SeededSite, url: str, file: File) -> None:
+        self._seeds = seeds
         self._site = site
         self._tally = site.walk.tally
         self._url = url
         self._file = file
-        self._number = next(sowing.numbers)
+        self._number = next(seeds.numbers)
         self._waiting = 0
         self._last_fed: str | None = None
         self._is_done: bool | None = None
-        sowing.sources[self._number] = self
+        seeds.sources[self._number] = self
         site.open_sources += 1
 
     async def listed(self, entries: list[SitemapEntry]) -> None:
-        for watcher in self._sowing.hooks.watchers:
+        for watcher in self._seeds.hooks.watchers:
             await watcher.listed(self._site.origin.url, entries)
 
     async def take(self, pages: list[Page]) -> None:
-        sowing, wanted = self._sowing, []
+        seeds, wanted = self._seeds, []
         for page in pages:
-            if why := sowing.requests.why_not(page[0]):
+            if why := seeds.requests.why_not(page[0]):
                 self._tally.skip(why)
             else:
                 wanted.append(page)
         self._site.has_pages = self._site.has_pages or bool(wanted)
-        for watcher in sowing.hooks.watchers:
+        for watcher in seeds.hooks.watchers:
             wanted = await watcher.choose(self._site.origin.url, wanted)
         by_origin = defaultdict(list)
         for url, entry in wanted:
             by_origin[origin_of(url)].append((self._number, url, entry.to_data()))
         for origin, rows in by_origin.items():
             assert origin
-            self._last_fed = sowing.site_of(origin.host)
-            sowing.feeder.add(self._last_fed, rows)
+            self._last_fed = seeds.site_of(origin.host)
+            seeds.feeder.add(self._last_fed, rows)
             self._waiting += len(rows)
 
     def is_waited_for(self) -> bool:
-        waiting = self._sowing.feeder.waiting
-        return self._sowing.hooks.reads_ahead or waiting.get(self._last_fed or "", 0) < _LOW
+        waiting = self._seeds.feeder.waiting
+        return self._seeds.hooks.reads_ahead or waiting.get(self._last_fed or "", 0) < _LOW
 
     def close(self, *, is_done: bool) -> None:
         self._is_done = is_done
@@ -163,7 +164,7 @@ class Source:
 
     def _requests(self, url: str) -> list[Request]:
         try:
-            requests = self._sowing.requests.make(url, self._response)
+            requests = self._seeds.requests.make(url, self._response)
         except ValueError:
             self._tally.skip("malformed")
             return []
@@ -171,23 +172,23 @@ class Source:
         return requests
 
     def _schedule(self, request: Request, entry: SitemapEntry) -> None:
-        sowing, route = self._sowing, for_page(self._site.route, request.url)
+        seeds, route = self._seeds, for_page(self._site.route, request.url)
         for key, value in route["meta"].items():
             request.meta.setdefault(key, value)
         for name, text in route["headers"].items():
             request.headers.setdefault(name, text)
-        sowing.passage.mark(request, entry, bare(self._site.origin.host))
-        for watcher in sowing.hooks.watchers:
+        seeds.scheduling.mark(request, entry, bare(self._site.origin.host))
+        for watcher in seeds.hooks.watchers:
             if (prepared := watcher.prepare(request, entry)) is None:
                 return
             request = prepared
         self._tally.count("seeds")
-        sowing.tools.engine.crawl(request)
+        seeds.tools.engine.crawl(request)
 
     def _end_if_seeded(self) -> None:
         if self._is_done is not None and not self._waiting:
-            del self._sowing.sources[self._number]
+            del self._seeds.sources[self._number]
             if self._is_done:
-                self._sowing.tools.done.add((bare(self._site.origin.host), self._url))
+                self._seeds.tools.done.add((bare(self._site.origin.host), self._url))
             self._site.open_sources -= 1
             self._site.check_seeded()

@@ -22,7 +22,7 @@ START_KEY = "_robots_start"
 TWIN_KEY = "_robots_twin"
 
 
-class Passage:
+class Scheduling:
     def __init__(
         self,
         duplicates: Duplicates,

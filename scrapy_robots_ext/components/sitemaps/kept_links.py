@@ -16,7 +16,7 @@ _LINKS_IN_MEMORY = 500
 _CALLBACKS = ("callback", "errback")
 
 
-class Trails:
+class KeptLinks:
     def __init__(self, spool: Spool, spider: Spider, sameness: Sameness) -> None:
         self._spool = spool
         self._spider = spider
