@@ -39,7 +39,7 @@ class SitemapSeedMixin:
         has_filter = getattr(spider.sitemap_filter, "__func__", None) is not _KEEP_ALL
         options = Options.of(spider, spider.sitemap_filter if has_filter else None)
         # `scrapy fetch`, `parse` and `check` put in a `start` of their own, for single pages.
-        if not spider.start.__module__.startswith(("scrapy.commands", "scrapy.contracts")):
+        if not str(spider.start.__module__).startswith(("scrapy.commands", "scrapy.contracts")):
             # Wrapped on the instance, so that a subclass may define `start` freely.
             spider.start = Setup(crawler, spider, options).start
             if spider.sitemap_history:

@@ -50,7 +50,9 @@ def test_guesses_go_in_order_and_stop_at_the_first_that_answers(web):
         assert guesses(site) == order[:number]
 
 
-@pytest.mark.parametrize("dead", [MISSING, Reply(fault="reset"), page("/"), "Not found", ""])
+@pytest.mark.parametrize(
+    "dead", [MISSING, Reply(status=500), Reply(fault="reset"), page("/"), "Not found", ""]
+)
 def test_dead_sitemap_lines_lead_to_the_guesses(web, dead):
     routes = {"/map.xml": dead, "/sitemap.xml": dead, "/sitemap_index.xml": urlset("/a")}
     assert "/a" in seed(web.site(MAP, routes))
@@ -142,6 +144,19 @@ def test_a_sitemap_left_unread_for_a_passing_cause_defers_the_crawl(web, log, ca
     site = web.site(robots(f"Sitemap: {cdn.url}/map.xml"))
     assert crawl([site.url], Seeded).reason == "robots_deferred"
     assert log.count(f"{cdn.url}/map.xml was not read", 40) == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (Reply(status=500), "robots_deferred"),
+        (Reply(fault="hang"), "robots_deferred"),
+        (MISSING, "finished"),
+    ],
+)
+def test_a_sitemap_in_an_index_defers_the_crawl_unless_it_is_missing(web, reply, reason):
+    site = web.site(MAP, {"/map.xml": index("/1.xml"), "/1.xml": reply})
+    assert crawl([site.url], Seeded, RETRY_ENABLED=False, DOWNLOAD_TIMEOUT=0.5).reason == reason
 
 
 def test_a_sitemap_that_comes_at_the_second_try_defers_nothing(web, log):

@@ -227,7 +227,7 @@ def test_seeds_and_their_entries_survive_the_marshal_queues(web, tmp_path):
     }
     entries = [(f"/p{n}", "<lastmod>2026-05-02</lastmod>") for n in range(60)]
     site = web.site(MAP, {"/map.xml": urlset(*entries)}, latency=0.01)
-    first = crawl([site.url], Stopping, {"stop_after": 5}, **settings)
+    first = crawl([site.url], Stopping, {"stop_after": 5}, CONCURRENT_REQUESTS=1, **settings)
     assert "scheduler/unserializable" not in first.stats
     metas = crawl(spider=Seeded, **settings).spider.metas
     assert {meta["sitemap_entry"].lastmod.day for meta in metas.values()} == {2}

@@ -42,7 +42,7 @@ def test_no_seed_of_the_first_release_is_lost_or_repeated(web, start, tmp_path, 
     (tmp_path / "shop.py").write_text(SPIDER)
     with monkeypatch.context() as old:
         old.setenv("PYTHONPATH", str(released_package(tmp_path / "old")))
-        assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=10)
+        assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=10, CONCURRENT_REQUESTS=1)
     assert ("/begun.xml" in proxy.paths, "/unread.xml" in proxy.paths) == (True, False)
 
     # A seed that is in the queue, with the leave to go offsite that it got then.

@@ -17,11 +17,11 @@ from ..exceptions import CrawlClosing
 from ..fetching.route import Route, for_fetch
 from ..loop import Worker
 from ..marks import SITEMAP_KEY
+from .failures import BadStatus
 from .spool import Spool
 from .transfers import SMALL, Transfers
 
 _ATTEMPTS_WHEN_CUT = 3
-_BUSY = (429, 502, 503, 504)
 _META = {
     "allow_offsite": True,
     "download_maxsize": MAX_SIZE,
@@ -29,13 +29,6 @@ _META = {
     # A part is better than nothing when the whole never comes.
     "download_fail_on_dataloss": False,
 }
-
-
-class BadStatus(Exception):
-    def __init__(self, status: int) -> None:
-        super().__init__(f"HTTP {status}")
-        self.status = status
-        self.is_passing = status in _BUSY
 
 
 class File(NamedTuple):

@@ -1,16 +1,15 @@
 """Goes through one site's sitemaps, as their pages are wanted."""
 
 import logging
-import sqlite3
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from ...formats.text import printable
 from ...formats.urls import Origin, origin_of
-from ..exceptions import RobotsRefusal
 from ..fetching.route import Route
 from .discovery import Discovery, Sitemap
-from .download import BadStatus, File
+from .download import File
+from .failures import BadStatus, is_absent, is_passing
 from .pending import Pending
 from .reading import Reading, Taker
 from .scope import Scope
@@ -47,6 +46,7 @@ class Walk:
         # What a passing cause kept from being read, with that cause.
         self.postponed: dict[Origin | Sitemap, str] = {}
         self.has_ended = False
+        self._may_guess = True
 
     @property
     def has_answer(self) -> bool:
@@ -64,6 +64,7 @@ class Walk:
 
     def try_again(self) -> None:
         postponed, self.postponed, self.has_ended = self.postponed, {}, False
+        self._may_guess = True
         for each in postponed:
             if isinstance(each, Origin):
                 self._discovery.ask_again(each)
@@ -87,7 +88,7 @@ class Walk:
                 self._start_visit(pending.pop(origin))
         if self._steps or pending.sizes:
             return
-        if not self.postponed and (guess := self._discovery.next_guess()):
+        if self._may_guess and (guess := self._discovery.next_guess()):
             self._start_visit(guess)
         else:
             self.has_ended = True
@@ -130,7 +131,7 @@ class Walk:
             self._pending.add([root for root in roots if origin_of(root.url)])
         except Exception as error:
             self._discovery.give_up(origin)
-            if _is_passing(error):
+            if is_passing(error):
                 self.postponed[origin] = str(error)
             else:
                 self.tally.fail(printable(str(error)))
@@ -232,19 +233,14 @@ class Walk:
     def _failed(self, sitemap: Sitemap, error: Exception) -> None:
         cause = str(error) or type(error).__name__
         fault = printable(f"{sitemap.url[:300]} was not read ({cause})")
-        if _is_passing(error) or self._tools.engine.is_closing:
+        if is_passing(error, is_in_index=sitemap.depth > 0) or self._tools.engine.is_closing:
             self.postponed[sitemap] = fault
+            # A line that answers 502 may as well be dead.
+            self._may_guess &= isinstance(error, BadStatus) and not sitemap.is_guess
         elif sitemap.is_guess:
             self.tally.missed_guesses.append(fault)
-            is_absent = isinstance(error, BadStatus) and error.status < 500
-            self.tally.is_whole &= is_absent or isinstance(error, RobotsRefusal)
+            self.tally.is_whole &= is_absent(error)
         else:
             self.tally.fail(fault)
             self.tally.count("failed")
             logger.warning("The sitemap %s.", fault)
-
-
-def _is_passing(error: Exception) -> bool:
-    # The spool's disk may be full.
-    is_ours = isinstance(error, sqlite3.OperationalError)
-    return is_ours or (isinstance(error, RobotsRefusal | BadStatus) and error.is_passing)
