@@ -9,6 +9,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from json.encoder import encode_basestring_ascii as _quote
 
 from .visits import DATE_SEPARATOR, Visit
 
@@ -18,6 +19,7 @@ Link = tuple[str, str]
 Listing = tuple[str, str, Visit | None]
 
 _ROWS_AT_ONCE = 2000
+_CACHE_KIB = 20_000
 _TEMPORARY = (
     "listed (url PRIMARY KEY, lastmod) WITHOUT ROWID",
     "found (scope, url, PRIMARY KEY (scope, url)) WITHOUT ROWID",
@@ -30,8 +32,9 @@ _TEMPORARY = (
     "to_ask (site, url, recipe, UNIQUE (site, url, recipe))",
 )
 _LIST = """
-INSERT INTO listed VALUES (?1, ?2) ON CONFLICT DO UPDATE SET lastmod = lastmod || ?3 || ?2
-WHERE NOT instr(?3 || lastmod || ?3, ?3 || ?2 || ?3)
+INSERT INTO listed SELECT key, value FROM json_each(?1) WHERE true
+ON CONFLICT DO UPDATE SET lastmod = lastmod || ?2 || excluded.lastmod
+WHERE NOT instr(?2 || lastmod || ?2, ?2 || excluded.lastmod || ?2)
 """
 _LOOK_UP = """
 SELECT listed.url, listed.lastmod, way, is_seed, recipe, handled_at, visits.lastmod, etag,
@@ -92,6 +95,9 @@ class Ledger:
         self._spider = spider
         db.execute("PRAGMA temp_store = FILE")
         db.execute("PRAGMA temp.journal_mode = OFF")
+        # Sitemaps seldom list URLs in the order of an index.
+        db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        db.execute(f"PRAGMA temp.cache_size = -{_CACHE_KIB}")
         for table in _TEMPORARY:
             db.execute(f"CREATE TEMP TABLE {table}")
         db.execute("BEGIN")
@@ -100,7 +106,9 @@ class Ledger:
 
     def list_pages(self, pages: Iterable[tuple[str, str]]) -> None:
         """Note URLs that a sitemap lists, each with its date or an empty string."""
-        self._db.executemany(_LIST, ((url, lastmod, DATE_SEPARATOR) for url, lastmod in pages))
+        # An object with its keys repeated, as a page may be listed twice with different dates.
+        members = ",".join(f"{_quote(url)}:{_quote(lastmod)}" for url, lastmod in pages)
+        self._db.execute(_LIST, (f"{{{members}}}", DATE_SEPARATOR))
 
     def keep_in_scope(self, scope: str, urls: list[str]) -> None:
         """Note listed URLs as the ones to be called gone once this scope lacks them."""
