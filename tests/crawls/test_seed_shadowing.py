@@ -109,6 +109,25 @@ def shop(site, *rules):
     return both(type("Shop", (Shop,), {"rules": rules}), start_urls=[f"{site.url}/"])
 
 
+@pytest.mark.parametrize("number", range(4))
+def test_random_crawl_spiders_lose_no_item(web, number):
+    dice = random.Random(number)
+    paths = [f"/{kind}{each}" for kind in "abc" for each in range(5)]
+    # A link's place follows from its URL, so that two rules never race for a page.
+    links = [f'<p class="{dice.choice("xy")}"><a href="{path}">link</a></p>' for path in paths]
+    routes = {path: page(*dice.sample(links, 3)) for path in paths}
+    routes["/"] = Reply(page(*dice.sample(links, 6)), delay=0.05)
+    site = web.site(MAP, routes | {"/map.xml": urlset(*dice.sample(paths, 10))})
+    ways = [{"allow": "/a"}, {"deny": "/b"}, {"restrict_css": ".x"}, {"restrict_css": ".y"}]
+    rules = [
+        Rule(LinkExtractor(**way), "product", {"shelf": shelf}, dice.random() < 0.7)
+        for shelf, way in enumerate(dice.sample(ways, 3))
+    ]
+    without, seeded = shop(site, *rules)
+    assert without
+    assert (without - seeded, set(seeded.values())) == ({}, {1})
+
+
 @pytest.mark.parametrize("late", ["/", "/map.xml"])
 def test_a_crawl_spiders_rule_handles_its_seeds_and_each_page_is_fetched_once(web, late):
     routes = {

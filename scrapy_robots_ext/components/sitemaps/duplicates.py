@@ -31,6 +31,8 @@ from .tasks import Breaks, Tasks
 PAGE_KEY = "_robots_page"
 # Stands in for that key once a seed's redirect has become the spider's own.
 _ADOPTED = "adopted"
+# Most links are repeats, and a marker costs as much as the link itself.
+_RECENT_MARKS = 20_000
 
 
 class Duplicates:
@@ -56,6 +58,7 @@ class Duplicates:
         self._unfiltered: set[str] = set()
         # Each with the errback of the request that adopted it.
         self._adopted: dict[str | None, Any] = {_ADOPTED: None}
+        self._recent_marks: set[str] = set()
         self._to_offer: deque[str] = deque()
         self._depths: dict[str, int] = {}
         # The errback of each page that has not reached its callback, and the spider's own
@@ -138,7 +141,14 @@ class Duplicates:
 
     def _mark(self, key: str) -> bool:
         """Put a key in the filter, and tell whether it was there."""
-        return self._filter.seen(Request(f"seed://{key}/{key}"))
+        if key in self._recent_marks:
+            return True
+        is_seen = self._filter.seen(Request(f"seed://{key}/{key}"))
+        if len(self._recent_marks) >= _RECENT_MARKS:
+            self._recent_marks.clear()
+        if is_seen:
+            self._recent_marks.add(key)
+        return is_seen
 
     def _offer_links(self, page: str) -> None:
         self._to_offer.append(page)
