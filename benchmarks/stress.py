@@ -1,4 +1,4 @@
-"""2,000 hosts that mix every fault and pace, stopped and resumed once."""
+"""20,000 hosts that mix every fault, pace and limit, stopped and resumed once."""
 
 import tempfile
 
@@ -8,12 +8,13 @@ from tests.support.server import Web
 from .measure import OURS, crawl, header, row, target
 
 
-def run(options):
+def run(options, hosts=20_000):
     with Web() as web, tempfile.TemporaryDirectory() as folder:
-        cases = stress.build(web, 2000)
+        cases, proxy = stress.build(web, hosts)
         settings = OURS | stress.SETTINGS | {"JOBDIR": f"{folder}/job", "LOG_LEVEL": "CRITICAL"}
         job = {"spider": "seeded", "follow": True, "urls": [f"{each.site.url}/" for each in cases]}
-        first = crawl(settings | {"CLOSESPIDER_PAGECOUNT": 7000}, cache=folder, **job)
+        job["proxy"] = proxy
+        first = crawl(settings | {"CLOSESPIDER_PAGECOUNT": hosts * 2}, cache=folder, **job)
         for case in cases:
             case.mend()
         second = crawl(settings, cache=folder, **job)
@@ -23,7 +24,6 @@ def run(options):
         sizes = ", ".join(f"{memory[len(memory) * part // 4 - 1]:.0f}" for part in (1, 2, 3, 4))
         counts = (f"{len(result[key]):,}" for key in ("pages", "failed"))
         row(name, *counts, f"{result['took']:.0f} s", f"{sizes} MB")
-    ended = [url for result in (first, second) for url in result["pages"] + result["failed"]]
-    found = stress.faults(cases, ended)
+    found = stress.faults(cases, *(first[key] + second[key] for key in ("pages", "failed")))
     header(*(name.capitalize() for name in found), "Target")
     row(*found.values(), target("none", not any(found.values())))

@@ -13,23 +13,27 @@ class Spider(SitemapSeedMixin, Recorder):
 
     def parse(self, response):
         yield from super().parse(response)
-        self.note(response.request)
+        self.note(self.handled, response.request)
 
     def failed(self, failure):
-        self.note(failure.request)
+        self.note(self.refused, failure.request)
 
-    def note(self, request):
-        self.ended.append(request.meta.get("redirect_urls", [request.url])[0])
-        if len(self.ended) == self.stop_after:
+    def note(self, urls, request):
+        urls.append(request.meta.get("redirect_urls", [request.url])[0])
+        if len(self.handled) + len(self.refused) == self.stop_after:
             raise CloseSpider("stopped")
 
 
-def test_nothing_is_forbidden_early_or_lost_in_a_crawl_that_is_stopped_and_resumed(web, tmp_path):
-    cases, ended = stress.build(web, 45), []
+def test_nothing_is_forbidden_early_or_lost_in_a_crawl_that_is_stopped_and_resumed(
+    web, tmp_path, monkeypatch
+):
+    (cases, proxy), ended = stress.build(web, 51), {"handled": [], "refused": []}
+    monkeypatch.setenv("http_proxy", proxy)
     urls, job = [f"{case.site.url}/" for case in cases], str(tmp_path / "job")
-    first = crawl(urls, Spider, {"ended": ended, "stop_after": 80}, JOBDIR=job)
+    first = crawl(urls, Spider, {**ended, "stop_after": 80}, JOBDIR=job)
     for case in cases:
         case.mend()
-    second = crawl(urls, Spider, {"ended": ended}, JOBDIR=job)
+    second = crawl(urls, Spider, ended, JOBDIR=job)
     assert (first.reason, second.reason) == ("stopped", "finished")
-    assert stress.faults(cases, ended) == {"forbidden": 0, "early": 0, "lost": 0, "repeated": 0}
+    found = stress.faults(cases, *ended.values())
+    assert found == {"forbidden": 0, "early": 0, "lost": 0, "repeated": 0}
