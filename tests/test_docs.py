@@ -6,13 +6,17 @@ import subprocess
 from dataclasses import fields
 
 import pytest
+from scrapy import Request
+from scrapy.exceptions import CloseSpider
 
 import scrapy_robots_ext
 from scrapy_robots_ext.decisions.config import Config
 
-from .support.content import robots, urlset
-from .support.crawling import crawl
+from .support import stress
+from .support.content import closed_hours, page, robots, urlset
+from .support.crawling import Recorder, crawl
 from .support.programs import ROOT, SCRAPY
+from .support.server import Reply
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 SETTINGS = {each.metadata["name"]: each.default for each in fields(Config)}
@@ -114,3 +118,33 @@ def test_the_daily_spider_fetches_only_changes_and_hears_what_is_gone(web, tmp_p
     caplog.set_level("INFO", "daily")
     assert (len(run("/a", "/b").items), len(run("/a").items)) == (3, 1)
     assert f"Delete '{site.url}/b'" in caplog.text
+
+
+def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
+    class Spider(scrapy_robots_ext.SitemapSeedMixin, Recorder):
+        def parse(self, response):
+            yield from super().parse(response)
+            if all(map(is_logged, quoted[:-2])):
+                raise CloseSpider
+            if response.url.startswith(limited.url):
+                yield Request(limited.url, dont_filter=True)
+
+    def is_logged(quote):
+        return any(re.search(quote.replace("…", ".*"), line) for line in log.lines())
+
+    quoted = re.findall(r"^\| `([^`]+)` \|", text_of("troubleshooting.md"), re.MULTILINE)
+    nofollow = Reply(page("/link"), headers={"X-Robots-Tag": "MyBot: nofollow"})
+    paused, limited = web.site(), web.site()
+    paused.default = Reply(status=429, headers={"Retry-After": "7200"})
+    stress.limited(limited, rate=5, burst=3)
+    sites = [
+        web.site(robots("Crawl-delay: 100")),
+        web.site(robots("Crawl-delay: 999")),
+        web.site(robots(closed_hours())),
+        web.site(Reply(status=503)),
+        web.site(robots("Disallow: /p0"), {"/p1": nofollow}),
+        paused,
+    ]
+    crawl([*(url for site in sites for url in site.urls(2)), *limited.urls(30)], Spider)
+    assert len(quoted) == 10
+    assert [quote for quote in [*quoted, "Longest waits: "] if not is_logged(quote)] == []
