@@ -15,7 +15,7 @@ from tests.support.server import Web, gaps_of
 from .measure import OURS, Crawl, header, ms, row, target
 
 SECONDS, LATENCY = 15, 0.02
-MANY, MANY_SECONDS = 20_000, 60
+MANY, MANY_SECONDS = 20_000, 90
 
 
 def paced_hosts(address, jobs):
@@ -67,17 +67,19 @@ def many_hosts():
             for store, proxy in proxies.items()
         ]
         results = [crawl.result() for crawl in crawls]
-    header(f"{MANY:,} hosts at 1 s", "Pages a second", "Of `memory://`", "Early", "Target")
-    rates = [len(result["times"]) / result["took"] for result in results]
-    for (store, proxy), rate in zip(proxies.items(), rates, strict=True):
+    title = f"{MANY:,} hosts at 1 s, {MANY_SECONDS} s"
+    header(title, "Pages", "Of `memory://`", "In the last 20 s", "Early", "Target")
+    alone = len(results[0]["times"])
+    for (store, proxy), result in zip(proxies.items(), results, strict=True):
         by_host = {}
         for hit in proxy.pages:
             by_host.setdefault(hit.headers["host"], []).append(hit)
         gaps = [gap for hits in by_host.values() for gap in gaps_of(hits)]
-        early = sum(gap < 1 for gap in gaps)
-        aim = "" if store else target("90%, none early", rate >= 0.9 * rates[0] and not early)
-        title = "`memory://`" if store else "The default store"
-        row(title, f"{rate:,.0f}", f"{rate / rates[0]:.1%}", f"{early} of {len(gaps):,}", aim)
+        pages, early = len(result["times"]), sum(gap < 1 for gap in gaps)
+        lately = sum(at > MANY_SECONDS - 20 for at in result["times"])
+        cells = f"{pages:,}", f"{pages / alone:.1%}", f"{lately:,}", f"{early} of {len(gaps):,}"
+        aim = "" if store else target("90%, none early", pages >= 0.9 * alone and not early)
+        row("`memory://`" if store else "The default store", *cells, aim)
 
 
 def time_to_share_pauses(address, count):
