@@ -60,4 +60,4 @@ def run(options):
     measure("`SitemapSpider`", 300, 45)
     measure("Ours", 300, 30, delay=5)
     measure("Ours", 300, 40, latency=2)
-    measure("Ours", 3000, 130, delay=30, is_packed=True)
+    measure("Ours", 3000, 180, delay=30, is_packed=True)

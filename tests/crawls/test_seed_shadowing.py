@@ -44,6 +44,7 @@ def random_site(web, number, size=9):
     paths = [f"/{number}/{each}" for each in range(size)]
     site = web.site(MAP, {"/map.xml": urlset(*dice.sample(paths, size - 2))})
     site.routes |= {path: Reply(delay=dice.choice([0, 0, 0.05])) for path in paths}
+    site.routes[paths[0]] = Reply(delay=dice.choice([0, 0.5, 0.5]))
     ways, script = {paths[0]: PLAIN}, {paths[0]: []}
     for path in paths[1:-2]:
         parent = dice.choice(list(ways)[-2:])
@@ -76,7 +77,7 @@ class Scripted(scrapy.Spider):
         yield {"path": path, "way": way}
         # Reached in any other way, a page asks for anything in any way.
         dice = random.Random(repr((path, way)))
-        astray = [(f"{path[:-1]}{dice.randrange(9)}", random_way(dice)) for _ in range(3)]
+        astray = [(f"{path[:-1]}{dice.randrange(9)}", random_way(dice)) for _ in range(6)]
         for link, (callback, where, data) in self.script.get((path, way), astray):
             more = {where: {"value": data}} if where else {}
             yield response.follow(link, getattr(self, callback), **more)
@@ -235,6 +236,22 @@ def test_what_cannot_be_compared_is_fetched_once_behind_an_adopted_page(web, han
     site = late_links(web, "/list", listed=["/list"], routes={"/list": page("/p")})
     without, seeded = both(Spider, start_urls=[f"{site.url}/"])
     assert without == seeded == {(f"{site.url}/p",): 1}
+
+
+def test_a_page_gets_the_data_of_the_spiders_own_way_to_it_though_seeds_walked_that_way(web):
+    class Spider(Handing):
+        def parse(self, response):
+            yield from response.follow_all(css="a[href*=list]")
+            given = {"source": response.url.rpartition("/")[2]}
+            yield from response.follow_all(css="a[href*=p]", callback=self.item, cb_kwargs=given)
+
+        def item(self, response, source):
+            yield {"source": source}
+
+    routes = {"/list1": page("/list2"), "/list2": Reply(page("/p"), delay=0.03), "/x": page("/p")}
+    site = late_links(web, "/list1", listed=["/list1", "/x"], routes=routes)
+    without, seeded = both(Spider, start_urls=[f"{site.url}/"])
+    assert (without, seeded & without) == ({("list2",): 1}, {("list2",): 1})
 
 
 def test_data_that_grows_with_each_link_does_not_make_the_crawl_endless(web):
