@@ -45,7 +45,7 @@ def test_redis_and_every_workers_picture_agree_with_a_plain_model(server, monkey
             model = {name: [] for name in model}
         for position in range(rng.randrange(4)):
             name, priority = rng.choice("abcdefgh"), rng.randint(-2, 2)
-            fingerprint = rng.choice(["", f"{UNSEEN}{rng.randrange(150)}"])
+            fingerprint = rng.choice([b"", UNSEEN + b"%d" % rng.randrange(150)])
             pushes.append(Push(name, priority, f"{step} {position}".encode(), fingerprint))
             if fingerprint and fingerprint in seen:
                 duplicates.append(position)

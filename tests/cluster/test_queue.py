@@ -135,6 +135,16 @@ def test_duplicates_are_dropped_counted_and_signalled_as_by_the_plain_queue(web,
         assert result.stats["scheduler/dequeued/redis"] == 4 - own
 
 
+def test_a_filters_own_fingerprints_are_used_even_as_bytes(web, cluster):
+    class ByPath(RFPDupeFilter):
+        def request_fingerprint(self, request):
+            return b"\xff" + request.url.partition("?")[0].encode()
+
+    site = web.site()
+    crawl(site.urls(3, "/?"), **cluster | {"DUPEFILTER_CLASS": ByPath})
+    assert site.paths == ["/?0"]
+
+
 def test_a_plain_queue_is_drained_and_its_filter_still_holds(web, cluster, server):
     sites = [web.site(delay(0.01)), web.site()]
     urls = sites[0].urls(5) + sites[1].urls(230)

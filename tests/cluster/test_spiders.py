@@ -4,9 +4,12 @@ import json
 
 import pytest
 from scrapy import Request
+from scrapy.exceptions import DontCloseSpider
+from scrapy.utils.asyncio import call_later
 from scrapy_redis.spiders import RedisSpider
 
 from scrapy_robots_ext import SitemapSeedMixin
+from scrapy_robots_ext.components.wiring import Wiring
 from scrapy_robots_ext.decisions.cluster import claims
 
 from ..support.content import delay, page, robots, urlset
@@ -45,6 +48,27 @@ def test_start_urls_are_taken_while_all_that_is_queued_waits(web, cluster, serve
     push(server, slow.url + "/")
     crawl(spider=Fed, CLOSESPIDER_PAGECOUNT=41, **cluster)
     assert (len(slow.pages), len(later.pages)) == (1, 40)
+
+
+def test_an_idle_spider_outlives_an_outage_of_redis(web, cluster, server, redis_server):
+    class Interrupted(Fed):
+        has_been_idle = False
+
+        def spider_idle(self):
+            if not self.has_been_idle:
+                self.has_been_idle = True
+                redis_server.stop()
+                call_later(0.6, Wiring.of(self.crawler).engine.wake)
+                call_later(1, come_back)
+                raise DontCloseSpider
+            super().spider_idle()
+
+    def come_back():
+        redis_server.start()
+        push(server, site.url)
+
+    site = web.site()
+    assert len(crawl(spider=Interrupted, CLOSESPIDER_PAGECOUNT=1, **cluster).items) == 1
 
 
 def test_pushed_urls_seed_their_site_once_for_the_whole_cluster(web, cluster, server):

@@ -29,7 +29,7 @@ _PAGE = 200
 Data = bytes | str
 
 # What a push depends on: nothing, or one of these. A fingerprint follows UNSEEN.
-UNSEEN, FROM_PLAIN, GIVEN_BACK = "u", "p", "b"
+UNSEEN, FROM_PLAIN, GIVEN_BACK = b"u", b"p", b"b"
 
 _NAMES = """
 local plain = KEYS[1]
@@ -147,7 +147,7 @@ class Push(NamedTuple):
     lane: str
     score: float
     data: Data
-    condition: str = ""
+    condition: bytes = b""
 
 
 class Row(NamedTuple):

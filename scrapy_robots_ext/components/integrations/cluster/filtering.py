@@ -22,12 +22,13 @@ class Filtering:
         crawler: Crawler,
         scheduler: Any,
         lanes: RedisLanes,
-        push: Callable[[Request, str], None],
+        push: Callable[[Request, bytes], None],
     ) -> None:
         self._crawler = crawler
         self._scheduler = scheduler
         self._lanes = lanes
         self._push = push
+        self._encode = scheduler.server.get_encoder().encode
 
     def hook_in(self) -> None:
         scheduler = self._scheduler
@@ -52,7 +53,7 @@ class Filtering:
         # The seeder wraps the filter, once it has begun.
         if request.dont_filter or not self._is_filter_plain():
             return bool(Scheduler.enqueue_request(self._scheduler, request))
-        self._push(request, self._scheduler.df.request_fingerprint(request))
+        self._push(request, self._encode(self._scheduler.df.request_fingerprint(request)))
         return True
 
     def _is_filter_plain(self) -> bool:

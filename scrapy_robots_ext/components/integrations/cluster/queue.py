@@ -82,7 +82,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         self._soon.set(0)
         return 1
 
-    def push(self, request: Request, fingerprint: str = "") -> None:
+    def push(self, request: Request, fingerprint: bytes = b"") -> None:
         """Queue the request, unless it has a fingerprint which the duplicate filter has seen."""
         data, head = self._encode_request(request), self._dispatch.head(request)
         condition = fingerprint and UNSEEN + fingerprint
@@ -113,6 +113,8 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         if not self._engine.room():
             self._hand.empty()
         self._must_read = not self._engine.is_closing
+        # An idle RedisSpider would close on the error of a Redis that has stopped answering.
+        self._is_confirmed &= self._link.is_free
         self._link.retry()
         self._exchange()
 
