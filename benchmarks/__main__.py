@@ -20,6 +20,7 @@ NAMES = [
     "limits_simulated",
     "memory",
     "stores",
+    "cluster",
     "command",
     "report",
     "browser",
