@@ -1,6 +1,8 @@
 """The sitemaps of one site that have yet to be downloaded."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ...formats.urls import Origin, origin_of
 from .discovery import Sitemap
@@ -22,7 +24,7 @@ class Pending:
         self._name = name
         self.sizes: dict[Origin, int] = {}
         self.under_way: Counter[Origin] = Counter()
-        self.stalled: Counter[Origin] = Counter()
+        self._stalled: Counter[Origin] = Counter()
 
     def add(self, sitemaps: list[Sitemap]) -> None:
         lines = defaultdict(list)
@@ -36,7 +38,23 @@ class Pending:
 
     def has_room(self, origin: Origin) -> bool:
         """One goes at a time, and two more for each that does not answer."""
-        return self.under_way[origin] < min(1 + 2 * self.stalled[origin], _MOST_AT_ONCE)
+        return self.under_way[origin] < min(1 + 2 * self._stalled[origin], _MOST_AT_ONCE)
+
+    @contextmanager
+    def watching(self, origin: Origin, on_room: Callable[[], None]) -> Iterator[Callable[[], None]]:
+        """Give a function by which a download says that it has stalled."""
+        stalls = 0
+
+        def stalled() -> None:
+            nonlocal stalls
+            self._stalled[origin] += 1 - stalls
+            stalls = 1
+            on_room()
+
+        try:
+            yield stalled
+        finally:
+            self._stalled[origin] -= stalls
 
     def pop(self, origin: Origin) -> Sitemap:
         sitemap: Sitemap = self._spool.pop(self._line(origin), 1)[0]

@@ -44,7 +44,7 @@ class Seeder:
 
     def restore(self, progress: Progress) -> None:
         progress.unfinished.update(self._progress.unfinished)
-        self._progress, self._tools.done = progress, progress.done
+        self._progress, self._tools.seen.done = progress, progress.done
         self._duplicates.has_plain_seeds = progress.has_plain_seeds
 
     def add_start_request(self, request: Request) -> None:
@@ -196,7 +196,7 @@ class Seeder:
             watcher.seeded(site.origin.url)
         if self._hooks.claim and self._sites.pop(site.origin.url, None):
             # The claim decides whether it is seeded again: a cluster runs for weeks.
-            self._tools.forget(bare(site.origin.host))
+            self._tools.seen.forget(bare(site.origin.host))
         if not site.has_pages:
             self._silent[site] = None
             self._alarm.set(monotonic() + _GRACE)

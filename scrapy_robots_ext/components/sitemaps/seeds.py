@@ -189,6 +189,6 @@ class Source:
         if self._is_done is not None and not self._waiting:
             del self._seeds.sources[self._number]
             if self._is_done:
-                self._seeds.tools.done.add((bare(self._site.origin.host), self._url))
+                self._seeds.tools.seen.done.add((bare(self._site.origin.host), self._url))
             self._site.open_sources -= 1
             self._site.check_seeded()

@@ -21,7 +21,7 @@ class Tally:
         # False once some page that the site lists may not have been seen.
         self.is_whole = True
         # Another origin, or an earlier run, has read some of its sitemaps.
-        self.is_shared = False
+        self._is_shared = False
 
     def count(self, name: str, number: int = 1) -> None:
         if number:
@@ -40,6 +40,11 @@ class Tally:
             )
         self.skip(why, number)
 
+    def repeated(self, *, is_from_earlier_run: bool) -> None:
+        self.count("repeated")
+        self._is_shared = True
+        self.is_whole &= not is_from_earlier_run
+
     def fail(self, fault: str) -> None:
         self.is_whole = False
         self.faults.append(fault)
@@ -52,7 +57,7 @@ class Tally:
     def explain_nothing(self, *, has_named: bool) -> str | None:
         """Return why no page came, unless another origin or an earlier run had them."""
         skips = [f"{number} skipped ({why})" for why, number in self._skipped.items()]
-        if self.is_shared and not (self.faults or skips):
+        if self._is_shared and not (self.faults or skips):
             return None
         guesses = list(self.missed_guesses)
         if guesses and not has_named:

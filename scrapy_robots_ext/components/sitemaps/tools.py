@@ -6,6 +6,7 @@ from .download import Downloads
 from .options import Options
 from .reach import Reach
 from .scope import Domains
+from .seen import Seen
 from .spool import Spool
 from .tasks import Desk, Tasks
 from .transfers import Transfers
@@ -22,15 +23,9 @@ class Tools:
         self.tasks = Tasks(reach.engine, self._release)
         self.transfers = Transfers(reach.engine, reach.signals)
         self.downloads = Downloads(reach.engine, self.transfers, self.spool)
-        # The sitemaps of each site that this run has met, with False for those that are dead.
-        self.seen: dict[str, dict[str, bool]] = {}
-        # The (site, URL) of each sitemap whose every page is with the scheduler.
-        self.done: set[tuple[str, str]] = set()
+        self.seen = Seen()
         # Not as closing begins: the last responses still bring links for the spool.
         reach.signals.connect(self.tasks.close, signals.spider_closed)
-
-    def forget(self, site: str) -> None:
-        self.done -= {(site, url) for url in self.seen.pop(site, ())}
 
     def _release(self) -> None:
         self.downloads.close()

@@ -13,6 +13,7 @@ from .failures import BadStatus, is_absent, is_passing
 from .pending import Pending
 from .reading import Reading, Taker
 from .scope import Scope
+from .seen import Met
 from .tally import Tally
 from .tools import Tools
 
@@ -40,7 +41,6 @@ class Walk:
         self._scope = Scope(origin.host, tools.domains)
         self._discovery = Discovery(tools.site_rules, tools.options, self._scope, origin, route)
         self._pending = Pending(tools.spool, origin.url)
-        self._seen = tools.seen.setdefault(self._scope.site, {})
         self._steps = self._indexes = self._sitemaps = 0
         self.tally = Tally(tools.stats, origin.url)
         # What a passing cause kept from being read, with that cause.
@@ -141,7 +141,8 @@ class Walk:
         is_alive = False
         try:
             if self._claim(sitemap, sitemap.url, claimed):
-                file = await self._download(sitemap, origin)
+                with self._pending.watching(origin, self.go_on) as stalled:
+                    file = await self._tools.downloads.get(sitemap.url, self._route, stalled)
                 try:
                     is_new = file.url == sitemap.url or self._claim(sitemap, file.url, claimed)
                     is_alive = is_new and await self._read(sitemap, file)
@@ -153,42 +154,20 @@ class Walk:
             self._pending.under_way[origin] -= 1
         for url in claimed:
             if sitemap in self.postponed:
-                del self._seen[url]
-            else:
-                self._seen[url] = is_alive
+                self._tools.seen.give_back(self._scope.site, url)
+            elif not is_alive:
+                self._tools.seen.note_dead(self._scope.site, url)
         self._keep_within_limits(sitemap)
 
     def _claim(self, sitemap: Sitemap, url: str, claimed: list[str]) -> bool:
-        """Tell whether the sitemap is new, as each is read once."""
-        tools, seen = self._tools, self._seen
-        if url not in seen and (self._scope.site, url) not in tools.done:
-            seen[url] = True
+        if (met := self._tools.seen.claim(self._scope.site, url)) is None:
             claimed.append(url)
-            return True
-        if seen.get(url, True):
+        elif met is not Met.DEAD:
             self._answered(sitemap)
-            self.tally.is_shared = True
-            self.tally.count("repeated")
-        if url not in seen:
-            self.tally.is_whole = False
-        elif sitemap.depth and tools.is_new(self._scope.site, "repeats"):
+            self.tally.repeated(is_from_earlier_run=met is Met.DONE)
+        if met is Met.ALIVE and sitemap.depth and self._tools.is_new(self._scope.site, "repeats"):
             logger.info("The sitemap %s is listed again. Each is read once.", printable(url))
-        return False
-
-    async def _download(self, sitemap: Sitemap, origin: Origin) -> File:
-        stalls = 0
-
-        def stalled() -> None:
-            nonlocal stalls
-            if not stalls:
-                stalls = 1
-                self._pending.stalled[origin] += 1
-                self.go_on()
-
-        try:
-            return await self._tools.downloads.get(sitemap.url, self._route, stalled)
-        finally:
-            self._pending.stalled[origin] -= stalls
+        return met is None
 
     async def _read(self, sitemap: Sitemap, file: File) -> bool:
         self.tally.count("read")
