@@ -13,6 +13,7 @@ from tests.support.programs import ROOT
 NAMES = [
     "parser",
     "sitemaps",
+    "many_sites",
     "directives",
     "cpu",
     "pacing",
