@@ -106,16 +106,20 @@ def test_the_manuals_alerts_tell_of_a_deferred_crawl_and_of_no_other(web, tmp_pa
     assert subprocess.check_output(shlex.split(grep), cwd=tmp_path) == b"logs/deferred\n"
 
 
-def test_robots_txt_files_are_looked_up_together_not_one_after_another(web, sqlite, monkeypatch):
+def test_more_files_are_looked_up_in_one_visit_than_are_fetched_at_once(web, sqlite, monkeypatch):
     def slow_read(store, keys, cursor):
-        time.sleep(0.05)
-        reads.append([key for key in keys if key.startswith("file ")])
+        time.sleep(0.1)
+        reads.append(sum(key.startswith("file ") for key in keys))
         return read(store, keys, cursor)
 
-    sites, reads, read = [web.site() for _ in range(40)], [], SqliteStore.read
+    monkeypatch.setattr("scrapy_robots_ext.components.fetching.fetcher._AT_ONCE", 5)
+    monkeypatch.setattr("scrapy_robots_ext.components.fetching.crowd._COUNTS_FOR", 60)
+    sites = [web.site(Reply("", delay=0.05)) for _ in range(40)]
+    reads, read = [], SqliteStore.read
+    monkeypatch.setattr(SqliteStore, "read", slow_read)
     for _ in range(2):
-        crawl([site.url for site in sites], ROBOTS_STORE=sqlite)
-        monkeypatch.setattr(SqliteStore, "read", slow_read)
+        crawl([site.url for site in sites], ROBOTS_STORE=sqlite, CONCURRENT_REQUESTS=5)
     assert {(len(site.fetches), len(site.pages)) for site in sites} == {(1, 2)}
-    assert sum(map(len, reads)) == 40
-    assert max(map(len, reads)) > 1
+    assert max(reads) >= 10
+    hits = [site.fetches[0] for site in sites]
+    assert max(sum(other.at <= hit.at < other.answered for other in hits) for hit in hits) <= 5

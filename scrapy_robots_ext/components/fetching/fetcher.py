@@ -21,9 +21,10 @@ from ...decisions.shared.files import StoredFile
 from ...formats.text import printable
 from ..compat.engine import Engine
 from ..compat.requests import ROBOTS_PARSED
-from ..loop import Alarm, Worker, spawn
+from ..loop import Worker, spawn
 from ..parser import RobotsParser
 from ..reporting.reporter import Reporter
+from .crowd import Crowd
 from .http import Fetched, RobotsHttp
 from .route import Route, route_of
 from .shared_files import SharedFiles
@@ -32,8 +33,6 @@ from .transfers import Transfers
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 64
-# A fetch that is pending for longer stops counting, so hung servers block no others.
-_COUNTS_FOR = 0.3
 # Larger files are parsed off the event loop.
 _LARGE = 128 * 1024
 
@@ -65,8 +64,10 @@ class Fetcher:
         self._parser_thread = Worker("robots-parser")
         self._at_once = max(_AT_ONCE, crawler.settings.getint("CONCURRENT_REQUESTS"))
         self._download_delay = crawler.settings.getfloat("DOWNLOAD_DELAY")
-        self._counted_until: dict[str, float] = {}
-        self._room_alarm = Alarm(clock.now, partial(waiting.offer, ROOM_TO_FETCH))
+        parts = clock.now, lambda: transfers.lookups, partial(waiting.offer, ROOM_TO_FETCH)
+        # More are begun than sent, so that the sites are not kept waiting by a distant store.
+        self._begun = Crowd(self._at_once * (4 if shared.is_on else 1), *parts)
+        self._sent = Crowd(self._at_once, *parts)
         # A copy keeps only its records, and `scrapy robots lint` needs every line.
         self.on_body: Callable[[bytes], None] | None = None
 
@@ -75,29 +76,20 @@ class Fetcher:
         if self._engine.is_closing or not self._has_room():
             return False
         files.start_fetch(target.origin)
-        self._counted_until[target.origin.url + files.kind.path] = self._now() + _COUNTS_FOR
+        self._begun.enter(target.origin.url + files.kind.path)
         spawn(self._run(files, target, trigger, route_of(trigger)))
         return True
 
     def abort(self) -> None:
-        self._room_alarm.cancel()
         self._transfers.abort()
+        self._begun.close()
+        self._sent.close()
 
     def close(self) -> None:
         self._parser_thread.close()
 
     def _has_room(self) -> bool:
-        if self._transfers.lookups >= self._at_once:
-            # More would only time out in the resolver's queue, and read as dead links.
-            self._room_alarm.set(self._now() + _COUNTS_FOR)
-            return False
-        while len(self._counted_until) >= self._at_once:
-            url, until = next(iter(self._counted_until.items()))
-            if until > self._now():
-                self._room_alarm.set(until)
-                return False
-            del self._counted_until[url]
-        return True
+        return len(self._sent.line) < 2 * self._at_once and self._begun.has_room()
 
     async def _run(
         self, files: Origins[Any], target: Target, trigger: Request, route: Route
@@ -112,7 +104,8 @@ class Fetcher:
             files.fail(origin, Failure(printable(repr(error))))
         if files.kind is ROBOTS_TXT and (copy := files[origin].copy):
             self._pacer.learn_anew(target, copy.file.for_agent(target.token).pace)
-        self._counted_until.pop(url, None)
+        self._begun.leave(url)
+        self._sent.leave(url)
         self._waiting.wake(origin.url)
         self._waiting.wake(target.site)
         self._waiting.offer(ROOM_TO_FETCH)
@@ -165,6 +158,7 @@ class Fetcher:
             stored = None
         if stored and self._shared.is_fresh(stored):
             return "store", Fetched(stored.answer), stored
+        await self._sent.wait_to_enter(url)
         fetched = await self._http.get(url, route)
         self._shared.end_claim(url, fetched.outcome)
         return "site", fetched, stored

@@ -25,6 +25,7 @@ class SharedFiles:
         self._now = clock.now
         self._engine = engine
         self._link = link
+        self.is_on = link is not None
 
     def is_fresh(self, stored: StoredFile | None) -> bool:
         return stored is not None and stored.age < self._config.cache_ttl
