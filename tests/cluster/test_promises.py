@@ -9,19 +9,23 @@ from ..support.programs import free_port
 from ..support.server import Reply, in_turn, redirect
 
 
-def test_two_workers_that_are_stopped_and_resumed_among_every_fault(web, cluster, server):
-    cases, ended = stress.build(web, 15), []
+def test_two_workers_that_are_stopped_and_resumed_among_every_fault(
+    web, cluster, server, monkeypatch
+):
+    (cases, proxy), ended = stress.build(web, len(stress.KINDS)), {"handled": [], "refused": []}
+    monkeypatch.setenv("http_proxy", proxy)
     urls = [f"{case.site.url}/" for case in cases]
     settings = cluster | {"CLOSESPIDER_TIMEOUT": 2}
-    crawl_together(*[(urls, Spider, {"ended": ended, "stop_after": 20}, settings)] * 2)
+    crawl_together(*[(urls, Spider, {**ended, "stop_after": 20}, settings)] * 2)
     for case in cases:
         case.mend()
     # The workers would keep to the copies of robots.txt in Redis.
     for key in server.scan_iter("scrapy-robots-ext:*robots.txt"):
         server.delete(key)
-    results = crawl_together(*[(urls, Spider, {"ended": ended}, cluster)] * 2)
+    results = crawl_together(*[(urls, Spider, ended, cluster)] * 2)
     assert [result.reason for result in results] == ["finished"] * 2
-    assert stress.faults(cases, ended) == {"forbidden": 0, "early": 0, "lost": 0, "repeated": 0}
+    found = stress.faults(cases, *ended.values())
+    assert found == {"forbidden": 0, "early": 0, "lost": 0, "repeated": 0}
 
 
 def test_a_rate_limited_request_comes_again_and_its_redirect_is_still_filtered(web, cluster):
