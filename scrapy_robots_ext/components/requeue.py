@@ -13,6 +13,7 @@ from scrapy.http import Response
 
 from ..decisions.limits import REFUSING_STATUSES, Action, Outcome
 from .compat.requests import past_dupefilter
+from .integrations.cluster.settings import uses_scrapy_redis
 from .marks import NOT_BEFORE_KEY, is_own_fetch
 
 _SHIELD = {"dont_retry": True, "dont_cache": True}
@@ -23,6 +24,7 @@ class Requeue:
     def __init__(self, crawler: Crawler, wall: Callable[[], float]) -> None:
         self._crawler = crawler
         self._wall = wall
+        self._is_queue_shared = uses_scrapy_redis(crawler.settings)
 
     def prepare(
         self, request: Request, status: int, outcome: Outcome, *, has_callback: bool
@@ -51,9 +53,10 @@ class Requeue:
             result.meta.pop("cached_response", None)
         if isinstance(result, Request):
             unshield(result)
-            if outcome.page_wait:
+            # Another worker could take it from a shared queue before it has heard of the pause.
+            if wait := max(outcome.page_wait, outcome.pause if self._is_queue_shared else 0.0):
                 # Rounded, as requests that wait until the same time share a lane of the queue.
-                result.meta[NOT_BEFORE_KEY] = ceil((self._wall() + outcome.page_wait) * 20) / 20
+                result.meta[NOT_BEFORE_KEY] = ceil((self._wall() + wait) * 20) / 20
         return result
 
     def _is_handled(self, request: Request, status: int) -> bool:

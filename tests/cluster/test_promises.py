@@ -36,6 +36,13 @@ def test_a_rate_limited_request_comes_again_and_its_redirect_is_still_filtered(w
     assert site.gaps[1] >= 1
 
 
+def test_a_worker_that_has_not_heard_of_a_pause_leaves_the_refused_request_alone(web, cluster):
+    site = web.site(routes={"/": in_turn(Reply(status=429, headers={"Retry-After": "1"}), page())})
+    crawl_together(*[([f"{site.url}/"], Recorder, (), cluster | {"ROBOTS_STORE": "memory://"})] * 2)
+    assert site.paths == ["/", "/"]
+    assert site.gaps[0] >= 1
+
+
 def test_a_dead_link_fails_even_with_a_persistent_queue(cluster, server):
     result = crawl([f"http://127.0.0.1:{free_port()}/"], ROBOTS_UNREACHABLE_WAIT=0.2, **cluster)
     assert (result.reason, len(result.errors), queued(server)) == ("finished", 1, 0)
