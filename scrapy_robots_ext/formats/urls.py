@@ -78,6 +78,11 @@ def path_of(url: str) -> str:
     return settle(encode(path_as_written(url))) + END
 
 
+def is_same_resource(url: str, other: str) -> bool:
+    """Tell whether two URLs differ only in spelling, or in their fragments."""
+    return origin_of(url) == origin_of(other) and path_of(url) == path_of(other)
+
+
 def path_as_written(url: str) -> str:
     """Return the path and query with their escapes left as they are."""
     path = _AROUND_PATH.sub("", url).replace("*", "%2A").replace("$", "%24").replace(END, "%0A")

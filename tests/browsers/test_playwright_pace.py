@@ -4,18 +4,19 @@ import json
 import subprocess
 
 from scrapy_robots_ext import robots_turn
+from scrapy_robots_ext.components.loop import sleep, spawn
 
 from ..support.content import delay, robots
 from ..support.crawling import STOCK_QUEUE
 from ..support.programs import ROOT, SCRAPY
 from ..support.server import Reply, gaps_of, in_turn, redirect
-from .rendering import Keeper, needs_browser, render, rendered
+from .rendering import Keeper, needs_browser, render, rendered, script
 
 pytestmark = needs_browser
 
 
 def documents(site):
-    return [hit for hit in site.pages if not hit.path.endswith((".png", ".ico"))]
+    return [hit for hit in site.pages if not hit.path.endswith((".png", ".ico", ".js"))]
 
 
 def test_each_navigation_takes_a_turn_and_the_wait_runs_out_no_timeout(web, tmp_path):
@@ -127,3 +128,64 @@ def test_a_429_pauses_the_site_and_the_page_is_rendered_later(web):
     for path in ("/p0", "/next"):
         refused = next(number for number, hit in enumerate(hits) if hit.path == path)
         assert hits[refused + 1].at - hits[refused].answered >= 1
+
+
+def test_pages_that_a_service_worker_or_a_route_fetches_keep_the_rules_and_the_pace(web):
+    routes = {
+        "/": "<script>navigator.serviceWorker.register('/worker.js')</script>",
+        "/worker.js": script("onfetch = event => event.respondWith(fetch(event.request))"),
+        "/p0": redirect("/hop"),
+        "/p1": redirect("/no"),
+    }
+    site, routed = (
+        web.site(robots("Crawl-delay: 0.7", "Disallow: /no"), routes),
+        web.site(delay(0.7)),
+    )
+
+    async def add_route(page, request):
+        async def fetch(route):
+            await route.fulfill(response=await route.fetch())
+
+        await page.route("**/p*", fetch)
+
+    class Spider(Keeper):
+        def parse(self, response):
+            super().parse(response)
+            if response.url == f"{site.url}/":
+                yield from (rendered(url).replace(errback=self.failed) for url in site.urls(2))
+
+    first = rendered(f"{site.url}/", ("evaluate", "navigator.serviceWorker.ready.then(() => 0)"))
+    others = [rendered(url, playwright_page_init_callback=add_route) for url in routed.urls(2)]
+    result = render([first, *others], Spider)
+    assert sorted(hit.path for hit in documents(site)) == ["/", "/hop", "/p0", "/p1"]
+    assert [each.rule for each in result.spider.failures.values()] == ["Disallow: /no"]
+    assert result.stats["playwright/request_count/navigation"] < 7, "the worker fetched none"
+    assert min(gaps_of(documents(site)) + gaps_of(documents(routed))) >= 0.7
+
+
+def test_closing_does_not_wait_for_a_navigation_and_keeps_its_request(web, tmp_path):
+    """Meanwhile, a time-out of the user's still runs out on a site without a delay."""
+    slow, quick = web.site(delay(200), {"/": redirect("/landed")}), web.site()
+
+    class Spider(Keeper):
+        def failed(self, failure):
+            super().failed(failure)
+            spawn(self.crawler.engine.close_spider_async(reason="stopped"))
+
+        async def start(self):
+            yield rendered(f"{slow.url}/")
+            while not slow.pages:
+                await sleep(0.05)
+            waits = ("wait_for_selector", "#never")
+            yield rendered(quick.url, waits, playwright_page_init_callback=hurry).replace(
+                errback=self.failed
+            )
+
+    async def hurry(page, request):
+        page.set_default_timeout(1000)
+        page.set_default_navigation_timeout(30_000)
+
+    result = render([], Spider, JOBDIR=str(tmp_path / "job"))
+    assert [type(each).__name__ for each in result.spider.failures.values()] == ["TimeoutError"]
+    assert [[hit.path for hit in documents(each)] for each in (slow, quick)] == [["/"], ["/"]]
+    assert result.stats["scheduler/enqueued/disk"] - result.stats["scheduler/dequeued/disk"] == 1

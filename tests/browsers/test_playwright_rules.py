@@ -221,3 +221,23 @@ def test_report_only_mode_counts_what_a_browser_would_be_refused(web):
     assert forbidden_hits(site) == [f"{site.url}/no/image", f"{site.url}/no/page"]
     assert result.stats["robots/would_refuse/rule"] == result.stats["robots/would_block/rule"] == 1
     assert result.items == [{"url": f"{site.url}/no/page", "missing": []}]
+
+
+def test_a_page_cannot_prefetch_past_the_rules(web):
+    def rules(name):
+        wishes = {kind: [{"urls": [f"/no/{name}-{kind}"]}] for kind in ("prefetch", "prerender")}
+        return json.dumps(wishes)
+
+    add = f"{{type: 'speculationrules', text: `{rules('added')}`}}"
+    body = f"""<script type=speculationrules>{rules("inline")}</script><script>
+        setTimeout(() => document.head.append(Object.assign(document.createElement('script'), {add})))
+        </script>"""
+    routes = {
+        "/": Reply(body, headers={"Speculation-Rules": '"/rules"'}),
+        "/rules": Reply(
+            rules("file"), headers={"Content-Type": "application/speculationrules+json"}
+        ),
+    }
+    site = web.site(RULES, routes)
+    result = render([rendered(f"{site.url}/", ("wait_for_timeout", 1500))])
+    assert (len(result.spider.responses), forbidden_hits(site)) == (1, [])

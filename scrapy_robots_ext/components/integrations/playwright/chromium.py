@@ -5,27 +5,31 @@ cross-site frames, popups and service workers. The session of the browser sees t
 them after Playwright's routes, so never one that the user has aborted or fulfilled.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ....formats.urls import Origin, origin_of
+from ....formats.urls import is_same_resource, origin_of, resolve
+from .owners import Owner, Owners
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
 
+# The prefetches that a page's speculation rules ask for pass no session, so the rules have to go.
+# They come in a script element, or in a file that a header names.
+REMOVE_SPECULATION_RULES = """
+new MutationObserver(() => {
+    document.querySelectorAll("script[type=speculationrules i]").forEach(rules => rules.remove());
+}).observe(document, {childList: true, subtree: true});
+"""
+_RULES_FILE = "application/speculationrules+json"
+_MAYBE_RULES_FILE = {"resourceType": "Other", "requestStage": "Response"}
+_WITHOUT_REQUEST = ("sameDocument", "historySameDocument")
 
-@dataclass(eq=False)
-class _Watched:
-    page: "Page"
-    session: "CDPSession"
-    main_frame: str
-    # The ids of its frames, popups and workers, and the origins of their documents.
-    parts: set[str] = field(default_factory=set)
-    origins: set[Origin | None] = field(default_factory=set)
-    has_popups: bool = False
+_Command = tuple[str, dict[str, Any]]
+_STOP: _Command = "Fetch.failRequest", {"errorReason": "BlockedByClient"}
+_GO_ON: _Command = "Fetch.continueRequest", {}
+_GO_ON_AND_SHOW_ANSWER: _Command = "Fetch.continueRequest", {"interceptResponse": True}
 
 
 class Chromium:
@@ -39,86 +43,70 @@ class Chromium:
     ) -> None:
         self._session = session
         self._allows = allows
-        self._pages: dict[Page, _Watched] = {}
-        self._owners: dict[str, _Watched] = {}
+        self._owners = Owners(session)
 
     async def start(self, *, with_subrequests: bool) -> None:
         self._session.on("Fetch.requestPaused", self._paused)
-        pattern = {} if with_subrequests else {"resourceType": "Document"}
-        await self._session.send("Fetch.enable", {"patterns": [pattern]})
+        # A service worker's request for a page is an XHR.
+        patterns = [{}] if with_subrequests else [{"resourceType": x} for x in ("Document", "XHR")]
+        await self._session.send("Fetch.enable", {"patterns": [*patterns, _MAYBE_RULES_FILE]})
 
     async def watch(self, page: "Page") -> None:
-        if page in self._pages:
+        if page in self._owners.pages:
             return
         session = await page.context.new_cdp_session(page)
         # A page's main frame has the id of the page.
         main_frame = (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
-        self._pages[page] = watched = _Watched(page, session, main_frame)
-        self._adopt(watched, main_frame)
-        page.once("close", self._forget)
+        self._owners.add(owner := Owner(page, session, main_frame))
 
-    def _adopt(self, watched: _Watched, part: str) -> None:
-        watched.parts.add(part)
-        self._owners[part] = watched
+        def navigating(event: dict[str, Any]) -> None:
+            if event["frameId"] == main_frame and event["navigationType"] not in _WITHOUT_REQUEST:
+                owner.heading_for = event["url"]
 
-    def _forget(self, page: "Page") -> None:
-        for part in self._pages.pop(page).parts:
-            self._owners.pop(part, None)
+        session.on("Page.frameStartedNavigating", navigating)
+        await session.send("Page.enable")
 
     async def _paused(self, event: dict[str, Any]) -> None:
-        is_allowed = False
+        method, arguments = _STOP
         try:
-            is_allowed = await self._judge(event)
+            is_answer = "responseStatusCode" in event or "responseErrorReason" in event
+            method, arguments = self._answered(event) if is_answer else await self._judge(event)
         finally:
-            answer = {"requestId": event["requestId"]}
             # The page, or the browser, may have closed meanwhile.
             with suppress(Exception):
-                if is_allowed:
-                    await self._session.send("Fetch.continueRequest", answer)
-                else:
-                    answer["errorReason"] = "BlockedByClient"
-                    await self._session.send("Fetch.failRequest", answer)
+                await self._session.send(method, {"requestId": event["requestId"], **arguments})
 
-    async def _judge(self, event: dict[str, Any]) -> bool:
+    async def _judge(self, event: dict[str, Any]) -> _Command:
         request, frame, kind = event["request"], event.get("frameId", ""), event["resourceType"]
-        watched = self._owners.get(frame) or await self._find_owner(frame, request["headers"])
-        if watched and kind == "Document":
-            watched.origins.add(origin_of(request["url"]))
-            kind = "navigation" if frame == watched.main_frame else kind
-        return await self._allows(watched.page if watched else None, request["url"], kind.lower())
+        url = request["url"]
+        owner = await self._owners.of(frame, request["headers"])
+        if owner and frame == owner.main_frame:
+            navigator = owner if kind == "Document" else None
+        else:
+            # A service worker may fetch a page in the browser's stead.
+            navigator = self._heading_for(url) if kind == "XHR" else None
+        if navigator:
+            owner, kind, navigator.heading_for = navigator, "navigation", None
+        if owner and kind in ("Document", "navigation"):
+            owner.origins.add(origin_of(url))
+        if not await self._allows(owner.page if owner else None, url, kind.lower()):
+            return _STOP
+        if navigator is None:
+            return _GO_ON
+        navigator.unanswered = event["requestId"]
+        return _GO_ON_AND_SHOW_ANSWER
 
-    async def _find_owner(self, frame: str, headers: dict[str, str]) -> _Watched | None:
-        """Return the page to which a frame, popup or worker belongs."""
-        target: dict[str, Any] = {}
-        # A frame that shares its parent's process is no target.
-        with suppress(Exception):
-            answer = await self._session.send("Target.getTargetInfo", {"targetId": frame})
-            target = answer["targetInfo"]
-        owner = self._owners.get(target.get("openerId") or target.get("parentFrameId", ""))
-        if owner is None and target.get("type") != "page":
-            owner = await self._page_holding(frame) or self._referrer(headers, in_popup=not target)
-        if owner and owner.page in self._pages:
-            self._adopt(owner, frame)
-            owner.has_popups |= "openerId" in target
-        return owner
-
-    async def _page_holding(self, frame: str) -> _Watched | None:
-        async def holds(watched: _Watched) -> bool:
-            # The browser answers this one itself. The page might not: it can be waiting for us.
-            try:
-                await watched.session.send("Storage.getStorageKeyForFrame", {"frameId": frame})
-            except Exception as error:
-                return "opaque origin" in str(error)
-            return True
-
-        pages = list(self._pages.values())
-        answers = await asyncio.gather(*map(holds, pages))
-        return pages[answers.index(True)] if True in answers else None
-
-    def _referrer(self, headers: dict[str, str], *, in_popup: bool) -> _Watched | None:
-        """Go by the origin for what no page holds: a frame in a popup, or a shared worker."""
-        url = next((value for name, value in headers.items() if name.lower() == "referer"), "")
-        for watched in reversed(self._pages.values()):
-            if origin_of(url) in watched.origins and (watched.has_popups or not in_popup):
-                return watched
+    def _heading_for(self, url: str) -> Owner | None:
+        for owner in self._owners.pages.values():
+            if owner.heading_for and is_same_resource(owner.heading_for, url):
+                return owner
         return None
+
+    def _answered(self, event: dict[str, Any]) -> _Command:
+        headers = {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
+        owners = self._owners.pages.values()
+        navigator = next((each for each in owners if each.unanswered == event["requestId"]), None)
+        if navigator and "location" in headers:
+            navigator.heading_for = resolve(event["request"]["url"], headers["location"])
+        is_rules_file = not navigator and _RULES_FILE in headers.get("content-type", "").lower()
+        return _STOP if is_rules_file else _GO_ON

@@ -11,7 +11,7 @@ from scrapy.http import Response
 from ....formats.text import printable
 from ...compat.playwright import extend_timeouts
 from .bridge import Bridge
-from .chromium import Chromium
+from .chromium import REMOVE_SPECULATION_RULES, Chromium
 from .tab import Tab
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Pages:
         self._with_subrequests = with_subrequests
         self.sees_redirects = True
         self._tabs: dict[playwright.Page, Tab] = {}
+        self._contexts: dict[playwright.BrowserContext, asyncio.Task[None]] = {}
         self._browsers: dict[playwright.Browser | None, asyncio.Task[Chromium | None]] = {}
 
     async def watch(self, page: "playwright.Page", tab: Tab) -> None:
@@ -40,7 +41,10 @@ class Pages:
             self._listen(page)
         self._tabs[page] = tab
         await self._bridge.run(tab.opened())
-        browser = page.context.browser
+        context, browser = page.context, page.context.browser
+        if context not in self._contexts:
+            self._contexts[context] = asyncio.create_task(self._prepare(context))
+        await asyncio.shield(self._contexts[context])
         if browser not in self._browsers:
             self._browsers[browser] = asyncio.create_task(self._connect(browser))
         if chromium := await asyncio.shield(self._browsers[browser]):
@@ -64,6 +68,13 @@ class Pages:
         page.on("download", loaded)
         page.once("close", lambda _: self._bridge.call(self._tabs.pop(page).closed))
         extend_timeouts(page, lambda: self._tabs[page].allowance if page in self._tabs else 0.0)
+
+    async def _prepare(self, context: "playwright.BrowserContext") -> None:
+        def forget(_: object) -> None:
+            del self._contexts[context]
+
+        context.once("close", forget)
+        await context.add_init_script(REMOVE_SPECULATION_RULES)
 
     async def _connect(self, browser: "playwright.Browser | None") -> Chromium | None:
         if browser:

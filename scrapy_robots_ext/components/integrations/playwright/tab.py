@@ -10,7 +10,7 @@ from scrapy.http import Response
 from ....decisions.clock import Clock
 from ....decisions.limits import REFUSING_STATUSES
 from ....decisions.pacer import Pacer
-from ....formats.urls import origin_of, path_of
+from ....formats.urls import is_same_resource
 from ...identity import Identity
 from ...inflight import Flight, Inflight
 from ...jams import is_scarce
@@ -76,7 +76,7 @@ class Tab:
     async def navigate(self, url: str) -> bool:
         """Wait for the navigation's turn, and tell whether it may leave."""
         is_first, self._has_navigated = not self._has_navigated, True
-        if is_first and _is_same(url, self.url) and self._use_own_turn():
+        if is_first and is_same_resource(url, self.url) and self._use_own_turn():
             return True
         self._stop_waiting()
         wait = asyncio.create_task(self._take_turn(url))
@@ -95,7 +95,7 @@ class Tab:
             self.failure.set_result(error)
 
     def answered(self, answer: Response) -> None:
-        if _is_same(answer.url, self.url):
+        if is_same_resource(answer.url, self.url):
             self.answer = answer
             # The pause begins now, however long the page stays open.
             if answer.status in REFUSING_STATUSES:
@@ -111,8 +111,8 @@ class Tab:
 
     def delivered(self, answer: Response | None) -> None:
         """End the download. With `playwright_include_page`, the page lives on."""
-        if not self._has_navigated and self._visit.sent_at is not None:
-            self.answer = answer
+        if not self._has_navigated:
+            self.answer = self.answer or answer
         self.end_turn()
         self._is_delivered = True
 
@@ -131,6 +131,9 @@ class Tab:
     def end_turn(self) -> None:
         self._alarm.cancel()
         visit, answer = self._visit, self.answer
+        # A route of the user's, or a service worker, has fetched the page in its own way.
+        if answer and visit.turn and not (self._has_navigated or self._use_own_turn()):
+            self._parts.inflight.mark_sent(visit, self.request)
         # The request's meta counts how often the site has refused it.
         request = Request(self.url) if self._is_delivered else self.request
         self._parts.turns.give_back(request, visit, answer)
@@ -177,7 +180,3 @@ class Tab:
             for site in self._sites
         )
         self.allowance = self._extra_allowance + max(waits, default=0.0)
-
-
-def _is_same(url: str, other: str) -> bool:
-    return origin_of(url) == origin_of(other) and path_of(url) == path_of(other)
