@@ -230,7 +230,8 @@ def test_a_page_cannot_prefetch_past_the_rules(web):
 
     add = f"{{type: 'speculationrules', text: `{rules('added')}`}}"
     body = f"""<script type=speculationrules>{rules("inline")}</script><script>
-        setTimeout(() => document.head.append(Object.assign(document.createElement('script'), {add})))
+        const script = Object.assign(document.createElement('script'), {add});
+        setTimeout(() => document.head.append(script))
         </script>"""
     routes = {
         "/": Reply(body, headers={"Speculation-Rules": '"/rules"'}),

@@ -38,6 +38,11 @@ def zyte():
             "ZYTE_API_URL": service.url,
             "ZYTE_API_RETRY_POLICY": AtOnce().build(),
         }
+        if REACTOR == "none":
+            # Its add-on would choose Twisted's.
+            handler = "scrapy.core.downloader.handlers._aiohttp.AiohttpDownloadHandler"
+            service.settings["ZYTE_API_FALLBACK_HTTP_HANDLER"] = handler
+            service.settings["ZYTE_API_FALLBACK_HTTPS_HANDLER"] = handler
         yield service
 
 
@@ -141,11 +146,17 @@ def test_the_sites_429_pauses_it_and_the_services_own_does_not(web, service, tmp
     ]
 
 
-def test_robots_txt_goes_through_zyte_api_as_a_plain_file(web, zyte):
+@pytest.mark.parametrize(
+    ("meta", "settings"),
+    [
+        ({"zyte_api_automap": {"browserHtml": True}}, {"ZYTE_API_TRANSPARENT_MODE": False}),
+        ({}, {"ZYTE_API_AUTOMAP_PARAMS": {"browserHtml": True}}),
+    ],
+)
+def test_robots_txt_goes_through_zyte_api_as_a_plain_file(web, zyte, meta, settings):
     site = web.site(RULES)
-    meta = {"zyte_api_automap": {"browserHtml": True}}
     requests = [Request(site.url + path, meta=meta) for path in ("/yes", "/no")]
-    result = crawl(requests, Collector, **zyte.settings, ZYTE_API_TRANSPARENT_MODE=False)
+    result = crawl(requests, Collector, **zyte.settings, **settings)
     assert urls_of(result) == [f"{site.url}/yes"]
     assert [(call["url"], "browserHtml" in call) for call in zyte.calls] == [
         (f"{site.url}/robots.txt", False),
