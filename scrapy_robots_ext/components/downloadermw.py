@@ -7,6 +7,7 @@ from scrapy.http import Response
 from .base import Component
 from .inflight import START_OVER
 from .landing import LANDED_KEY, has_moved, note_verdict
+from .marks import is_page
 from .services import is_exempt, keep_exemption, url_of
 from .wiring import Wiring
 
@@ -17,6 +18,7 @@ class RobotsMiddleware(Component):
         self._flight_of = wiring.inflight.get
         self._holding = wiring.holding
         self._reporter = wiring.reporter
+        self._prepare_file = wiring.zyte_files.prepare
         self._guard = wiring.guard
         self._landing = wiring.landing
 
@@ -26,6 +28,8 @@ class RobotsMiddleware(Component):
             return self._guard.start_over(request)
         request.meta.pop(LANDED_KEY, None)
         keep_exemption(request)
+        if not is_page(request):
+            self._prepare_file(request)
         if flight.target is None:
             return None
         if is_exempt(request) and not flight.target.is_exempt:

@@ -33,6 +33,7 @@ from .integrations.cluster.settings import is_queue_kept, schedulers_store
 from .integrations.playwright.downloads import BrowserDownloads
 from .integrations.playwright.subrequests import Subrequests
 from .integrations.playwright.tab import TabParts
+from .integrations.zyte import ZyteFiles
 from .jams import Jams
 from .jobdir import PaceFile
 from .landing import Landing
@@ -88,6 +89,7 @@ class Wiring:
         self.privacy = Privacy(crawler)
         handlers = Handlers(crawler)
         self.transfers = Transfers(clock.now, crawler.signals, engine, handlers)
+        self.zyte_files = ZyteFiles(crawler.settings, handlers)
         self.http = RobotsHttp(crawler, engine, config.timeout)
         file_link = sharing.link if sharing.shares_files else None
         shared_files = SharedFiles(config, clock, engine, file_link)

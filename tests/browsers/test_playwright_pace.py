@@ -105,13 +105,13 @@ def test_a_429_pauses_the_site_and_the_page_is_rendered_later(web):
     busy, good = Reply("busy", 429, {"Retry-After": 1}), "<h1>text</h1><a href=/next>next</a>"
     site = web.site(robots("Disallow: /no"), {"/p2": redirect("/no")})
     site.default = Reply(good)
-    site.routes |= {"/p0": in_turn(busy, good), "/next": in_turn(busy, good)}
-
-    async def find_text(page):
-        assert await page.locator("h1").count()
+    site.routes |= {
+        "/p0": in_turn(Reply("", 429, busy.headers), good),
+        "/next": in_turn(busy, good),
+    }
 
     requests = [
-        rendered(f"{site.url}/p0", (find_text,)),
+        rendered(f"{site.url}/p0", ("wait_for_selector", "h1")),
         rendered(f"{site.url}/p1", ("click", "a")),
         rendered(f"{site.url}/p2"),
     ]
@@ -164,13 +164,21 @@ def test_pages_that_a_service_worker_or_a_route_fetches_keep_the_rules_and_the_p
 
 
 def test_closing_does_not_wait_for_a_navigation_and_keeps_its_request(web, tmp_path):
-    """Meanwhile, a time-out of the user's still runs out on a site without a delay."""
+    """Nor for a script's robots.txt. Without a delay, a time-out still runs out."""
     slow, quick = web.site(delay(200), {"/": redirect("/landed")}), web.site()
+    hung = web.site(Reply(fault="hang"))
+    loading = web.site(routes={"/": f"<script src={hung.url}/script.js></script>"})
 
     class Spider(Keeper):
         def failed(self, failure):
             super().failed(failure)
-            spawn(self.crawler.engine.close_spider_async(reason="stopped"))
+            spawn(self.close_soon())
+            yield rendered(f"{loading.url}/")
+
+        async def close_soon(self):
+            while not hung.fetches:
+                await sleep(0.02)
+            await self.crawler.engine.close_spider_async(reason="stopped")
 
         async def start(self):
             yield rendered(f"{slow.url}/")
@@ -188,4 +196,4 @@ def test_closing_does_not_wait_for_a_navigation_and_keeps_its_request(web, tmp_p
     result = render([], Spider, JOBDIR=str(tmp_path / "job"))
     assert [type(each).__name__ for each in result.spider.failures.values()] == ["TimeoutError"]
     assert [[hit.path for hit in documents(each)] for each in (slow, quick)] == [["/"], ["/"]]
-    assert result.stats["scheduler/enqueued/disk"] - result.stats["scheduler/dequeued/disk"] == 1
+    assert result.stats["scheduler/enqueued/disk"] - result.stats["scheduler/dequeued/disk"] == 2

@@ -153,7 +153,7 @@ def test_the_sites_429_pauses_it_and_the_services_own_does_not(web, service, tmp
         ({}, {"ZYTE_API_AUTOMAP_PARAMS": {"browserHtml": True}}),
     ],
 )
-def test_robots_txt_goes_through_zyte_api_as_a_plain_file(web, zyte, meta, settings):
+def test_robots_txt_goes_through_zyte_api_as_a_plain_file(web, zyte, meta, settings, caplog):
     site = web.site(RULES)
     requests = [Request(site.url + path, meta=meta) for path in ("/yes", "/no")]
     result = crawl(requests, Collector, **zyte.settings, **settings)
@@ -162,6 +162,7 @@ def test_robots_txt_goes_through_zyte_api_as_a_plain_file(web, zyte, meta, setti
         (f"{site.url}/robots.txt", False),
         (f"{site.url}/yes", True),
     ]
+    assert "ban-sensitive header Accept-Encoding" not in caplog.text
 
 
 def test_the_recipe_keeps_zyte_api_from_following_a_forbidden_redirect(web, zyte):

@@ -14,7 +14,7 @@ from ..services import url_of
 from .privacy import HOME_KEY, Home, is_same_site
 
 # The other options of Zyte API ask for a browser or an extraction, or hold the site's secrets.
-_ZYTE_OPTIONS = ("device", "geolocation", "ipType")
+ZYTE_OPTIONS = ("device", "geolocation", "ipType")
 
 
 class Arguments(TypedDict):
@@ -102,5 +102,5 @@ def _is_meta_login_for(request: Request) -> bool:
 def _zyte_meta(meta: dict[str, Any]) -> dict[str, Any]:
     options = meta.get("zyte_api") or meta.get("zyte_api_automap")
     if isinstance(options, dict):
-        options = {key: options[key] for key in _ZYTE_OPTIONS if key in options} or True
+        options = {key: options[key] for key in ZYTE_OPTIONS if key in options} or True
     return {} if options is None else {"zyte_api_automap": options}

@@ -5,6 +5,7 @@ cross-site frames, popups and service workers. The session of the browser sees t
 them after Playwright's routes, so never one that the user has aborted or fulfilled.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ new MutationObserver(() => {
 _RULES_FILE = "application/speculationrules+json"
 _MAYBE_RULES_FILE = {"resourceType": "Other", "requestStage": "Response"}
 _WITHOUT_REQUEST = ("sameDocument", "historySameDocument")
+_CLOSE_AGAIN_AFTER = 0.5
 
 _Command = tuple[str, dict[str, Any]]
 _STOP: _Command = "Fetch.failRequest", {"errorReason": "BlockedByClient"}
@@ -65,6 +67,15 @@ class Chromium:
 
         session.on("Page.frameStartedNavigating", navigating)
         await session.send("Page.enable")
+
+    async def close(self, page: "Page") -> None:
+        """Ask until it is done: Chromium forgets a close that meets the end of a navigation."""
+        closing = asyncio.create_task(page.close())
+        while not (await asyncio.wait([closing], timeout=_CLOSE_AGAIN_AFTER))[0]:
+            if owner := self._owners.pages.get(page):
+                with suppress(Exception):
+                    await self._session.send("Target.closeTarget", {"targetId": owner.main_frame})
+        await closing
 
     async def _paused(self, event: dict[str, Any]) -> None:
         method, arguments = _STOP

@@ -11,7 +11,6 @@ from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.misc import load_object
 
 from ....decisions.config import Config
-from ....decisions.limits import REFUSING_STATUSES, Action
 from ...compat.engine import Send
 from ...compat.handlers import Handlers
 from ...inflight import Flight, TurnLost
@@ -61,13 +60,13 @@ class BrowserDownloads:
             response = await self._render_in_time(send, tab)
         except Exception:
             # Page methods fail on a page that only says "too many requests".
-            if not _is_to_be_put_back(tab, flight):
+            if not tab.is_to_be_put_back:
                 raise
         finally:
             del self._jams.pages[request]
             tab.delivered(response)
             self._parts.inflight.release(flight)
-        if tab.answer and _is_to_be_put_back(tab, flight):
+        if tab.answer and tab.is_to_be_put_back:
             return (response or tab.answer).replace(status=tab.answer.status)
         assert response is not None
         if tab.has_page and self._pages.sees_redirects:
@@ -111,7 +110,7 @@ class BrowserDownloads:
 
         async def init_page(page: "Page", request: Request) -> None:
             nonlocal stop_rendering
-            stop_rendering = partial(_stop, asyncio.current_task(), page, request)
+            stop_rendering = partial(_stop, asyncio.current_task(), pages, page, request)
             try:
                 await pages.watch(page, tab)
             except Exception as error:
@@ -156,19 +155,16 @@ class BrowserDownloads:
         return Pages(self._bridge, self._allows, with_subrequests=self._checks_subrequests)
 
 
-def _is_to_be_put_back(tab: Tab, flight: Flight) -> bool:
-    is_refused = tab.answer is not None and tab.answer.status in REFUSING_STATUSES
-    return is_refused and flight.outcome is not None and flight.outcome.action is Action.REQUEUE
-
-
-async def _stop(task: "asyncio.Task[object] | None", page: "Page", request: Request) -> None:
+async def _stop(
+    task: "asyncio.Task[object] | None", pages: Pages, page: "Page", request: Request
+) -> None:
     """End the handler's work on a page. Left alone, it would wait out its time-outs."""
 
     async def stop() -> None:
         assert task
         task.cancel()
         if request.meta.get("playwright_page") is not page:
-            await page.close()
+            await pages.close(page)
 
     assert task
     await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(stop(), task.get_loop()))

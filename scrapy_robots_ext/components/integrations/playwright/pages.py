@@ -53,6 +53,11 @@ class Pages:
             # Each time, as scrapy-playwright removes the routes of a page that it uses again.
             await page.route("**", partial(self._route, page))
 
+    async def close(self, page: "playwright.Page") -> None:
+        connecting = self._browsers.get(page.context.browser)
+        chromium = await asyncio.shield(connecting) if connecting else None
+        await (chromium.close(page) if chromium else page.close())
+
     def _listen(self, page: "playwright.Page") -> None:
         def answered(response: "playwright.Response") -> None:
             if _is_navigation(page, response.request) and page in self._tabs:

@@ -8,10 +8,11 @@ from scrapy import Request
 from ....decisions.answers import Decision, Go, Reason, Refuse, Target, Wait
 from ....decisions.clock import Clock
 from ....decisions.config import Config
+from ...exceptions import error_for
 from ...identity import Identity
 from ...jams import Jams
 from ...reporting.reporter import Reporter
-from ...room import Waiter, WaitingRoom
+from ...room import CLOSING, Waiter, WaitingRoom
 from .tab import Tab
 
 PATIENCE = 4.0
@@ -48,6 +49,11 @@ class Subrequests:
         request, target = sequel
         target = target._replace(is_content=kind in _CONTENT)
         decision = await self._decide(target, request)
+        if decision is CLOSING:
+            # The page would be incomplete, so its request goes back to the queue.
+            if tab:
+                tab.fail(error_for(CLOSING))
+            return False
         if isinstance(decision, Wait):
             decision = Refuse(Reason(decision.cause), decision.detail)
         refusal = decision.waived_refusal if isinstance(decision, Go) else decision

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from ....decisions.clock import Clock
-from ....decisions.limits import REFUSING_STATUSES
+from ....decisions.limits import REFUSING_STATUSES, Action
 from ....decisions.pacer import Pacer
 from ....formats.urls import is_same_resource
 from ...identity import Identity
@@ -69,6 +70,13 @@ class Tab:
         self._wait: _Wait | None = None
         self._alarm = Alarm(parts.clock.now, self.end_turn)
 
+    @property
+    def is_to_be_put_back(self) -> bool:
+        """Whether the site has refused the latest navigation, and will be asked again later."""
+        is_refused = self.answer is not None and self.answer.status in REFUSING_STATUSES
+        outcome = self._flight.outcome
+        return is_refused and outcome is not None and outcome.action is Action.REQUEUE
+
     async def opened(self) -> None:
         self.has_page = True
         self._estimate_waits()
@@ -100,6 +108,9 @@ class Tab:
             # The pause begins now, however long the page stays open.
             if answer.status in REFUSING_STATUSES:
                 self.end_turn()
+            # Without that header, the page may be one whose script leads on to the real one.
+            if self.is_to_be_put_back and "Retry-After" in answer.headers:
+                self.fail(IgnoreRequest("the site has asked for a pause"))
 
     def loaded(self) -> None:
         if self._is_delivered:
