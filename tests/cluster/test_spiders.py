@@ -1,6 +1,7 @@
 """A `RedisSpider`'s start URLs, and the seeding of sites by a cluster."""
 
 import json
+from threading import Timer
 
 import pytest
 from scrapy import Request
@@ -9,11 +10,15 @@ from scrapy.utils.asyncio import call_later
 from scrapy_redis.spiders import RedisSpider
 
 from scrapy_robots_ext import SitemapSeedMixin
+from scrapy_robots_ext.components.marks import is_seed
 from scrapy_robots_ext.components.wiring import Wiring
 from scrapy_robots_ext.decisions.cluster import claims
+from scrapy_robots_ext.decisions.cluster.link import Link
 
+from ..support.cluster import worker_settings
 from ..support.content import delay, page, robots, urlset
 from ..support.crawling import Recorder, crawl, crawl_together
+from ..support.programs import RedisServer
 from ..support.server import Reply
 
 
@@ -104,6 +109,37 @@ def test_another_worker_finishes_a_seeding_by_the_same_route(web, cluster, monke
     assert crawl([], Seeded, **cluster).reason == "finished"
     assert len(site.pages) - 1 == len(set(site.paths)) == 152
     assert {hit.headers.get("authorization") for hit in site.pages} == {"secret"}
+
+
+def test_a_seed_that_the_filter_has_seen_is_in_redis_at_once(web, cluster, server, monkeypatch):
+    """So a kill at any moment loses no seed that the heir's filter would stop."""
+
+    def post(link, push, note=None):
+        if note and is_seed(note.request):
+            stored.append(server.zscore("recorder:requests", push.data) is not None)
+        original(link, push, note)
+
+    stored, original = [], Link.post
+    monkeypatch.setattr(Link, "post", post)
+    crawl([listing(web, 5).url + "/"], Seeded, **cluster)
+    assert stored == [True] * 5
+
+
+@pytest.mark.usefixtures("redis_server")
+def test_seeds_and_links_that_are_found_during_an_outage_are_fetched_once(web, tmp_path):
+    def outage(hit):
+        server.stop()
+        restart.start()
+        return page("/", "/a", "/a", "/p0")
+
+    site = listing(web, 100)
+    site.routes["/p5"] = outage
+    with RedisServer("--appendonly", "yes", "--dir", tmp_path) as server:
+        restart = Timer(1, server.start)
+        no_retries = {"REDIS_PARAMS": {"retry_on_timeout": False}}
+        result = crawl([site.url + "/"], Seeded, **worker_settings(server.url), **no_retries)
+        restart.join()
+    assert (result.reason, len(site.pages), len(set(site.paths))) == ("finished", 103, 103)
 
 
 def test_the_next_run_of_a_finished_job_gets_new_pages_only(web, cluster):

@@ -1,6 +1,6 @@
 """How the queue lies in Redis: a stored format. Every call here blocks.
 
-Beside scrapy-redis's own sorted set at KEY, which is only drained, there are:
+Beside scrapy-redis's own sorted set at KEY, which is drained, there are:
 
 KEY:robots:state        A hash: `version`, `size`, `count` (numbers each change) and `epoch`.
 KEY:robots:lane:NAME    Requests as scrapy-redis serialises them. The score is minus the
@@ -222,6 +222,9 @@ class RedisLanes:
             list(self._rows(rows)),
             plain,
         )
+
+    def push_plain(self, data: Data, score: float) -> None:
+        self._server.zadd(self._key, {data: score})
 
     def clear(self) -> None:
         self._server.eval(_NAMES + _CLEAR, 1, self._key)

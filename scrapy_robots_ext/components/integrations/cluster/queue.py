@@ -8,7 +8,7 @@ from scrapy_redis.queue import Base
 from scrapy_redis.spiders import RedisMixin
 
 from ....decisions.cluster.claims import Claims
-from ....decisions.cluster.layout import FROM_PLAIN, UNSEEN, Answer, Data, Push, RedisLanes
+from ....decisions.cluster.layout import FROM_PLAIN, Answer, Data, Push, RedisLanes
 from ....decisions.cluster.link import Link, Parcel
 from ...loop import Alarm, Worker, sleep
 from ...mixin import SitemapSeedMixin
@@ -45,7 +45,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
             self._link.post,
             is_persistent=wiring.unfinished.is_kept,
         )
-        self._filtering = Filtering(crawler, self._engine.scheduler, self._lanes, self.push)
+        self._filtering = Filtering(crawler, self._engine.scheduler, self._lanes)
         self._intake = Intake(spider, wiring.seeding, self._thread.run, self._now)
         # A RedisSpider stays open for as long as MAX_IDLE_TIME_BEFORE_CLOSE says.
         self._ending = SharedEnding(self.key, waits_for_others=not isinstance(spider, RedisMixin))
@@ -82,10 +82,9 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         self._soon.set(0)
         return 1
 
-    def push(self, request: Request, fingerprint: bytes = b"") -> None:
-        """Queue the request, unless it has a fingerprint which the duplicate filter has seen."""
+    def push(self, request: Request) -> None:
         data, head = self._encode_request(request), self._dispatch.head(request)
-        condition = fingerprint and UNSEEN + fingerprint
+        condition = self._filtering.condition(request, data)
         self._link.post(Push(lane_name(head), -request.priority, data, condition), head)
         self._arriving[head.site] += 1
         self._soon.set(0)
