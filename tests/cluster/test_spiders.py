@@ -19,7 +19,7 @@ from ..support.cluster import worker_settings
 from ..support.content import delay, page, robots, urlset
 from ..support.crawling import Recorder, crawl, crawl_together
 from ..support.programs import RedisServer
-from ..support.server import Reply
+from ..support.server import Reply, redirect
 
 
 class Fed(RedisSpider, Recorder):
@@ -140,6 +140,24 @@ def test_seeds_and_links_that_are_found_during_an_outage_are_fetched_once(web, t
         result = crawl([site.url + "/"], Seeded, **worker_settings(server.url), **no_retries)
         restart.join()
     assert (result.reason, len(site.pages), len(set(site.paths))) == ("finished", 103, 103)
+
+
+def test_a_worker_that_follows_the_start_page_to_www_repeats_no_seed(web, cluster, monkeypatch):
+    def answer(hit):
+        if hit.path == "/sitemap.xml":
+            return urlset("http://www.shop.test/seed")
+        if hit.target != "http://shop.test/":
+            return page()
+        return redirect("http://www.shop.test/") if has_moved else Reply(status=500, delay=0.1)
+
+    proxy, has_moved = web.site(), False
+    proxy.default = answer
+    monkeypatch.setenv("http_proxy", proxy.url)
+    cluster |= {"CONCURRENT_REQUESTS": 1, "RETRY_TIMES": 100}
+    crawl(["http://shop.test/"], Seeded, CLOSESPIDER_ITEMCOUNT=1, **cluster)
+    has_moved = True
+    crawl([], Seeded, **cluster)
+    assert proxy.paths.count("/seed") == 1
 
 
 def test_the_next_run_of_a_finished_job_gets_new_pages_only(web, cluster):
