@@ -18,6 +18,8 @@ from .scope import Domains, bare
 ENTRY_KEY = "sitemap_entry"
 # On a start request and its redirects: the URL of the origin that it began at.
 START_KEY = "_robots_start"
+# Its route before the downloader added to it, for another worker or run that sees it redirect.
+START_ROUTE_KEY = "_robots_start_route"
 # Says that `allow_offsite` is our doing, for a site whose twin `allowed_domains` lacks.
 TWIN_KEY = "_robots_twin"
 

@@ -16,7 +16,7 @@ from ..reporting.deferrals import Deferrals
 from .discovery import folder_of
 from .duplicates import Duplicates
 from .progress import Progress
-from .scheduling import START_KEY
+from .scheduling import START_KEY, START_ROUTE_KEY
 from .scope import bare
 from .seeds import SeededSite, Seeds
 
@@ -50,6 +50,7 @@ class Seeder:
     def add_start_request(self, request: Request) -> None:
         if origin := origin_of(request.url):
             request.meta[START_KEY] = origin.url
+            request.meta[START_ROUTE_KEY] = route_of(request)
             site = self._sites.get(origin.url) or self._add(origin, route_of(request))
             self._add_folder(site, folder_of(request.url))
 
@@ -64,7 +65,8 @@ class Seeder:
             self._add_folder(site, folder_of(request.url))
         elif (first := origin_of(began_at)) and bare(first.host) == bare(origin.host):
             # Another worker, or an earlier run, had the start request.
-            site = self._sites.get(origin.url) or self._add(origin, route_of(request))
+            route = request.meta.get(START_ROUTE_KEY) or route_of(request)
+            site = self._sites.get(origin.url) or self._add(origin, route)
             self._add_folder(site, folder_of(request.url))
             self._begin(origin.host)
 

@@ -14,7 +14,7 @@ from ..marks import SEED_KEY
 from ..wiring import Wiring
 from .duplicates import PAGE_KEY
 from .sameness import CHOICES_KEY, NO_REFERER_KEY
-from .scheduling import START_KEY, TWIN_KEY
+from .scheduling import START_KEY, START_ROUTE_KEY, TWIN_KEY
 
 # Next to the spider.
 PRIORITY = 10_000
@@ -56,7 +56,7 @@ def _marked(output: Any, source: Request | None) -> Any:
     # The spider may have copied its response's meta.
     if meta.pop(TWIN_KEY, False):
         meta.pop("allow_offsite", None)
-    for key in (SEED_KEY, PAGE_KEY, CHOICES_KEY, START_KEY):
+    for key in (SEED_KEY, PAGE_KEY, CHOICES_KEY, START_KEY, START_ROUTE_KEY):
         meta.pop(key, None)
     meta[NO_REFERER_KEY] = not (has_headers(output) and "Referer" in output.headers)
     if page:
