@@ -130,14 +130,30 @@ def test_a_paused_site_hands_its_requests_back_and_frees_the_downloader(web):
         def parse(self, response):
             if response.url.startswith(healthy.url):
                 if len(paused.pages) > 2 and next(rounds, None) is None:
+                    self.held = [each.url for each in self.crawler.engine.downloader.active]
                     raise CloseSpider("done")
                 yield Request(healthy.url, dont_filter=True)
 
     paused, healthy, rounds = web.site(), web.site(), iter(range(20))
-    paused.default = in_turn(Reply(), Reply(), Reply(status=429, headers={"Retry-After": "900"}))
-    settings = {"CONCURRENT_REQUESTS": 2, "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
-    assert crawl([*paused.urls(9), healthy.url], Spider, **settings).reason == "done"
-    assert len(paused.pages) == 3
+    paused.default = in_turn(
+        Reply(), Reply(), Reply(status=429, headers={"Retry-After": "900"}, delay=0.05)
+    )
+    settings = {"CONCURRENT_REQUESTS": 4, "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+    result = crawl([*paused.urls(9), healthy.url], Spider, **settings)
+    assert (result.reason, len(paused.pages), result.spider.held) == ("done", 3, [])
+
+
+def test_the_queue_hands_out_a_paced_sites_requests_one_by_one(web):
+    class Counter:
+        def process_request(self, request):
+            if "/p" in request.url:
+                ahead.append(len(ahead) - len(site.pages))
+
+    ahead, site = [], web.site(delay(0.02))
+    crawl(site.urls(8), DOWNLOADER_MIDDLEWARES={Counter: 500})
+    # One more may follow a request that a busy machine has held up.
+    assert len(ahead) == 8
+    assert max(ahead) <= 1
 
 
 def test_items_whose_media_was_cut_off_are_yielded_whole_by_the_resumed_job(web, log, tmp_path):

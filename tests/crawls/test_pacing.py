@@ -206,7 +206,7 @@ def test_a_turn_is_given_back_when_the_scheduler_drops_the_request(web):
             return self.next_request() if request and request.url.endswith("/p0") else request
 
     site = web.site(delay(0.05))
-    crawl(site.urls(3), SCHEDULER=Dropping)
+    crawl(site.urls(3), SCHEDULER=Dropping, CONCURRENT_REQUESTS_PER_DOMAIN=1)
     assert site.paths == ["/p1", "/p2"]
 
 
