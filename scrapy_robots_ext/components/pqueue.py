@@ -4,6 +4,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from ..decisions.answers import Decision
 from ..decisions.ready import Lane
 from .compat.queues import PeekableQueue, queue_folder
 from .dispatch import NOT_SENT, Head
+from .open_queues import OpenQueues, most_on_disk
 from .wiring import Wiring
 
 # Part of the JOBDIR format: marks the lanes that this queue wrote.
@@ -27,13 +29,9 @@ class _Lane(Lane):
     origin: str
     key: object
     name: str
-    queue: PeekableQueue
+    priority: int = 0
     # Kept between looks, as reading it from disk is slow.
     head: Head | None = None
-
-    @property
-    def priority(self) -> int:
-        return self.queue.curprio or 0
 
 
 class ReadyQueue:
@@ -59,6 +57,7 @@ class ReadyQueue:
         self._dispatch = wiring.dispatch
         self._ready = self._dispatch.open_queue(self._check, is_persistent=bool(key))
         self._lanes: dict[str, dict[object, _Lane]] = {}
+        self._queues = OpenQueues(self._open, most_on_disk() if key else inf)
         self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
         self._numbers = count()
         # Tells the scheduler that `state()` is worth writing again.
@@ -78,32 +77,33 @@ class ReadyQueue:
         lanes, key = self._lanes.get(head.origin, {}), head.key
         if key not in lanes and len(lanes) >= _LANES_FOR_EACH_ORIGIN:
             key = None
-        lane = lanes.get(key)
-        if lane is None:
-            name = f"{self._run}-{next(self._numbers)}"
-            lane = _Lane(head.site, head.origin, key, name, self._open(name, ()))
+        lane = lanes.get(key) or _Lane(
+            head.site, head.origin, key, f"{self._run}-{next(self._numbers)}"
+        )
+        queue = self._queues[lane.name]
         try:
-            lane.queue.push(request)
+            queue.push(request)
         except ValueError:
             # It cannot be serialised: the scheduler will keep it in memory.
             if not lane.size:
-                self._discard(lane.name, lane.queue)
+                self._discard(lane.name)
             raise
-        self._add(lane, 1)
+        self._add(lane, queue, 1)
 
     def pop(self) -> Request | None:
         while choice := self._dispatch.choose(self._ready):
             lane, decision = choice
-            if request := lane.queue.pop():
+            queue = self._queues[lane.name]
+            if request := queue.pop():
                 request = self._dispatch.hand_out(request, decision)
+            self._note_change(lane, queue)
             # After a kill, a queue's files may hold fewer requests than it counted.
             self._ready.served(lane, lane.priority, 1 if request else lane.size)
-            self._note_change(lane)
             if not lane.size:
                 del self._lanes[lane.origin][lane.key]
                 if not self._lanes[lane.origin]:
                     del self._lanes[lane.origin]
-                self._discard(lane.name, lane.queue)
+                self._discard(lane.name)
             if request:
                 return request
         return None
@@ -113,43 +113,49 @@ class ReadyQueue:
         return choice[0].priority if choice else None
 
     def state(self) -> dict[str, list[int]]:
-        return {lane.name: lane.queue.state() for lane in self._all_lanes()}
+        return self._queues.state()
 
     def close(self) -> dict[str, list[int]]:
-        return {lane.name: lane.queue.close() for lane in self._all_lanes()}
-
-    def _all_lanes(self) -> list[_Lane]:
-        return [lane for lanes in self._lanes.values() for lane in lanes.values()]
+        return self._queues.close_all()
 
     def _check(self, lane: _Lane) -> Decision:
-        if lane.head is None and (request := lane.queue.peek()):
+        if lane.head is None and (request := self._queues[lane.name].peek()):
             lane.head = self._dispatch.head(request)
         return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
-    def _add(self, lane: _Lane, requests: int) -> None:
+    def _add(self, lane: _Lane, queue: PeekableQueue, requests: int) -> None:
         if not lane.size:
             self._lanes.setdefault(lane.origin, {})[lane.key] = lane
-        self._note_change(lane)
+        self._note_change(lane, queue)
         self._ready.added(lane, lane.priority, requests)
 
-    def _note_change(self, lane: _Lane) -> None:
-        lane.head = None
-        if getattr(lane.queue, "changed", False):
-            self.changed, lane.queue.changed = True, False
+    def _note_change(self, lane: _Lane, queue: PeekableQueue) -> None:
+        lane.head, lane.priority = None, queue.curprio or 0
+        if getattr(queue, "changed", False):
+            self.changed, queue.changed = True, False
 
     def _resume(self, saved: Any) -> None:
         # ScrapyPriorityQueue saves a list, and keeps its files in the folder itself.
         for name, priorities in saved.items() if isinstance(saved, dict) else [(None, saved)]:
-            queue = self._open(name, priorities)
-            if name and name.startswith(_LANE_PREFIX) and (first := queue.peek()):
-                head = self._dispatch.head(first)
-                key = name if head.key in self._lanes.get(head.origin, ()) else head.key
-                self._add(_Lane(head.site, head.origin, key, name, queue), len(queue))
+            if name and name.startswith(_LANE_PREFIX):
+                self._resume_lane(name, priorities)
                 continue
             # Another queue wrote it, and may have mixed origins.
+            queue = self._open(name, priorities)
             while request := queue.pop():
                 self.push(request)
-            self._discard(name or "", queue)
+            queue.close()
+            self._remove_folder(name or "")
+
+    def _resume_lane(self, name: str, priorities: list[int]) -> None:
+        self._queues.closed[name] = priorities
+        queue = self._queues[name]
+        if first := queue.peek():
+            head = self._dispatch.head(first)
+            key = name if head.key in self._lanes.get(head.origin, ()) else head.key
+            self._add(_Lane(head.site, head.origin, key, name), queue, len(queue))
+        else:
+            self._discard(name)
 
     def _open(self, name: str | None, priorities: Any) -> PeekableQueue:
         is_nested = self._folder and name is not None
@@ -157,8 +163,11 @@ class ReadyQueue:
         queue_cls, start_cls = self._classes
         return PeekableQueue(self._crawler, queue_cls, path, priorities, start_queue_cls=start_cls)
 
-    def _discard(self, name: str, queue: PeekableQueue) -> None:
-        queue.close()
+    def _discard(self, name: str) -> None:
+        self._queues.close(name)
+        self._remove_folder(name)
+
+    def _remove_folder(self, name: str) -> None:
         self.changed = True
         if self._folder:
             with suppress(OSError):

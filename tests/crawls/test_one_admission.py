@@ -129,7 +129,8 @@ def test_a_paused_site_hands_its_requests_back_and_frees_the_downloader(web):
     class Spider(Recorder):
         def parse(self, response):
             if response.url.startswith(healthy.url):
-                if len(paused.pages) > 2 and next(rounds, None) is None:
+                is_paused = len(paused.pages) > 2 and paused.pages[2].answered
+                if is_paused and next(rounds, None) is None:
                     self.held = [each.url for each in self.crawler.engine.downloader.active]
                     raise CloseSpider("done")
                 yield Request(healthy.url, dont_filter=True)

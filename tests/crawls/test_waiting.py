@@ -1,6 +1,8 @@
 """Waiting loses nothing."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 from scrapy import Request, signals
@@ -168,3 +170,20 @@ def test_a_version_1_pace_file_is_obeyed(web, tmp_path, job):
     saved = {"version": 1, "ended": {"other.test": [0, 5]}, "paused": {site.host: 4e9}}
     (tmp_path / "job" / "robots-pace.json").write_text(json.dumps(saved))
     assert (crawl(site.urls(1), **job).reason, site.hits) == ("robots_deferred", [])
+
+
+def test_a_jobdir_keeps_few_files_open_however_many_sites_wait(web, job, monkeypatch):
+    class Spider(Recorder):
+        def parse(self, response):
+            yield from super().parse(response)
+            paths = (os.path.realpath(each) for each in Path("/proc/self/fd").iterdir())
+            open_files.append(sum("requests.queue/" in path for path in paths))
+            if len(open_files) == 20:
+                raise CloseSpider("stopped")
+
+    monkeypatch.setattr("scrapy_robots_ext.components.pqueue.most_on_disk", lambda: 3)
+    open_files, sites = [], [web.site(routes={"/p0": page("/a", "/b")}) for _ in range(20)]
+    urls = [url for site in sites for url in site.urls(2)]
+    assert [crawl(urls, Spider, **job).reason for _ in range(2)] == ["stopped", "finished"]
+    assert [site.paths for site in sites] == [["/a", "/b", "/p0", "/p1"]] * 20
+    assert 0 < max(open_files) <= 9
