@@ -1,9 +1,11 @@
 """The time for a page with 50 subrequests in Chromium, with and without the add-on."""
 
+import asyncio
 import json
 import subprocess
 import sys
 import time
+from operator import truediv
 from statistics import median
 
 import scrapy
@@ -16,24 +18,24 @@ from tests.support.server import Reply, Web
 
 from .measure import OURS, STOCK, header, ms, row, target
 
-SUBREQUESTS, PAGES, ROUNDS = 50, 8, 3
+SUBREQUESTS, PAGES = 50, 20
 # The first pages pay for starting the browser.
-WARM_UP = 2
+WARM_UP = 3
 
 
 class Renderer(scrapy.Spider):
-    """Renders one page at a time, and prints the seconds that each took."""
+    """Renders a page whenever it has the lock, and notes the seconds that each took."""
 
     name = "renderer"
 
     async def start(self):
-        times = []
         for url in self.urls:
-            began = time.perf_counter()
-            await self.crawler.engine.download_async(scrapy.Request(url, meta={"playwright": True}))
-            times.append(time.perf_counter() - began)
+            request = scrapy.Request(url, meta={"playwright": True})
+            async with self.lock:
+                began = time.perf_counter()
+                await self.crawler.engine.download_async(request)
+                self.times.append(time.perf_counter() - began)
             yield {"url": url}
-        print(json.dumps(times[WARM_UP:]))
 
 
 def build(web, latency):
@@ -51,12 +53,15 @@ def build(web, latency):
     return site, other
 
 
-def page_times(settings, site, other):
-    before = len(site.pages + other.pages)
-    job = json.dumps([settings | PLAYWRIGHT | {"LOG_LEVEL": "ERROR"}, site.urls(WARM_UP + PAGES)])
-    output = subprocess.check_output([sys.executable, "-m", "benchmarks.browser", job], cwd=ROOT)
-    assert len(site.pages + other.pages) - before >= (WARM_UP + PAGES) * (SUBREQUESTS + 1)
-    return json.loads(output)
+def render_by_turns(urls):
+    """Two crawls, each with its own browser, take turns, so that drift hits both alike."""
+    common = PLAYWRIGHT | {"LOG_LEVEL": "ERROR", "ROBOTS_STORE": "memory://"}
+    process, lock, times = CrawlerProcess(common), asyncio.Lock(), ([], [])
+    for settings, own_times in zip((STOCK, OURS), times, strict=True):
+        spider = type("Renderer", (Renderer,), {"custom_settings": settings})
+        process.crawl(spider, urls=urls, lock=lock, times=own_times)
+    process.start()
+    return [each[WARM_UP:] for each in times]
 
 
 def run(options):
@@ -65,19 +70,16 @@ def run(options):
         return
     header("Each answer takes", "Stock Scrapy", "With the add-on", "More time", "Target")
     for latency in (0.0, 0.05):
-        stock, ours = [], []
         with Web() as web:
-            sites = build(web, latency)
-            for _ in range(ROUNDS):
-                stock += page_times(STOCK, *sites)
-                ours += page_times(OURS, *sites)
-        extra = median(ours) / median(stock) - 1
+            site, other = build(web, latency)
+            command = [sys.executable, "-m", "benchmarks.browser", *site.urls(WARM_UP + PAGES)]
+            stock, ours = json.loads(subprocess.check_output(command, cwd=ROOT))
+        assert len(site.pages + other.pages) >= 2 * (WARM_UP + PAGES) * (SUBREQUESTS + 1)
+        assert len(other.fetches) == 1, "the add-on did not judge the subrequests"
+        extra = median(map(truediv, ours, stock)) - 1
         times = ms(median(stock)), ms(median(ours))
         row(f"{latency * 1000:g} ms", *times, f"{extra:.1%}", target("under 10%", extra < 0.1))
 
 
 if __name__ == "__main__":
-    crawl_settings, urls = json.loads(sys.argv[1])
-    process = CrawlerProcess(crawl_settings)
-    process.crawl(Renderer, urls=urls)
-    process.start()
+    print(json.dumps(render_by_turns(sys.argv[1:])))
