@@ -130,7 +130,8 @@ def steady(requests):
 
 
 def large():
-    header("Queued over 10,000 sites", "Pages in 20 s", "Worker's memory", "Redis's", "Target")
+    titles = "Pages in 20 s", "CPU a page", "Worker's memory", "Redis's", "Target"
+    header("Queued over 10,000 sites", *titles)
     pages, memory = {}, {}
     for requests in (1000, 10_000, 1_000_000):
         result, stored = steady(requests)
@@ -139,7 +140,8 @@ def large():
             is_met = pages[requests] >= 0.9 * pages[1000] and memory[requests] < 1.1 * memory[SITES]
             aim = target("within 10% of the first pace, and of the second memory", is_met)
         sizes = f"{memory[requests]:.0f} MB", f"{stored:.0f} MB"
-        row(f"{requests:,}", f"{pages[requests]:,}", *sizes, aim)
+        cpu = f"{result['cpu'] / pages[requests] * 1e6:,.0f} µs"
+        row(f"{requests:,}", f"{pages[requests]:,}", cpu, *sizes, aim)
 
 
 PARTS = {each.__name__: each for each in (mixed, distant, unpaced, large)}
