@@ -115,10 +115,10 @@ class Dispatch:
             self._slots.leave(slot, None)
             self._waiting.wake(site)
 
-    def hand_out(self, request: Request, decision: Go | Refuse) -> Request:
-        if isinstance(decision, Refuse):
-            return self._inflight.hand_out(request, is_to_be_sent=False, refusal=decision)
-        return self._inflight.hand_out(request, is_to_be_sent=decision is not NOT_SENT)
+    def hand_out(self, head: Head, decision: Go | Refuse) -> Request:
+        refusal = decision if isinstance(decision, Refuse) else None
+        slot = None if refusal or decision is NOT_SENT else head.slot
+        return self._inflight.hand_out(head.request, head.target, slot, refusal)
 
     def close(self) -> None:
         self._alarm.cancel()

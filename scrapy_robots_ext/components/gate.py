@@ -52,7 +52,9 @@ class RobotsGate(Component):
         return START_OVER
 
     async def _send(self, send: Send, request: Request, flight: Flight) -> Response:
-        self._slots.settle_delay(self._inflight.enter_slot(flight, request).name)
+        slot = self._slots.name_for(request)
+        self._inflight.enter_slot(flight, slot)
+        self._slots.settle_delay(slot)
         response = await send(request)
         if flight.sent_at is None:
             self._inflight.mark_sent(flight, request)

@@ -85,14 +85,14 @@ class Inflight:
         return self._on_its_way[site][1] if site in self._on_its_way else -inf
 
     def hand_out(
-        self, request: Request, *, is_to_be_sent: bool, refusal: Refuse | None = None
+        self, request: Request, target: Target | None, slot: str | None, refusal: Refuse | None
     ) -> Request:
-        """Begin the flight of a request that our queue has chosen."""
-        request, flight = self._begin(request)
+        """Begin the flight of a request that our queue has chosen: with a slot, to be sent."""
+        request, flight = self._begin(request, target)
         flight.refusal = refusal
-        if is_to_be_sent and flight.target:
+        if slot is not None and flight.target:
             flight.may_go_back = True
-            self.enter_slot(flight, request)
+            self.enter_slot(flight, slot)
             self._on_its_way[flight.target.site] = flight, self._now() + _ON_ITS_WAY
         self._handed_out.append(request)
         return request
@@ -139,18 +139,17 @@ class Inflight:
             return self._requeue.settle(request, result, outcome, is_scheduled=flight.is_scheduled)
         return result
 
-    def enter_slot(self, flight: Flight, request: Request) -> Slot:
+    def enter_slot(self, flight: Flight, name: str) -> None:
         """Count the request in its download slot, which a middleware may have renamed."""
         assert flight.target
-        name, before = self._slots.name_for(request), flight.slot
+        before = flight.slot
         if before and before.name == name:
-            return before
+            return
         flight.slot = self._slots.enter(name)
         if before:
             self._slots.leave(before, None)
         else:
             self._loads[flight.target.site] += 1
-        return flight.slot
 
     def arrive(self, flight: Flight) -> None:
         """Note that the request is no longer on its way to the gate."""
@@ -187,13 +186,13 @@ class Inflight:
                 del self._loads[site]
         self._waiting.wake(site)
 
-    def _begin(self, request: Request) -> tuple[Request, Flight]:
+    def _begin(self, request: Request, target: Target | None = None) -> tuple[Request, Flight]:
         if request in self._flights:
             # One object, sent twice at once, must not share one turn.
             request = request.copy()
         # Fetching robots.txt takes no turn.
         is_unpaced = is_own_fetch(request) and request.meta.get("dont_obey_robotstxt")
-        target = None if is_unpaced else self._identity.target(request)
+        target = None if is_unpaced else target or self._identity.target(request)
         if target:
             request.meta[TOKEN_KEY] = target.token
         flight = self._flights[request] = Flight(target)

@@ -94,8 +94,9 @@ class ReadyQueue:
         while choice := self._dispatch.choose(self._ready):
             lane, decision = choice
             queue = self._queues[lane.name]
-            if request := queue.pop():
-                request = self._dispatch.hand_out(request, decision)
+            if (request := queue.pop()) and (head := lane.head):
+                # From disk, it is another object than the one that was looked at.
+                request = self._dispatch.hand_out(Head(request, head.target, head.slot), decision)
             self._note_change(lane, queue)
             # After a kill, a queue's files may hold fewer requests than it counted.
             self._ready.served(lane, lane.priority, 1 if request else lane.size)

@@ -1,6 +1,5 @@
 """By which way a request leaves, so that the requests which we make for it can follow."""
 
-from contextlib import suppress
 from typing import Any, NotRequired, TypedDict, cast
 from urllib.parse import unquote, urlsplit
 
@@ -75,18 +74,21 @@ def for_page(route: Route, url: str) -> Arguments:
 
 def authorization_of(request: Request) -> bytes | None:
     """Return the Authorization header that the request has, or asks Scrapy to give it."""
-    if url_of(request) != request.url:
+    url, meta = request.url, request.meta
+    if url_of(request) != url:
         # It would be that of the service which fetches the page.
         return None
     if has_headers(request) and (given := request.headers.get("Authorization")):
         return given
-    # A URL or a password that Scrapy cannot use fails the request itself, with the reason.
-    with suppress(ValueError):
-        if "@" in request.url and "@" in (parts := urlsplit(request.url)).netloc:
+    user, password = meta.get("http_user", ""), meta.get("http_pass", "")
+    try:
+        if "@" in url and "@" in (parts := urlsplit(url)).netloc:
             return basic_auth_header(unquote(parts.username or ""), unquote(parts.password or ""))
-        user, password = request.meta.get("http_user", ""), request.meta.get("http_pass", "")
         if (user or password) and _is_meta_login_for(request):
             return basic_auth_header(user, password)
+    except ValueError:
+        # A URL or a password that Scrapy cannot use fails the request itself, with the reason.
+        pass
     return None
 
 

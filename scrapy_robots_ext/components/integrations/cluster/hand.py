@@ -101,7 +101,7 @@ class Hand:
             is_behind_another = taken.lane.name in self._returning
             decision = _returning(taken.lane) if is_behind_another else self._judge(taken)
             if not isinstance(decision, Wait):
-                return self._dispatch.hand_out(taken.head.request, decision)
+                return self._dispatch.hand_out(taken.head, decision)
             self._return(taken)
         return None
 
