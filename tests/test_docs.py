@@ -136,7 +136,7 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
     nofollow = Reply(page("/link"), headers={"X-Robots-Tag": "MyBot: nofollow"})
     paused, limited = web.site(), web.site()
     paused.default = Reply(status=429, headers={"Retry-After": "7200"})
-    stress.limited(limited, rate=5, burst=3)
+    stress.limited(limited, rate=20, burst=5)
     sites = [
         web.site(robots("Crawl-delay: 100")),
         web.site(robots("Crawl-delay: 999")),

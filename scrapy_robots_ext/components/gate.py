@@ -9,6 +9,7 @@ from .compat.engine import Send
 from .fetching.route import authorization_of
 from .inflight import START_OVER, Flight, TurnLost
 from .landing import has_moved
+from .loop import sleep
 from .marks import is_own_fetch
 from .services import answer_of
 from .wiring import Wiring
@@ -49,6 +50,8 @@ class RobotsGate(Component):
                 return await self._send(send, request, flight)
             except TurnLost:
                 self._inflight.release(flight)
+            # The slot has yet to forget this request, and would take its return for the old one.
+            await sleep()
         return START_OVER
 
     async def _send(self, send: Send, request: Request, flight: Flight) -> Response:

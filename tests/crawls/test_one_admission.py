@@ -16,6 +16,7 @@ from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_robots_ext import RobotsRefusal, SitemapSeedMixin
 from scrapy_robots_ext.components.loop import sleep
+from scrapy_robots_ext.components.sending import Sending
 
 from ..support.content import delay, page, robots, urlset
 from ..support.crawling import STOCK_QUEUE, Recorder, crawl
@@ -303,3 +304,14 @@ def test_a_failure_inside_the_spider_opened_signal_stops_the_crawl(web, log, mon
     site = web.site()
     assert crawl(site.urls(3), **STOCK_QUEUE).reason == "robots_unprotected"
     assert (site.hits, log.count("division by zero", logging.ERROR)) == ([], 1)
+
+
+def test_a_request_that_loses_its_turn_and_gets_another_at_once_is_not_lost(web, monkeypatch):
+    def check(self, request, flight):
+        losses[request.url] += 1
+        return real(self, request, flight) if losses[request.url] > 2 else None
+
+    real, losses, site = Sending.check, Counter(), web.site()
+    monkeypatch.setattr(Sending, "check", check)
+    result = crawl(site.urls(20))
+    assert (len(result.items), len(site.pages), result.errors) == (20, 20, [])

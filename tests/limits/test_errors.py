@@ -148,3 +148,17 @@ def test_many_errors_that_slowing_down_does_not_cure_are_no_limit(concurrency, s
     crawl = Crawl(fails=fails, **shape).run()
     assert crawl.now < 1.5 * Crawl(**shape).run().now + 40
     assert not is_for_good or set(crawl.failed) == broken
+
+
+@each_status
+def test_a_site_that_ends_before_its_limit_is_learnt_loses_no_page(status):
+    draw = random.Random(status)
+    for seed in range(300):
+        limiter = Bucket(draw.choice([0.2, 1, 4, 10]), draw.choice([1, 3]))
+        shape = {
+            "pages": draw.choice([3, 4, 7]),
+            "concurrency": draw.choice([1, 2, 8]),
+            "latency": draw.choice([0.002, 0.1]),
+            "jitter": draw.choice([0.001, 0.1]),
+        }
+        assert Crawl(limiter, status=status, seed=seed, **shape).run().failed == [], seed

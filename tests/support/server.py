@@ -166,6 +166,9 @@ class Web:
         async def stop():
             for server in self._servers.values():
                 server.close()
+            # A connection that has just been accepted takes some turns to be made.
+            for _ in range(4):
+                await asyncio.sleep(0)
             for connection in list(self._connections):
                 connection.abort()
             await asyncio.sleep(0)

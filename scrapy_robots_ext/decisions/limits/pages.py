@@ -10,6 +10,7 @@ _MOST_PAGES = 2000
 
 @dataclass(slots=True)
 class Page:
+    first: Flight
     last: Flight
     refusals: int = 0
     # A round ends when the site serves another page. This counts the refusals in this round.
@@ -18,6 +19,7 @@ class Page:
     # Rounds in which the site refused no other page.
     lone_rounds: int = 0
     episode: Episode | None = None
+    reprieves: int = 0
     is_given_up: bool = False
 
     def is_broken(self, most_rounds: int, *, site_has_limit: bool) -> bool:
@@ -36,7 +38,7 @@ class Pages:
         """Count a refusal. `latest_served` is the highest number of a request that was served."""
         page = self._refused.pop(name, None)
         if page is None:
-            page = Page(flight)
+            page = Page(flight, flight)
             self.ever_refused += 1
         elif latest_served > page.last.number:
             page.rounds += 1

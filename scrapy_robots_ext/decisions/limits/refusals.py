@@ -11,6 +11,11 @@ from .values import AS_USUAL, Action, Answer, Flight, Outcome, Patience
 _LONE_PATIENCE = {429: 62.0, 503: 12.0}
 # How often a page may be refused among others. Without a learnt rate, most requests are.
 _ROUNDS, _UNPACED_ROUNDS = 10, 100
+# A small site can end before its limit is learnt, and Scrapy's retries come all at once. So a
+# page that may yet be sound is tried after these waits before it fails.
+_REPRIEVES = (1.0, 4.0, 12.0)
+# So many later requests must have been served to show that only this page is at fault.
+_WITNESSES = 4
 
 
 class Refusals:
@@ -72,7 +77,15 @@ class Refusals:
             return Outcome(Action.REQUEUE, page_wait=wait)
         if answer.status == 429 and page.refusals <= 2 and not page.is_given_up:
             return Outcome(Action.REQUEUE, page_wait=1.0)
+        is_about_to_fail = not (answer.can_retry or page.is_given_up)
+        if is_about_to_fail and page.reprieves < len(_REPRIEVES) and self._is_in_doubt(page):
+            page.reprieves += 1
+            return Outcome(Action.REQUEUE, page_wait=_REPRIEVES[page.reprieves - 1])
         return AS_USUAL
+
+    def _is_in_doubt(self, page: Page) -> bool:
+        witnesses = self._traffic.latest_served - page.first.number
+        return self.pages.ever_refused > 1 or witnesses < _WITNESSES
 
 
 def _stated_tries(answer: Answer) -> int:
