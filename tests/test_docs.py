@@ -124,10 +124,12 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
     class Spider(scrapy_robots_ext.SitemapSeedMixin, Recorder):
         def parse(self, response):
             yield from super().parse(response)
-            if all(map(is_logged, quoted[:-2])):
+            # The other lines come as the crawl closes.
+            during = [each for each in quoted[:-2] if not each.startswith("Learnt")]
+            if len(self.metas) > 20 and all(map(is_logged, during)):
                 raise CloseSpider
-            if response.url.startswith(limited.url):
-                yield Request(limited.url, dont_filter=True)
+            if len(self.metas) >= 20:
+                yield Request(f"{limited.url}/more{len(self.metas)}")
 
     def is_logged(quote):
         return any(re.search(quote.replace("…", ".*"), line) for line in log.lines())
@@ -136,7 +138,7 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
     nofollow = Reply(page("/link"), headers={"X-Robots-Tag": "MyBot: nofollow"})
     paused, limited = web.site(), web.site()
     paused.default = Reply(status=429, headers={"Retry-After": "7200"})
-    stress.limited(limited, rate=20, burst=5)
+    stress.limited(limited, rate=6, burst=3)
     sites = [
         web.site(robots("Crawl-delay: 100")),
         web.site(robots("Crawl-delay: 999")),
@@ -145,6 +147,6 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
         web.site(robots("Disallow: /p0"), {"/p1": nofollow}),
         paused,
     ]
-    crawl([*(url for site in sites for url in site.urls(2)), *limited.urls(30)], Spider)
+    crawl([*(url for site in sites for url in site.urls(2)), *limited.urls(20)], Spider)
     assert len(quoted) == 10
     assert [quote for quote in [*quoted, "Longest waits: "] if not is_logged(quote)] == []
