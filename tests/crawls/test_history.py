@@ -9,7 +9,9 @@ from collections import Counter
 import pytest
 from scrapy import Request
 from scrapy.exceptions import DropItem
+from scrapy.exporters import JsonItemExporter
 from scrapy.linkextractors import LinkExtractor
+from scrapy.settings import default_settings
 from scrapy.spiders import CrawlSpider, Rule
 
 from scrapy_robots_ext import SitemapSeedMixin
@@ -140,6 +142,45 @@ def test_nothing_is_remembered_when_the_output_could_not_be_stored(runs, log, wh
     runs.run(**(feed if what == "feed" else {"ITEM_PIPELINES": {Pipeline: 1}}))
     assert log.count("was not updated", logging.ERROR) == 1
     assert runs.run() == ["/a"]
+
+
+@pytest.mark.parametrize(
+    "fault", ["exists", "is a folder", "unknown scheme", "unknown placeholder", "cannot finish"]
+)
+def test_a_page_is_fetched_again_when_its_feed_was_not_written(runs, log, tmp_path, fault):
+    class Exporter(JsonItemExporter):
+        def finish_exporting(self):
+            if fault == "cannot finish":
+                self.file.close()
+                raise OSError("the disk is full")
+
+    if fault == "exists" and not hasattr(default_settings, "FEED_MODE"):
+        pytest.skip("this Scrapy writes to a feed that exists")
+    log.expects_tracebacks = True
+    (tmp_path / "yesterday").touch()
+    uri = {
+        "exists": f"{tmp_path}/yesterday",
+        "is a folder": str(tmp_path),
+        "unknown scheme": "nowhere://items",
+        "unknown placeholder": f"{tmp_path}/%(unknown)s",
+    }.get(fault, f"{tmp_path}/items")
+    settings = {"FEED_EXPORTERS": {"json": Exporter}, "FEED_MODE": "create"}
+    runs.list(dated("/a", 1))
+    assert runs.run(FEEDS={uri: {"format": "json"}}, **settings) == ["/a"]
+    assert runs.run() == ["/a"]
+
+
+def test_an_item_that_cannot_be_exported_costs_only_its_own_page(runs, log, tmp_path):
+    class Spider(Shop):
+        def parse(self, response):
+            yield {"value": object() if response.url.endswith("/bad") else response.url}
+
+    log.expects_tracebacks = True
+    runs.list(dated("/bad", 1), dated("/ok", 1))
+    feed = {"format": "jsonlines", "batch_item_count": 1}
+    runs.run(Spider, FEEDS={f"{tmp_path}/%(batch_id)d.jsonl": feed}, FEED_MODE="create")
+    assert sum(len(path.read_text().splitlines()) for path in tmp_path.glob("*.jsonl")) == 2
+    assert runs.run() == ["/bad"]
 
 
 @pytest.mark.parametrize(

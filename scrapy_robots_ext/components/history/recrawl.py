@@ -16,6 +16,7 @@ from ...formats.sitemap.entry import SitemapEntry
 from ...formats.text import printable
 from ...signals import request_refused
 from ..compat.engine import Engine
+from ..compat.feeds import Feeds
 from ..exceptions import RobotsRefusal
 from ..loop import Worker
 from ..sitemaps.hooks import Page, Seeding, Watcher
@@ -51,6 +52,7 @@ class Recrawl(Watcher):
         self.listings = listings = Listings(ledger, freshness, options)
         self.requests = Requests(ledger, freshness, listings, recipes, engine, seeding)
         self.outcomes = Outcomes(ledger, listings, self.requests, recipes, domains)
+        self._feeds = Feeds(crawler, self.outcomes.failed)
         self._have_pipelines_closed = False
         seeding.watchers.append(self)
         seeding.reads_ahead = True
@@ -116,7 +118,7 @@ class Recrawl(Watcher):
 
     async def _save(self) -> None:
         thread, cause = Worker("robots-history"), None
-        if any(name.startswith("feedexport/failed_count") for name in self._stats.get_stats()):
+        if not self._feeds.are_stored():
             cause = "a feed could not be stored"
         elif not self._have_pipelines_closed:
             cause = "an item pipeline failed to close"
