@@ -96,7 +96,7 @@ class Pacer:
             cause, on, seconds, why = Cause.RETRY_AFTER, "", pause, "the site sent Retry-After"
         else:
             return None
-        detail = f"{why}, so the next lawful time is {show_time(wall + seconds)}"
+        detail = f"{why}, so the next request may go at {show_time(wall + seconds)}"
         return until_time(cause, detail, now + seconds, now, self._config.max_wait)._replace(on=on)
 
     def store_wait(self) -> Wait | None:

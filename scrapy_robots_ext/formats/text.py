@@ -1,4 +1,4 @@
-"""Makes text from sites and users fit for a log line or a terminal."""
+"""Makes numbers, and text from sites and users, fit for a log line or a terminal."""
 
 import re
 
@@ -16,3 +16,7 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

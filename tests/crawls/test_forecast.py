@@ -16,10 +16,14 @@ from ..support.server import Reply
 
 def forecasts(log):
     """Return each line's requests and seconds, and whether it says "at least"."""
-    pattern = r"with (\d+) requests.* done in about (\d+):(\d\d):(\d\d)( at least)?"
+    pattern = r"with ([\d,]+) request.* done in about (\d+):(\d\d):(\d\d)( at least)?"
     found = filter(None, (re.search(pattern, line) for line in log.lines()))
     return [
-        (int(each[1]), int(each[2]) * 3600 + int(each[3]) * 60 + int(each[4]), bool(each[5]))
+        (
+            int(each[1].replace(",", "")),
+            int(each[2]) * 3600 + int(each[3]) * 60 + int(each[4]),
+            bool(each[5]),
+        )
         for each in found
     ]
 

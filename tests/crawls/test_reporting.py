@@ -146,7 +146,7 @@ def test_report_only_never_obeys_less_than_before_and_takes_no_shared_turn(
 def test_progress_and_summary_name_the_slowest_host_and_the_top_rule(web, log):
     slow, quick = web.site(delay(0.4) + "Disallow: /p0"), web.site(delay(0.01))
     result = crawl(slow.urls(6) + quick.urls(3), LOGSTATS_INTERVAL=0.2)
-    assert log.count(f"Slowest: {slow.host}") >= 1
+    assert log.count(f"waiting for 1 site. Slowest: {slow.host}") >= 1
     assert log.count(f"Most refusals: 1 by Disallow: /p0 (line 3) on {slow.host}") == 1
     assert log.count("Longest waits") == 1
     assert result.stats["robots/wait_seconds/delay"] > 0

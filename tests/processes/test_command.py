@@ -96,6 +96,14 @@ def test_show_prints_all_that_applies_and_no_control_character(web, scrapy):
     assert "\x1b" not in done.stdout
 
 
+def test_show_claims_no_fetch_for_an_overridden_site(web, scrapy):
+    site = web.site()
+    done = scrapy("robots", "show", site.url, "-s", f'ROBOTS_OVERRIDES={{"{site.host}": ""}}')
+    assert "ROBOTS_OVERRIDES" in done.stdout
+    assert "HTTP" not in done.stdout
+    assert not site.hits
+
+
 def test_lint_reads_a_local_file_and_never_looks_up_a_missing_one(scrapy, tmp_path):
     (tmp_path / "robots.txt").write_text(robots("Disalow: /a"))
     done = scrapy("robots", "lint", "robots.txt", "--json")

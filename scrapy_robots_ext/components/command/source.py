@@ -52,6 +52,13 @@ def read_file(path: str) -> tuple[Copy[RobotsTxt], bytes]:
     return ROBOTS_TXT.copy_of(Answer(Source.OVERRIDE, 200, path, body)), body
 
 
+def _how_got(copy: Copy[RobotsTxt]) -> str:
+    if copy.source is Source.OVERRIDE:
+        return "the text in ROBOTS_OVERRIDES, not the site's file"
+    answer = f"HTTP {copy.status} from {copy.url}"
+    return answer if copy.source is Source.FILE else f"{answer}, so there is no file"
+
+
 class SiteFiles(NamedTuple):
     robots: Copy[RobotsTxt]
     body: bytes
@@ -110,7 +117,7 @@ class SiteReader(NamedTuple):
         await self.load(origin, asked=site_url(site))
         known, reserving = self.robots[origin], self.reservations[origin].copy
         assert known.copy
-        fetch = f"HTTP {known.copy.status} from {known.copy.url}: {known.copy.source}"
+        fetch = _how_got(known.copy)
         if known.failure:
             fetch += f", a stale copy ({known.failure.detail})"
         return SiteFiles(known.copy, bodies[-1], fetch, reserving.file if reserving else None)

@@ -31,7 +31,8 @@ class Deferrals:
         logger.log(
             logging.ERROR if len(self._sites) <= _SITES_NAMED else logging.INFO,
             "%s for %s %s: %s. Run the crawl again later to get them.",
-            *(f"{count} requests" if count else "Requests", printable(site), fate, refusal.detail),
+            f"{count} requests" if count > 1 else "Requests",
+            *(printable(site), fate, refusal.detail),
         )
 
     def count(self, requests: int) -> None:

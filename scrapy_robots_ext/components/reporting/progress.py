@@ -13,7 +13,7 @@ from ...decisions.ready import Waiting
 from ...decisions.recent import Recent
 from ...formats.dates import show_time
 from ...formats.pace import Pace
-from ...formats.text import printable
+from ...formats.text import count, printable
 from ..loop import Alarm
 
 logger = logging.getLogger(__name__)
@@ -59,27 +59,27 @@ class Progress:
                     unread.add(name)
         remaining = {
             name: seconds
-            for name, count in counts.items()
-            if count and 0 < (seconds := self._seconds_for(name, count)) < inf
+            for name, pages in counts.items()
+            if pages and 0 < (seconds := self._seconds_for(name, pages)) < inf
         }
         if not remaining:
             return
         slowest = max(remaining, key=remaining.__getitem__)
         logger.info(
-            "Pacing: %d requests wait on %d hosts. Slowest: %s, with %d requests and %s, "
-            "done in about %s%s (%s).",
-            *(sum(counts[name] for name in remaining), len(remaining)),
-            *(printable(slowest), counts[slowest], self._pace_of(slowest)),
+            "Pacing: %s waiting for %s. Slowest: %s, with %s and %s, done in about %s%s (%s).",
+            count(sum(counts[name] for name in remaining), "request"),
+            count(len(remaining), "site"),
+            *(printable(slowest), count(counts[slowest], "request"), self._pace_of(slowest)),
             show_duration(remaining[slowest]),
             " at least, as sitemaps remain unread" if unread else "",
             show_time(self._clock.wall() + remaining[slowest]),
         )
 
-    def _seconds_for(self, name: str, count: int) -> float:
+    def _seconds_for(self, name: str, pages: int) -> float:
         speed, closed = self.speeds.get(name) or Speed(), self._pacer.opens_in(name)
         speed.limit_gap = self._pacer.limit(name).gap
         opens = self._clock.wall() + closed
-        return closed + speed.seconds_for(count, self._pacer.gap(name), opens, self._max_delay)
+        return closed + speed.seconds_for(pages, self._pacer.gap(name), opens, self._max_delay)
 
     def _pace_of(self, name: str) -> str:
         limit_gap, gap = self._pacer.limit(name).gap, self._pacer.gap(name)

@@ -52,7 +52,7 @@ class Waits:
                 )
         elif wait.cause is Cause.RATE_LIMIT and is_long and self._is_new(site, wait.cause):
             logger.info(
-                "Holding requests for %s: %s. Other sites go on, and %s limits the wait.",
+                "Holding the requests for %s: %s. Other sites go on, and %s limits the wait.",
                 *(printable(site), wait.detail, wait.setting),
             )
         elif wait.cause is Cause.DELAY and is_long and self._is_new(site, wait.cause):

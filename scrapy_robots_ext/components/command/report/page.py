@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ....decisions.review.findings import SiteSummary
-from ....formats.text import printable
+from ....formats.text import count, printable
 from . import chart, words
 from .history import editions
 from .review import Review
@@ -29,7 +29,7 @@ def render(review: Review) -> str:
     )
     templates.filters.update(
         number="{:,}".format,
-        counted=words.count,
+        counted=count,
         day=words.day,
         duration=words.duration,
         limit=words.limit,

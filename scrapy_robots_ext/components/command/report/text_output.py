@@ -7,10 +7,11 @@ from math import inf
 from ....decisions.review.findings import Breach, Doubt, Outcome, SiteSummary
 from ....formats.audit import Start
 from ....formats.dates import show_time
+from ....formats.text import count
 from ..output import say, say_table
 from .review import Review
 from .spool import Listings
-from .words import count, duration, limit, period, times, what_was_wrong
+from .words import duration, limit, period, times, what_was_wrong
 
 _DOUBTS = {
     Doubt.OVERRIDE: "Override: {} to {} followed ROBOTS_OVERRIDES, not the site's robots.txt",

@@ -7,12 +7,9 @@ from math import floor, inf
 from ....decisions.review.findings import Breach, Fault
 from ....decisions.review.scope import DAY, Scope
 from ....formats.audit import Limit
+from ....formats.text import count
 
 _UNITS = (("day", DAY), ("hour", 3600), ("minute", 60))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def times(number: int) -> str:
