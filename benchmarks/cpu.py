@@ -13,7 +13,7 @@ from .measure import OURS, STOCK, crawl, header, row, target
 
 RULES = robots(*(f"Disallow: /private{n}/" for n in range(9)), "Disallow: /*?sort=", "Allow: /")
 EVERYTHING = {"ROBOTS_PURPOSE": "ai-train", "ROBOTS_REL_NOFOLLOW": 1, "ROBOTS_DROP_NOINDEX": 1}
-PAGES, SHOP_PAGES, ROUNDS = 2000, 300, 10
+PAGES, SHOP_PAGES, ROUNDS = 2000, 300, 5
 
 
 def start_urls(web, hosts, latency):

@@ -32,8 +32,9 @@ def test_a_killed_worker_loses_only_its_downloads_and_repeats_none(web, job, red
     wait_until(lambda: queued(server, KEY) == 19)
     second.send_signal(signal.SIGINT)
     assert "Traceback" not in second.output()
-    assert 120 - 4 <= len(set(paths(sites))) == len(paths(sites))
-    assert (len(slow.pages), queued(server, KEY)) == (1, 19)
+    assert (len(slow.pages), len(set(paths(sites)))) == (1, len(paths(sites)))
+    # The stopped worker may have put its last requests back.
+    assert 0 <= len(urls) - len(paths([slow, *sites])) - queued(server, KEY) <= 4
 
 
 def test_a_worker_that_joins_shares_the_pages_and_the_pace(web, job, redis_server, monkeypatch):
