@@ -84,7 +84,9 @@ class Worker:
             with suppress(RuntimeError):
                 from_thread(then, future.exception() or future.result())
 
-        self._executor.submit(work).add_done_callback(done)
+        # `scrapy shell` exits with its loop still running, and Python then takes no more work.
+        with suppress(RuntimeError):
+            self._executor.submit(work).add_done_callback(done)
 
     async def result(self, work: Callable[[], T]) -> T:
         result: T | Exception = await wait_for(lambda done: self.run(work, done))
