@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from math import inf
 from typing import Any, Protocol
 
 from scrapy import Request, exceptions, signals
@@ -121,12 +120,6 @@ class Engine:
             return 0
         limit: int = self._downloader.total_concurrency
         return max(0, limit - len(self._downloader.active)) if limit else _ROOM_WITHOUT_LIMIT
-
-    def scheduled_count(self) -> float:
-        scheduler = self._slot.scheduler
-        if hasattr(scheduler, "__len__"):
-            return len(scheduler)
-        return inf if scheduler.has_pending_requests() else 0
 
     def has_pages_under_way(self) -> bool:
         """Tell whether a download, a callback or an item has yet to end."""
