@@ -31,7 +31,7 @@ def _seconds(value: Any) -> float:
     return seconds
 
 
-def _positive_seconds(value: Any) -> float:
+def read_period_seconds(value: Any) -> float:
     if not (seconds := _seconds(value)):
         raise ValueError
     return seconds
@@ -76,7 +76,7 @@ def _groups(value: Any) -> dict[str, list[str]]:
 _Reader = tuple[Callable[[Any], Any], str]
 _FLAG = read_flag, "True or False"
 _WAIT = _seconds, "seconds (0 or more), or a duration such as 5m"
-_PERIOD = _positive_seconds, "seconds (more than 0), or a duration such as 5m"
+_PERIOD = read_period_seconds, "seconds (more than 0), or a duration such as 5m"
 
 
 def _setting(name: str, reader: _Reader) -> dict[str, Any]:

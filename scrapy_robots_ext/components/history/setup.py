@@ -2,14 +2,12 @@
 
 import os
 from datetime import timedelta
-from math import inf
 from pathlib import Path
 from typing import Any
 
 from scrapy.crawler import Crawler
 
-from ...decisions.config import SettingError
-from ...formats.dates import read_duration
+from ...decisions.config import SettingError, read_period_seconds
 from ..sitemaps.options import Options
 from ..wiring import Wiring
 from .middlewares import CallbackMiddleware, ConditionalMiddleware, LinksMiddleware
@@ -52,11 +50,8 @@ class History:
 
 
 def _read_max_age(value: timedelta | float | str) -> float:
-    text = str(value.total_seconds() if isinstance(value, timedelta) else value)
     try:
-        seconds = read_duration(text) or float(text)
+        return read_period_seconds(value.total_seconds() if isinstance(value, timedelta) else value)
     except ValueError:
-        seconds = 0
-    if not 0 < seconds < inf:
-        raise SettingError(f"sitemap_max_age must be an age such as 30d or 12h, not {value!r}")
-    return seconds
+        message = f"sitemap_max_age must be an age such as 30d or 12h, not {value!r}"
+        raise SettingError(message) from None
