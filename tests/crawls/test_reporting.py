@@ -152,6 +152,29 @@ def test_progress_and_summary_name_the_slowest_host_and_the_top_rule(web, log):
     assert result.stats["robots/wait_seconds/delay"] > 0
 
 
+@pytest.mark.parametrize("has_real_wait", [True, False])
+def test_the_summary_leaves_out_waits_that_round_to_nothing(web, log, has_real_wait):
+    brief, slow = web.site(delay(0.01)), web.site(delay(2))
+    # Report-only mode counts each wait as exactly one delay, however busy the machine is.
+    crawl(brief.urls(2) + slow.urls(2 * has_real_wait), ROBOTS_REPORT_ONLY=True)
+    lines = [line for line in log.lines() if line.startswith("Longest waits")]
+    assert lines == [f"Longest waits (report only): 2.0 s for {slow.host}"] * has_real_wait
+
+
+@pytest.mark.parametrize(
+    ("obey", "has_outage", "title"),
+    [
+        (False, False, "Most refusals (report only): "),
+        (True, False, "Most refusals: "),
+        (True, True, "Most refusals (2 enforced, 1 report only): "),
+    ],
+)
+def test_the_summary_calls_no_enforced_refusal_report_only(web, log, obey, has_outage, title):
+    urls = web.site(robots("Disallow: /")).urls(2) + web.site(Reply(status=503)).urls(has_outage)
+    crawl(urls, ROBOTS_REPORT_ONLY=True, ROBOTSTXT_OBEY=obey)
+    assert log.count(title) == 1
+
+
 def test_a_long_wait_is_logged_once_and_signals_tell_of_waits_and_refusals(web, log):
     class Spider(Recorder):
         async def start(self):

@@ -25,11 +25,11 @@ from .audit import AuditLog
 from .deferrals import Deferrals
 from .notices import log_blocked, log_failed, log_fetched, log_landed, log_mode
 from .progress import Progress
+from .summary import log_refusals, log_waits
 from .waits import Waits
 
 logger = logging.getLogger(__name__)
 
-_TOP = 5
 _DROP_SETTINGS = {
     "nofollow": "ROBOTS_NOFOLLOW",
     "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
@@ -85,13 +85,8 @@ class Reporter:
 
     def finish(self, reason: str) -> None:
         self.progress.finish()
-        note = " (report only)" if self._config.report_only else ""
-        if refusals := self.refusals.most_common(_TOP):
-            parts = (f"{count} by {cause} on {host}" for (host, cause), count in refusals)
-            logger.info("Most refusals%s: %s", note, printable("; ".join(parts)))
-        if waits := self.waits.seconds.most_common(_TOP):
-            parts = (f"{seconds:.1f} s for {host}" for host, seconds in waits)
-            logger.info("Longest waits%s: %s", note, printable("; ".join(parts)))
+        log_refusals(self.refusals, self._crawler.stats.get_stats())
+        log_waits(self.waits.seconds, self._config)
         self.deferrals.finish()
         if self._audit:
             self._audit.end(reason)
