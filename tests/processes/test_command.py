@@ -96,6 +96,20 @@ def test_show_prints_all_that_applies_and_no_control_character(web, scrapy):
     assert "\x1b" not in done.stdout
 
 
+@pytest.mark.parametrize("wait", [[], ["-s", "ROBOTS_UNREACHABLE_WAIT=1"]])
+def test_show_promises_another_try_only_when_it_makes_one(web, scrapy, wait):
+    site = web.site(Reply(status=503))
+    done = scrapy("robots", "show", site.url, *wait)
+    assert (done.returncode, "ROBOTS_UNREACHABLE_WAIT" in done.stderr) == (2, True)
+    assert ("tried again" in done.stderr) == bool(wait)
+    assert wait or len(site.fetches) == 1
+
+
+def test_show_does_not_call_a_withheld_file_missing(web, scrapy):
+    done = scrapy("robots", "show", web.site(Reply(status=403)).url)
+    assert "so its rules cannot be read" in done.stdout
+
+
 def test_show_claims_no_fetch_for_an_overridden_site(web, scrapy):
     site = web.site()
     done = scrapy("robots", "show", site.url, "-s", f'ROBOTS_OVERRIDES={{"{site.host}": ""}}')

@@ -56,6 +56,8 @@ def _how_got(copy: Copy[RobotsTxt]) -> str:
     if copy.source is Source.OVERRIDE:
         return "the text in ROBOTS_OVERRIDES, not the site's file"
     answer = f"HTTP {copy.status} from {copy.url}"
+    if copy.source is Source.FORBIDDEN:
+        return f"{answer}, so its rules cannot be read"
     return answer if copy.source is Source.FILE else f"{answer}, so there is no file"
 
 

@@ -63,6 +63,8 @@ def log_failed(
         effect = "Its requests are sent all the same."
     elif failure.is_final:
         effect = "Its requests fail to their errbacks. Check that the address is right."
+    elif not config.unreachable_wait:
+        effect = "Nothing is sent there without it. Raise ROBOTS_UNREACHABLE_WAIT to wait for it."
     else:
         effect = "Its requests wait while it is tried again, within ROBOTS_UNREACHABLE_WAIT."
     logger.log(
