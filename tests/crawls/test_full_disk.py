@@ -115,6 +115,13 @@ def test_half_a_line_that_cannot_be_blanked_is_ended_before_the_next(disk, tmp_p
     assert disk.path.read_text() == "new\n"
 
 
+def test_one_lost_record_is_in_the_singular(disk, log):
+    file = AuditFile(LineFile(disk.path), lambda: 0.0, 60)
+    disk.fill()
+    file.close(b"9\n")
+    assert log.count("lacks 1 record that") == 1
+
+
 def test_only_records_that_prove_nothing_are_lost_when_too_many_are_held(disk, log, monkeypatch):
     monkeypatch.setattr(audit_file, "_HELD_BYTES", 4)
     file = AuditFile(LineFile(disk.path), lambda: 0.0, 60)

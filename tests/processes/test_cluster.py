@@ -85,4 +85,4 @@ def test_a_worker_that_is_stopped_without_its_redis_says_what_it_loses(web, job,
 
     site = web.site(routes={"/p0": stop_redis})
     worker = job(site.urls(1), **worker_settings(redis_server.url))
-    assert "so up to 1 requests are lost" in worker.output()
+    assert "so 1 request may be lost" in worker.output()

@@ -110,6 +110,12 @@ def test_show_does_not_call_a_withheld_file_missing(web, scrapy):
     assert "so its rules cannot be read" in done.stdout
 
 
+def test_show_puts_one_page_in_the_singular(web, scrapy):
+    site = web.site(routes={"/sitemap.xml": urlset("/a")})
+    assert " 1 page in" in scrapy("robots", "show", site.url, "--count-sitemaps").stdout
+    assert " 1 page an hour" in scrapy("robots", "show", web.site(delay(3600)).url).stdout
+
+
 def test_show_claims_no_fetch_for_an_overridden_site(web, scrapy):
     site = web.site()
     done = scrapy("robots", "show", site.url, "-s", f'ROBOTS_OVERRIDES={{"{site.host}": ""}}')

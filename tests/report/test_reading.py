@@ -199,3 +199,9 @@ def test_the_page_is_never_written_over_a_log(report, folder):
     with pytest.raises(CommandError, match="would overwrite"):
         report("--html", path, Job("b").write(folder))
     assert path.read_bytes() == WHOLE
+
+
+@pytest.mark.parametrize(("lines", "rest"), [(11, "1 more line of"), (12, "2 more lines of")])
+def test_damaged_lines_past_the_tenth_are_counted(report, folder, lines, rest):
+    (folder / "a.jsonl").write_bytes(b"".join([*LINES[:3], *[b"{\n"] * lines, *LINES[3:]]))
+    assert f"Unreadable: {rest}" in report(folder).text

@@ -11,6 +11,7 @@ from scrapy.crawler import Crawler
 from ...decisions.answers import Go, Target
 from ...decisions.forecast import Speed, show_duration
 from ...formats.pace import Pace
+from ...formats.text import count
 from ...formats.urls import Origin, origin_of
 from ..sitemaps.hooks import Page
 from ..sitemaps.listing import Listing
@@ -82,7 +83,7 @@ class Forecaster:
 
 def in_words(forecast: dict[str, Any]) -> list[str]:
     pages, seconds = forecast["pages"], forecast["seconds"]
-    lines = [f"{pages} pages in the sitemaps are allowed, and {forecast['refused']} refused"]
+    lines = [f"{count(pages, 'page')} in the sitemaps allowed, and {forecast['refused']:,} refused"]
     if pages and seconds is not None:
         unread = " at least, as some sitemaps could not be read" if forecast["at_least"] else ""
         lines += [

@@ -65,8 +65,9 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
     def numbered(key: str) -> list[str]:
         return [f"{each['text']} (line {each['line']})" for each in facts[key]]
 
-    gap = facts["gap"]
-    pace = [f"{gap:g} s between requests, {facts['pages_per_hour']:g} pages an hour"] if gap else []
+    gap, hourly = facts["gap"], facts["pages_per_hour"]
+    pages = "page" if hourly == 1 else "pages"
+    pace = [f"{gap:g} s between requests, {hourly:g} {pages} an hour"] if gap else []
     if gap > max_delay:
         pace.append("a crawl would refuse the site: that is more than ROBOTS_MAX_DELAY")
     answers = {True: "yes", False: "no", None: "not said"}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...decisions.answers import Cause, Wait, until_repaired
-from ...formats.text import printable
+from ...formats.text import count, printable
 
 logger = logging.getLogger(__name__)
 
@@ -102,9 +102,9 @@ class AuditFile:
         self._lost += 0 if self._write(last_line) else 1 + len(self._held)
         if self._lost:
             logger.error(
-                "The audit log %s lacks %d records that could not be written. Every request that "
+                "The audit log %s lacks %s that could not be written. Every request that "
                 "was sent is in it. Make room on its disk, or change ROBOTS_AUDIT_LOG.",
-                *(self._name, self._lost),
+                *(self._name, count(self._lost, "record")),
             )
         self._is_closed = True
         self._file.close()

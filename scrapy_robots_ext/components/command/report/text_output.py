@@ -95,7 +95,7 @@ def _doubts(review: Review) -> Iterator[str]:
         for number in damage.lines[:10]:
             yield f"Unreadable: line {number} of {damage.file} is no whole record"
         if damage.line_count > 10:
-            yield f"Unreadable: {damage.line_count - 10:,} more lines of {damage.file}"
+            yield f"Unreadable: {count(damage.line_count - 10, 'more line')} of {damage.file}"
         if damage.problem:
             yield f"Unreadable: {damage.file} {damage.problem}"
     if skipped := review.skipped:

@@ -2,7 +2,7 @@
 
 import logging
 
-from ....formats.text import printable
+from ....formats.text import count, printable
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +28,9 @@ class SharedEnding:
     def lost_on_the_way(self, requests: int, error: str) -> None:
         if requests:
             logger.error(
-                "Closed while the queue %s in Redis could not be reached (%s), so up to %d "
-                "requests are lost. Crawl the pages that led to them again.",
-                *(printable(self._key), error or "no answer", requests),
+                "Closed while the queue %s in Redis could not be reached (%s), so %s may be "
+                "lost. Crawl this worker's last pages again to find their links.",
+                *(printable(self._key), error or "no answer", count(requests, "request")),
             )
 
     def go_on(self) -> bool:
