@@ -8,7 +8,7 @@ import pytest
 
 from scrapy_robots_ext import SitemapSeedMixin
 
-from ..support.content import delay, index, urlset
+from ..support.content import closed_hours, delay, index, robots, urlset
 from ..support.crawling import LOOP_SETTINGS, Recorder, crawl
 from ..support.programs import SCRAPY, as_options
 from ..support.server import Reply
@@ -69,6 +69,12 @@ def test_it_counts_entries_not_yet_seeded_and_says_at_least_while_sitemaps_are_u
     requests, seconds, is_at_least = forecasts(log)[-1]
     assert (7150 < requests <= 7200, is_at_least) == (True, not is_whole)
     assert seconds >= requests * 0.05 - 1
+
+
+def test_the_line_says_when_the_slowest_site_is_closed(web, log):
+    closed, busy = web.site(robots(closed_hours())), web.site(latency=0.5)
+    crawl([closed.url, busy.url], LOGSTATS_INTERVAL=0.1)
+    assert log.count(f"{closed.host}, with 1 request and no delay, closed for another ") > 0
 
 
 def test_a_learnt_limit_is_in_the_forecast_and_in_the_report(web, log, tmp_path):

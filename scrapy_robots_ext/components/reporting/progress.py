@@ -65,11 +65,13 @@ class Progress:
         if not remaining:
             return
         slowest = max(remaining, key=remaining.__getitem__)
+        closed = round(self._pacer.opens_in(slowest))
         logger.info(
-            "Pacing: %s waiting for %s. Slowest: %s, with %s and %s, done in about %s%s (%s).",
+            "Pacing: %s waiting for %s. Slowest: %s, with %s and %s, %sdone in about %s%s (%s).",
             count(sum(counts[name] for name in remaining), "request"),
             count(len(remaining), "site"),
             *(printable(slowest), count(counts[slowest], "request"), self._pace_of(slowest)),
+            f"closed for another {show_duration(closed)}, " if closed else "",
             show_duration(remaining[slowest]),
             " at least, as sitemaps remain unread" if unread else "",
             show_time(self._clock.wall() + remaining[slowest]),
