@@ -91,7 +91,8 @@ def test_while_the_store_is_away_paced_hosts_wait_and_others_go_on(web, redis_se
 
 def test_the_manuals_alerts_tell_of_a_deferred_crawl_and_of_no_other(web, tmp_path, caplog):
     class Alerting(run_examples("deployment.md")["AlertMixin"], Recorder):
-        pass
+        def closed(self, reason):
+            """As the daily spider has one, which must not hide the alert."""
 
     hook = web.site()
     paused = web.site(routes={"/p0": Reply(status=429, headers={"Retry-After": "7200"})})
