@@ -148,5 +148,5 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
         paused,
     ]
     crawl([*(url for site in sites for url in site.urls(2)), *limited.urls(20)], Spider)
-    assert len(quoted) == 10
+    assert len(quoted) == 11
     assert [quote for quote in [*quoted, "Longest waits: "] if not is_logged(quote)] == []
