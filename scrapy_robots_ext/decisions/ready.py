@@ -2,6 +2,7 @@
 
 Requests wait in lanes, and only a lane's first request is ever asked about. The least busy
 site goes first, then the one that has gone longest unserved; within a site, priority decides.
+A crowd of new sites joins one by one, unless there is nothing else to do.
 
 A lane is only examined when it comes first. If it must wait, it is set aside, alone or with
 its whole site, until a time or until someone names what it waits for. So a needless wake-up
@@ -16,6 +17,12 @@ from typing import Any, Generic, TypeVar
 
 from .answers import Decision, Go, Refuse, Wait, give_up
 from .heap import KeyedHeap
+from .recent import Seen
+
+# A new site costs a robots.txt, a connection, and memory for its links. Were all of them begun
+# at once, a broad crawl would yield little meanwhile, and find its connections closed after.
+REQUESTS_FOR_EACH_NEW_SITE = 4
+NEW_SITES_AT_ONCE = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +69,10 @@ class Ready(Generic[L]):
         self.sites: dict[str, WaitingSite[L]] = {}
         self.overdue: dict[L, Wait] = {}
         self._lane_count = 0
-        self._places = count(1)
+        # Places rise by one for each request served. A new site's may lie ahead.
+        self._place, self._newcomers_place = 0, -NEW_SITES_AT_ONCE * REQUESTS_FOR_EACH_NEW_SITE
+        self._lane_places = count()
+        self._known = Seen()
         self._candidates: KeyedHeap[WaitingSite[L]] = KeyedHeap()
         self._timers: KeyedHeap[WaitingSite[L] | L] = KeyedHeap()
         self._set_aside: dict[str, KeyedHeap[L]] = {}
@@ -81,17 +91,17 @@ class Ready(Generic[L]):
         """Note new requests in a lane, and the priority that its first one now has."""
         site = self.sites.get(lane.site)
         if site is None:
-            site = self.sites[lane.site] = WaitingSite(lane.site, next(self._places))
+            site = self.sites[lane.site] = WaitingSite(lane.site, self._place_for(lane.site))
         self._lane_count += not lane.size
-        lane.order = priority, lane.order[1] if lane.size else next(self._places)
+        lane.order = priority, lane.order[1] if lane.size else next(self._lane_places)
         self._resize(site, lane, requests)
         self._resume(lane)
 
     def served(self, lane: L, priority: int, requests: int = 1) -> None:
         """Send a chosen lane and its site to the back, so that none starves."""
         site = self.sites[lane.site]
-        site.place = next(self._places)
-        lane.order = priority, site.place
+        site.place = self._place = max(self._place, site.place) + 1
+        lane.order = priority, next(self._lane_places)
         self._resize(site, lane, -requests)
         if lane.size:
             self._resume(lane)
@@ -102,6 +112,7 @@ class Ready(Generic[L]):
             self._enlist(site)
         else:
             del self.sites[site.name], self._candidates[site]
+            self._known.add(site.name)
 
     def choose(self) -> tuple[L, Go | Refuse] | None:
         """Return the lane whose first request should go next. Asking again gives the same."""
@@ -121,12 +132,12 @@ class Ready(Generic[L]):
 
     def wake(self, name: str) -> None:
         """Examine again the site of this name, and every lane that waits on it."""
-        site, lanes = self.sites.get(name), self._set_aside.get(name)
-        if site:
-            self._enlist(site)
-        if site or lanes:
-            for lane in list(lanes or ()):
+        if lanes := self._set_aside.get(name):
+            for lane in list(lanes):
                 self._resume(lane)
+            self._on_woken()
+        if (site := self.sites.get(name)) and site.lanes:
+            self._enlist(site)
             self._on_woken()
 
     def wake_all(self) -> None:
@@ -145,6 +156,13 @@ class Ready(Generic[L]):
             lane.is_given_up = True
             self._resume(lane)
         self._on_woken()
+
+    def _place_for(self, name: str) -> int:
+        if name in self._known:
+            return self._place
+        earliest = self._place - NEW_SITES_AT_ONCE * REQUESTS_FOR_EACH_NEW_SITE
+        self._newcomers_place = max(earliest, self._newcomers_place) + REQUESTS_FOR_EACH_NEW_SITE
+        return max(self._place, self._newcomers_place)
 
     def _examine(self, site: WaitingSite[L]) -> tuple[L, Go | Refuse] | None:
         if not site.lanes:

@@ -65,17 +65,23 @@ class Recent(Generic[T]):
 
 
 class Seen:
-    """The latest keys, so that a thing is said once."""
+    """The latest keys, as of the things that have been said once."""
 
     def __init__(self) -> None:
         self._keys: dict[object, None] = {}
 
-    def is_new(self, *key: object) -> bool:
-        if key in self._keys:
-            return False
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def add(self, key: object) -> None:
         if len(self._keys) >= CAPACITY:
             self._keys = dict.fromkeys(list(self._keys)[CAPACITY // 2 :])
         self._keys[key] = None
+
+    def is_new(self, *key: object) -> bool:
+        if key in self._keys:
+            return False
+        self.add(key)
         return True
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from scrapy_robots_ext.decisions.answers import TURN_IN_USE, Cause, Go, Wait
 from scrapy_robots_ext.decisions.clock import Clock
-from scrapy_robots_ext.decisions.ready import Lane, Ready
+from scrapy_robots_ext.decisions.ready import REQUESTS_FOR_EACH_NEW_SITE, Lane, Ready
 from scrapy_robots_ext.decisions.stores import StoreError
 from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 
@@ -161,7 +161,7 @@ def test_a_job_with_more_sites_than_it_can_serve_asks_only_for_turns_that_it_use
     crawler = Crawler(world, 5000, 1.0, at_once=8)
     world.run(14)
     assert world.pages >= 0.95 * 14 * 8 / DOWNLOAD
-    assert len(world.sent) == 5000
+    assert len(world.sent) > world.pages / REQUESTS_FOR_EACH_NEW_SITE
     # A take reads the site's row and that of its `www.` name, and the end reads one.
     assert crawler.remote.rows_read < 4 * world.pages
 

@@ -5,7 +5,12 @@ from collections import Counter
 import pytest
 
 from scrapy_robots_ext.decisions.answers import Cause, Go, Wait, until_time
-from scrapy_robots_ext.decisions.ready import Lane, Ready
+from scrapy_robots_ext.decisions.ready import (
+    NEW_SITES_AT_ONCE,
+    REQUESTS_FOR_EACH_NEW_SITE,
+    Lane,
+    Ready,
+)
 
 
 class Queue:
@@ -48,6 +53,28 @@ def test_sites_take_turns_and_priority_decides_within_one(queue):
     assert (queue.ready.size, queue.ready.sites) == (0, {})
 
 
+def test_new_sites_join_at_intervals_however_much_the_others_have_queued(queue):
+    lanes = [queue.add(str(number), 10_000) for number in range(1000)]
+    order = [queue.pop() for _ in range(1000 * (REQUESTS_FOR_EACH_NEW_SITE + 1))]
+    assert order[:NEW_SITES_AT_ONCE] == lanes[:NEW_SITES_AT_ONCE]
+    assert len(set(order[: 500 * REQUESTS_FOR_EACH_NEW_SITE])) <= NEW_SITES_AT_ONCE + 500
+    assert list(dict.fromkeys(order)) == lanes
+
+
+def test_new_sites_join_at_once_when_the_others_must_wait(queue):
+    lanes = [queue.add(str(number), 5) for number in range(1000)]
+    for lane in lanes:
+        assert queue.pop() is lane
+        queue.waits[lane] = Wait(Cause.DELAY)
+
+
+def test_a_site_whose_queue_ran_empty_does_not_join_the_new_ones_again(queue):
+    first, *_ = (queue.add(str(number)) for number in range(1000))
+    assert queue.pop() is first
+    links = queue.add("0")
+    assert queue.drain().index(links) < NEW_SITES_AT_ONCE
+
+
 def test_the_least_busy_site_goes_first(queue):
     queue.loads["a"] = 3
     busy, idle = queue.add("a"), queue.add("b", 2)
@@ -73,7 +100,7 @@ def test_a_lane_that_waits_for_its_origin_holds_up_no_other_of_the_site(queue):
     queue.ready.wake("a")
     assert queue.pop() is None
     queue.ready.wake("https://a")
-    assert (queue.pop(), len(queue.wake_ups)) == (waiting, 2)
+    assert (queue.pop(), len(queue.wake_ups)) == (waiting, 1)
 
 
 def test_only_overdue_lanes_are_refused_and_only_when_given_up(queue, fake):
