@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
+from msgspec import Struct
 from scrapy import Request
 
 from ..decisions.answers import Cause, Decision, Go, Refuse, Target, Wait
@@ -21,7 +22,7 @@ from .services import url_of
 NOT_SENT = Go("not sent")
 
 
-class Head(NamedTuple):
+class Head(Struct, frozen=True):
     request: Request
     target: Target | None
     slot: str
@@ -78,7 +79,7 @@ class Dispatch:
         return Head(request, self._identity.target(request), self._slots.name_for(request))
 
     def check(self, head: Head) -> Decision:
-        request, target, slot = head
+        request, target, slot = head.request, head.target, head.slot
         if target is None:
             return NOT_SENT
         url = url_of(request)

@@ -1,5 +1,6 @@
 """The downloader middleware that refuses what robots.txt forbids."""
 
+from msgspec.structs import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
@@ -34,7 +35,7 @@ class RobotsMiddleware(Component):
             return None
         if is_exempt(request) and not flight.target.is_exempt:
             # An earlier middleware has set it.
-            flight.target, flight.refusal = flight.target._replace(is_exempt=True), None
+            flight.target, flight.refusal = replace(flight.target, is_exempt=True), None
         go = await self._holding.admit(request, flight, needs_turn=False)
         if go is None:
             return START_OVER

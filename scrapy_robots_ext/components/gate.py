@@ -1,5 +1,6 @@
 """The downloader middleware that holds any request until its site's turn."""
 
+from msgspec.structs import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
@@ -43,7 +44,7 @@ class RobotsGate(Component):
             await self._engine.wait_own_delay(request)
         if not flight.target.has_login and authorization_of(request):
             # A middleware has added it.
-            flight.target = flight.target._replace(has_login=True)
+            flight.target = replace(flight.target, has_login=True)
         self._inflight.arrive(flight)
         while await self._holding.admit(request, flight, needs_turn=True):
             try:

@@ -3,6 +3,7 @@
 import logging
 from functools import cached_property
 
+from msgspec.structs import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
@@ -93,8 +94,8 @@ class Identity:
             request.meta["is_start_request"] = source.meta.get("is_start_request", False)
         target = self.target(request)
         assert target
-        return request, target._replace(
-            is_content=not source or is_page(source), is_past_scrapy=True
+        return request, replace(
+            target, is_content=not source or is_page(source), is_past_scrapy=True
         )
 
     def reader_target(self, origin: Origin, request: Request) -> Target:

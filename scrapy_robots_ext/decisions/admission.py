@@ -1,6 +1,6 @@
 """The one function that says whether a request may go now. It changes nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -57,32 +57,31 @@ class Admission:
         verdict = rules.explain(url) if rules and not target.is_exempt else NO_RULE
         pace = rules.pace if rules else NO_PACE
         reserving = self._reservations[target.origin] if self._reads_tdmrep(target) else None
+        pacer, site = self._pacer, target.site
 
-        def obstacles() -> Iterator[_Obstacle]:
-            if not target.is_exempt:
-                yield self._missing(self._robots, state, target, NO_PACE)
-                if copy and rules:
-                    yield self._forbidden(target, url, copy, rules, verdict)
-                    yield self._too_slow(pace)
-                if reserving:
-                    yield self._missing(self._reservations, reserving, target, pace)
-                    yield self._reserved(reserving.copy, url)
-            if needs_turn:
-                yield self._pacer.closure(target, pace)
-                if target.not_before:
-                    yield self._pacer.page_wait(target)
-                yield self._audit_wait()
-                yield self._pacer.limit_wait(target.site, behind, turn)
-                if gap := self._pacer.gap(target.site, pace):
-                    yield self._pacer.store_wait()
-                    yield self._pacer.turn_wait(target.site, gap, behind, turn)
-                if turn is None:
-                    yield self._pacer.peers_wait(target.site)
+        obstacles: list[_Obstacle] = []
+        if not target.is_exempt:
+            obstacles.append(self._missing(self._robots, state, target, NO_PACE))
+            if copy and rules:
+                obstacles.append(self._forbidden(target, url, copy, rules, verdict))
+                obstacles.append(self._too_slow(pace))
+            if reserving:
+                obstacles.append(self._missing(self._reservations, reserving, target, pace))
+                obstacles.append(self._reserved(reserving.copy, url))
+        if needs_turn:
+            obstacles.append(pacer.closure(target, pace))
+            if target.not_before:
+                obstacles.append(pacer.page_wait(target))
+            obstacles.append(self._audit_wait())
+            obstacles.append(pacer.limit_wait(site, behind, turn))
+            if gap := pacer.gap(site, pace):
+                obstacles.append(pacer.store_wait())
+                obstacles.append(pacer.turn_wait(site, gap, behind, turn))
+            if turn is None:
+                obstacles.append(pacer.peers_wait(site))
 
         refusal = wait = None
-        for obstacle in obstacles():
-            if obstacle is None:
-                continue
+        for obstacle in filter(None, obstacles):
             if self._is_enforced(obstacle, target, turn):
                 return obstacle
             if isinstance(obstacle, Refuse):

@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..formats.pace import NO_PACE, Pace
 from ..formats.robotstxt import NO_RULE, AgentRules, RobotsTxt, Verdict
@@ -10,7 +11,7 @@ from ..formats.urls import Origin
 from .outcomes import Copy
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     """All that decides whether a request may go, but for its path."""
 
     origin: Origin
@@ -57,7 +58,7 @@ class Reason(StrEnum):
     CLOSING = "closing"
 
 
-class Wait(NamedTuple):
+class Wait(Struct, frozen=True):
     cause: Cause
     # When to ask again. Infinite when only an event, such as a download's end, can help.
     wake_at: float = inf
@@ -77,7 +78,7 @@ class Wait(NamedTuple):
     setting: str = ""
 
 
-class Refuse(NamedTuple):
+class Refuse(Struct, frozen=True):
     reason: Reason
     detail: str
     verdict: Verdict = NO_RULE
@@ -85,7 +86,7 @@ class Refuse(NamedTuple):
     is_passing: bool = False
 
 
-class Go(NamedTuple):
+class Go(Struct, frozen=True):
     """Why a request may go."""
 
     basis: str

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any, Generic, TypeVar
 
+from msgspec.structs import replace
+
 from .admission import Admission
 from .answers import Cause, Decision, Target, Wait
 from .origins import Origins
@@ -38,7 +40,7 @@ class Asker(Generic[Trigger]):
         if not isinstance(decision, Wait):
             return decision
         if lacks_room and decision.cause in (Cause.FETCHING, Cause.UNREACHABLE):
-            return decision._replace(on=ROOM_TO_FETCH, wake_at=inf)
+            return replace(decision, on=ROOM_TO_FETCH, wake_at=inf)
         self._pacer.pursue(target.site, decision)
         self._on_wait(target, decision)
         return decision

@@ -23,6 +23,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Generic
 
+from msgspec.structs import replace
+
 from ..formats.urls import Origin
 from .answers import Cause, Reason, Refuse, Wait, until_repaired
 from .clock import Clock
@@ -99,7 +101,7 @@ class Origins(Generic[F]):
             return Refuse(Reason.UNREACHABLE, detail)
         retry_at = inf if state.fetching else state.retry_at
         wait = until_repaired(Cause.UNREACHABLE, detail, retry_at, now, state.deadline)
-        return wait._replace(on=state.url, is_dead_link=state.was_always_refused)
+        return replace(wait, on=state.url, is_dead_link=state.was_always_refused)
 
     def start_fetch(self, origin: Origin) -> None:
         state = self[origin]

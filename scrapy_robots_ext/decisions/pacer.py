@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..formats.dates import show_time
 from ..formats.pace import NO_PACE, Pace
 from . import hours
@@ -97,7 +99,7 @@ class Pacer:
         else:
             return None
         detail = f"{why}, so the next request may go at {show_time(wall + seconds)}"
-        return until_time(cause, detail, now + seconds, now, self._config.max_wait)._replace(on=on)
+        return replace(until_time(cause, detail, now + seconds, now, self._config.max_wait), on=on)
 
     def store_wait(self) -> Wait | None:
         return self._leases.outage()

@@ -1,6 +1,7 @@
 """The admission's table, row by row, on a fake clock that starts at midnight UTC."""
 
 import pytest
+from msgspec.structs import astuple, replace
 
 from scrapy_robots_ext.decisions.answers import Cause, Go, Reason, Refuse, Wait
 
@@ -17,7 +18,7 @@ def outcome(core, target=TARGET, url=URL, **how):
     core.asker.ask(target, url, None, needs_turn=True)
     core.answer_store()
     decision = core.admission.admit(target, url, **how)
-    return "go" if isinstance(decision, Go) else (type(decision), decision[0])
+    return "go" if isinstance(decision, Go) else (type(decision), astuple(decision)[0])
 
 
 def knowing(fake, *lines, **settings):
@@ -110,7 +111,7 @@ def test_a_request_that_is_only_judged_waits_for_no_turn(fake):
 def test_requests_wait_while_the_audit_log_cannot_be_written(fake):
     core = knowing(fake)
     core.audit_wait = Wait(Cause.AUDIT_LOG)
-    assert outcome(core) == outcome(core, TARGET._replace(is_exempt=True)) == (Wait, "audit_log")
+    assert outcome(core) == outcome(core, replace(TARGET, is_exempt=True)) == (Wait, "audit_log")
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_the_settings_say_what_is_enforced(fake, settings, forbidden, paused, un
 
 
 def test_an_exempt_request_keeps_the_pace_unless_the_wait_is_past_its_limit(fake):
-    core, exempt = knowing(fake, "Disallow: /", "Crawl-delay: 5"), TARGET._replace(is_exempt=True)
+    core, exempt = knowing(fake, "Disallow: /", "Crawl-delay: 5"), replace(TARGET, is_exempt=True)
     core.pacer.give_back(use_turn(core, exempt), was_sent=True)
     core.pacer.pause(TARGET.site, 7200)
     assert outcome(core, exempt) == (Wait, Cause.DELAY)
@@ -154,4 +155,4 @@ def test_tdmrep_is_awaited_only_for_a_purpose_that_it_speaks_of(fake, purpose):
     assert core.fetches == [(core.reservations, TARGET)]
     core.give_file(TARGET, RESERVED, core.reservations)
     assert outcome(core) == (Refuse, Reason.PURPOSE)
-    assert outcome(core, TARGET._replace(is_content=False)) == "go"
+    assert outcome(core, replace(TARGET, is_content=False)) == "go"

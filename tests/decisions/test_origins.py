@@ -1,6 +1,7 @@
 """Origin states and their transitions, on a fake clock."""
 
 import pytest
+from msgspec.structs import astuple
 
 from scrapy_robots_ext.decisions import recent
 from scrapy_robots_ext.decisions.answers import Cause, Refuse, Wait
@@ -21,7 +22,7 @@ def origins(fake):
 
 def status(origins):
     hold = origins.wait(origins[SITE])
-    return hold and hold[0], origins.needs_fetch(origins[SITE])
+    return hold and astuple(hold)[0], origins.needs_fetch(origins[SITE])
 
 
 def test_unknown_to_fetching_to_known_to_expired(origins, fake):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from math import inf
 
+from msgspec.structs import replace
+
 from scrapy_robots_ext.decisions.limits import Action, Answer, Limit, Patience
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED
 
@@ -110,7 +112,7 @@ class Crawl:
     def _end(self, page, flight, answer):
         self._flying -= 1
         can_retry = self.retries[page] < self.retry_times
-        outcome = self.limit.end(flight, self.now, answer._replace(can_retry=can_retry))
+        outcome = self.limit.end(flight, self.now, replace(answer, can_retry=can_retry))
         if outcome.lesson:
             self.lessons.append((self.now, outcome.lesson))
         if outcome.pause:

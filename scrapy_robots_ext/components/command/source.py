@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from scrapy import Request
 
 from ...decisions.admission import Admission
@@ -90,7 +91,7 @@ class SiteReader(NamedTuple):
             trigger = Request(url, **for_fetch(route_of(Request(asked or url)), url))
         except ValueError as error:
             raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
-        target = self.identity.reader_target(origin, trigger)._replace(is_content=True)
+        target = replace(self.identity.reader_target(origin, trigger), is_content=True)
         if local:
             self.robots.succeed(origin, local)
             self.reservations.succeed(origin, TDMREP.copy_of(Answer(Source.OVERRIDE, 200, "")))

@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
 
@@ -38,7 +40,7 @@ _DROP_SETTINGS = {
 }
 
 
-class _Sending(NamedTuple):
+class _Sending(Struct, frozen=True):
     url: str
     pace: Pace
     began: float
@@ -144,7 +146,7 @@ class Reporter:
         if is_forbidden and self.is_new(target.origin.host, "landed"):
             log_landed(asked_for, request.url, refusal)
         detail = f"{refusal.detail}; the download handler had already followed a redirect there"
-        return self.refuse(request, target, refusal._replace(detail=detail), reached=is_forbidden)
+        return self.refuse(request, target, replace(refusal, detail=detail), reached=is_forbidden)
 
     def passed(self, request: Request, target: Target, go: Go) -> None:
         """Report what report-only mode lets through."""
@@ -170,7 +172,7 @@ class Reporter:
         """Report a request that is about to leave. It must not, if this returns False."""
         waited, logged_at = self.waits.end(target.site), None
         if not self._config.report_only and (go.waived_refusal or go.waived_wait):
-            go = go._replace(waived_refusal=None, waived_wait=None)
+            go = replace(go, waived_refusal=None, waived_wait=None)
         if self._audit:
             gap = self._pacer.since_last_end(turn)
             logged_at = self._audit.sent(url, target, user_agent, go, turn.gap, gap, waited)

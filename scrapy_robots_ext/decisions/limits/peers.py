@@ -10,6 +10,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..answers import Cause, Wait
 from ..shared.leases import Leases
 from .limit import Limit
@@ -34,7 +36,7 @@ class Peers:
         if not (gap := self._shared_gap(limit)):
             return None
         wait = self._leases.starts.wait(site, gap)
-        return self._leases.outage() or (wait and wait._replace(cause=Cause.RATE_LIMIT))
+        return self._leases.outage() or (wait and replace(wait, cause=Cause.RATE_LIMIT))
 
     def take_start(self, site: str, limit: Limit) -> None:
         if gap := self._shared_gap(limit):

@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ...formats.rate_limits import Stated
 
 REFUSING_STATUSES = (429, 503)
@@ -15,7 +17,7 @@ class Patience(NamedTuple):
     served: float
 
 
-class Flight(NamedTuple):
+class Flight(Struct, frozen=True, order=True):
     """A request from its sending to its answer."""
 
     at: float
@@ -24,7 +26,7 @@ class Flight(NamedTuple):
     beside: int
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     status: int
     stated: Stated
     page: str

@@ -2,6 +2,8 @@
 
 from math import inf
 
+from msgspec.structs import replace
+
 from ...formats.dates import show_time
 from ..answers import Cause, Target, Wait, until_time
 from ..clock import Clock
@@ -32,9 +34,9 @@ def wait_for_page(target: Target, clock: Clock, max_wait: float) -> Wait | None:
     now = clock.now()
     detail = f"the site's last answer delays this page until {show_time(target.not_before)}"
     # Only this request is set aside.
-    return _until(detail, now + seconds, now, max_wait)._replace(on=f"page of {target.site}")
+    return replace(_until(detail, now + seconds, now, max_wait), on=f"page of {target.site}")
 
 
 def _until(detail: str, until: float, now: float, max_wait: float) -> Wait:
     wait = until_time(Cause.RATE_LIMIT, detail, until, now, max_wait)
-    return wait._replace(setting="ROBOTS_MAX_WAIT")
+    return replace(wait, setting="ROBOTS_MAX_WAIT")

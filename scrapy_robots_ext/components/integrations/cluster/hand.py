@@ -7,6 +7,7 @@ from math import inf
 from typing import NamedTuple
 from zlib import crc32
 
+from msgspec.structs import astuple
 from scrapy import Request
 
 from ....decisions.answers import Cause, Decision, Go, Target, Wait, give_up
@@ -26,9 +27,10 @@ def lane_name(head: Head) -> str:
     """Part of the stored format: a name begins with the origin, or none, and a space."""
     if head.target is None:
         return " "
-    number = crc32(ascii((head.target[2:], head.slot)).encode()) % _LANES_FOR_EACH_ORIGIN
+    fields = astuple(head.target)
+    number = crc32(ascii((fields[2:], head.slot)).encode()) % _LANES_FOR_EACH_ORIGIN
     # Ordinary pages never stand behind a request that waits for something else.
-    kind = "page" if head.target == Target(*head.target[:3]) else "other"
+    kind = "page" if head.target == Target(*fields[:3]) else "other"
     return f"{head.origin} {kind}{number}"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from msgspec.structs import replace
 from scrapy import Request
 
 from ....decisions.answers import Decision, Go, Reason, Refuse, Target, Wait
@@ -47,7 +48,7 @@ class Subrequests:
         if (sequel := self._identity.sequel(tab.request if tab else None, url)) is None:
             return True
         request, target = sequel
-        target = target._replace(is_content=kind in _CONTENT)
+        target = replace(target, is_content=kind in _CONTENT)
         decision = await self._decide(target, request)
         if decision is CLOSING:
             # The page would be incomplete, so its request goes back to the queue.

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
@@ -166,7 +167,7 @@ class Tab:
         # With no pause between this and joining the line, so that no new page takes the turn.
         self.end_turn()
         if (outcome := self._visit.outcome) and outcome.page_wait:
-            target = target._replace(not_before=parts.clock.wall() + outcome.page_wait)
+            target = replace(target, not_before=parts.clock.wall() + outcome.page_wait)
         self._sites.add(target.site)
         self._visit = Flight(target, self._flight.is_scheduled and not self._is_delivered)
         self.url, self.answer = url, None
