@@ -90,8 +90,10 @@ def open_configured_store(config: Config, open_named: Callable[[], Store] | None
         if open_named:
             return open_named()
     except StoreError as error:
-        shown = show_address(config.store) if config.store else "(the scheduler's own)"
-        raise SettingError(printable(f"ROBOTS_STORE {shown} cannot be opened: {error}")) from None
+        named = "The Redis of scrapy-redis (REDIS_URL), in which the workers take turns,"
+        if config.store:
+            named = f"ROBOTS_STORE {show_address(config.store)}"
+        raise SettingError(printable(f"{named} cannot be opened: {error}")) from None
     try:
         folder = platformdirs.user_cache_path("scrapy-robots-ext", appauthor=False)
         return open_sqlite(folder / "turns.sqlite", is_cache=True)

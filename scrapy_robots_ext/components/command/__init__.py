@@ -78,6 +78,7 @@ class RobotsCommand(ScrapyCommand):
         if args[0] not in ("check", "report") and len(args) != 2:
             raise UsageError(f"{args[0]} takes one argument", print_help=False)
         assert self.settings is not None
+        self.project_scheduler = self.settings["SCHEDULER"]
         self.settings.setdict(_FORCED, "cmdline")
         if args[0] != "sitemap" and not opts.count:
             # robots.txt is fetched without cookies, and loading them is a tenth of a short job.
@@ -92,4 +93,4 @@ class RobotsCommand(ScrapyCommand):
         # Imported late, as every `scrapy` command loads this module.
         from .jobs import run_job
 
-        run_job(self, args, opts)
+        run_job(self, args, opts, self.project_scheduler)

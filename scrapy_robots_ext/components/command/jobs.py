@@ -14,6 +14,7 @@ from scrapy.crawler import Crawler
 
 from ...decisions.config import Config, SettingError
 from ..addon import Addon
+from ..integrations.cluster.settings import PROJECT_SCHEDULER, schedulers_store
 from ..sitemaps.reach import Reach
 from ..store import open_configured_store
 from ..wiring import Wiring
@@ -24,7 +25,7 @@ from .output import ERROR, OK, CommandError, complain, stop_printing
 from .report import report
 from .show import show
 from .sitemap import list_sitemap
-from .source import SiteReader
+from .source import SiteReader, is_file
 
 _Job = Callable[[list[str], argparse.Namespace], Awaitable[int]]
 
@@ -46,7 +47,9 @@ def _jobs(crawler: Crawler) -> dict[str, _Job]:
     }
 
 
-def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -> None:
+def run_job(
+    command: ScrapyCommand, args: list[str], opts: argparse.Namespace, project_scheduler: object
+) -> None:
     class JobSpider(Spider):
         name = "robots"
 
@@ -68,9 +71,13 @@ def run_job(command: ScrapyCommand, args: list[str], opts: argparse.Namespace) -
             return
         process = command.crawler_process
         assert process
+        # The other jobs ask for no pages, and so work without the workers' Redis.
+        if opts.count or (args[0] == "sitemap" and not is_file(args[1])):
+            process.settings.set(PROJECT_SCHEDULER, project_scheduler, "cmdline")
         # Tried first, because a crawler that fails to start prints a traceback.
-        if (config := Config.read(process.settings.get)).store:
-            open_configured_store(config).close()
+        config, open_named = Config.read(process.settings.get), schedulers_store(process.settings)
+        if config.store or open_named:
+            open_configured_store(config, open_named).close()
         process.settings.setdefault_in_component_priority_dict("ADDONS", Addon, 100)
         process.crawl(JobSpider)
         process.start()

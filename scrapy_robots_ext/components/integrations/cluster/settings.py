@@ -11,10 +11,12 @@ from ....decisions.stores import Store
 logger = logging.getLogger(__name__)
 
 _QUEUE = f"{__package__}.queue.RedisReadyQueue"
+# Set by `scrapy robots`, which must share the workers' pace but not their queue.
+PROJECT_SCHEDULER = "_ROBOTS_PROJECT_SCHEDULER"
 
 
-def uses_scrapy_redis(settings: BaseSettings) -> bool:
-    classes = load_object(settings["SCHEDULER"]).__mro__
+def uses_scrapy_redis(settings: BaseSettings, setting: str = "SCHEDULER") -> bool:
+    classes = load_object(settings[setting] or object).__mro__
     return any(each.__module__ == "scrapy_redis.scheduler" for each in classes)
 
 
@@ -39,7 +41,7 @@ def is_queue_kept(settings: BaseSettings) -> bool:
 
 def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:
     """Return how to open the Redis that scrapy-redis uses as a store, if it is in use."""
-    if not uses_scrapy_redis(settings):
+    if not (uses_scrapy_redis(settings) or uses_scrapy_redis(settings, PROJECT_SCHEDULER)):
         return None
     from scrapy_redis.connection import get_redis_from_settings
 
