@@ -80,7 +80,11 @@ class Ending:
         if any(is_unfinished) or self._reporter.deferrals.has_given_up:
             raise CloseSpider(DEFERRED)
         if not self._has_page and (denied := self._reporter.denied_start):
-            logger.error("Stopping the crawl: robots.txt forbids the start request %s.", denied)
+            logger.error(
+                "Stopping the crawl: a start request leads to a forbidden URL, and no page was "
+                "fetched. %s. Start from a URL that `scrapy robots check` allows.",
+                denied,
+            )
             raise CloseSpider("robotstxt_denied")
 
     def _to_fail(self, queue: Ready[Lane]) -> list[Lane]:

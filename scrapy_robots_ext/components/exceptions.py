@@ -4,6 +4,8 @@ from scrapy.exceptions import IgnoreRequest
 
 from ..decisions.answers import Reason, Refuse
 
+NOT_SENT = "Not sent"
+
 
 class RobotsRefusal(IgnoreRequest):
     """A request was not sent. The message names the cause."""
@@ -48,7 +50,7 @@ _ERRORS: dict[Reason, type[RobotsRefusal]] = {
 def error_for(refusal: Refuse) -> RobotsRefusal:
     kind = _ERRORS[refusal.reason]
     # Errbacks written for Scrapy's own middleware look for these words.
-    start = "Forbidden by robots.txt" if kind is Disallowed else "Not sent"
+    start = "Forbidden by robots.txt" if kind is Disallowed else NOT_SENT
     error = kind(f"{start}: {refusal.detail}")
     error.reason, error.is_passing = refusal.reason.value, refusal.is_passing
     error.rule, error.line = refusal.verdict.rule, refusal.verdict.line

@@ -6,7 +6,7 @@ from typing import Any
 from scrapy.settings.default_settings import RETRY_EXCEPTIONS
 from scrapy.utils.misc import load_object
 
-from ..exceptions import RobotsRefusal
+from ..exceptions import NOT_SENT, RobotsRefusal
 from ..fetching.errors import is_refused, is_unresolved, tls_fault
 
 _BUSY = (429, 502, 503, 504)
@@ -16,6 +16,10 @@ class BadStatus(Exception):
     def __init__(self, status: int) -> None:
         super().__init__(f"HTTP {status}")
         self.status = status
+
+
+def cause_of(error: Exception) -> str:
+    return str(error).removeprefix(f"{NOT_SENT}: ") or type(error).__name__
 
 
 def is_passing(error: Exception, *, is_in_index: bool = False) -> bool:

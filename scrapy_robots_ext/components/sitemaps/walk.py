@@ -9,7 +9,7 @@ from ...formats.urls import Origin, origin_of
 from ..fetching.route import Route
 from .discovery import Discovery, Sitemap
 from .download import File
-from .failures import BadStatus, is_absent, is_passing
+from .failures import BadStatus, cause_of, is_absent, is_passing
 from .pending import Pending
 from .reading import Reading, Taker
 from .scope import Scope
@@ -132,9 +132,9 @@ class Walk:
         except Exception as error:
             self._discovery.give_up(origin)
             if is_passing(error):
-                self.postponed[origin] = str(error)
+                self.postponed[origin] = cause_of(error)
             else:
-                self.tally.fail(printable(str(error)))
+                self.tally.fail(printable(cause_of(error)))
 
     async def _visit(self, sitemap: Sitemap, origin: Origin) -> None:
         claimed: list[str] = []
@@ -210,7 +210,7 @@ class Walk:
             self.tally.is_whole = False
 
     def _failed(self, sitemap: Sitemap, error: Exception) -> None:
-        cause = str(error) or type(error).__name__
+        cause = cause_of(error)
         fault = printable(f"{sitemap.url[:300]} was not read ({cause})")
         if is_passing(error, is_in_index=sitemap.depth > 0) or self._tools.engine.is_closing:
             self.postponed[sitemap] = fault
