@@ -8,12 +8,23 @@ import redis
 from ..support.cluster import queued, worker_settings
 from ..support.content import delay, index, urlset
 from ..support.crawling import LOOP_SETTINGS
-from ..support.programs import SCRAPY, RedisServer, as_options, wait_until
+from ..support.programs import SCRAPY, RedisServer, wait_until
 from ..support.server import Reply
 
 GAP = 0.05
 KEY = "pages:requests"
 pytestmark = pytest.mark.usefixtures("redis_server")
+
+
+@pytest.fixture
+def command(start, tmp_path, redis_server):
+    """Starts `scrapy robots` in a project whose settings name the workers' Redis."""
+    settings = worker_settings(redis_server.url) | LOOP_SETTINGS
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "workers.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
+    (project / "scrapy.cfg").write_text("[settings]\ndefault = workers\n")
+    return lambda *words: start([*SCRAPY, "robots", *words], cwd=project)
 
 
 def paths(sites):
@@ -57,28 +68,22 @@ def test_a_worker_that_joins_shares_the_pages_and_the_pace(web, job, redis_serve
     assert min(paced.gaps) >= GAP
 
 
-def test_the_command_reads_sitemaps_in_the_workers_turns_and_not_from_their_queue(
-    web, job, start, redis_server
-):
+def test_the_command_reads_sitemaps_in_the_workers_turns(web, job, command, redis_server):
     site = web.site(delay(0.4))
     parts = [f"{site.url}/{number}.xml" for number in range(3)]
     site.routes |= {f"/{n}.xml": urlset(f"{site.url}/listed{n}") for n in range(3)}
     site.routes["/sitemap.xml"] = index(*parts)
-    settings = worker_settings(redis_server.url)
-    job(site.urls(500), **settings)
+    job(site.urls(500), **worker_settings(redis_server.url))
     wait_until(lambda: site.pages)
-    command = [*SCRAPY, "robots", "sitemap", f"{site.url}/sitemap.xml"]
-    output = start([*command, *as_options(settings | LOOP_SETTINGS)]).output()
+    output = command("sitemap", f"{site.url}/sitemap.xml").output()
     assert sorted(output.split()) == [f"{site.url}/listed{n}" for n in range(3)]
     assert min(site.gaps) >= 0.4
 
 
-def test_without_redis_the_command_names_it_or_does_without(web, start, redis_server):
+def test_without_redis_the_command_names_it_or_does_without(web, command, redis_server):
     site = web.site(delay(1))
     redis_server.stop()
-    options = as_options(worker_settings(redis_server.url) | LOOP_SETTINGS)
-    listing = start([*SCRAPY, "robots", "sitemap", site.url, *options])
-    check = start([*SCRAPY, "robots", "check", f"{site.url}/", *options])
+    listing, check = command("sitemap", site.url), command("check", f"{site.url}/")
     assert "(REDIS_URL)" in listing.output()
     assert "Traceback" not in listing.output()
     assert (check.output().split()[0], site.pages) == ("allowed", [])
