@@ -70,6 +70,25 @@ def test_each_navigation_takes_a_turn_and_the_wait_runs_out_no_timeout(web, tmp_
     assert report.returncode == 0, report.stdout
 
 
+def test_a_page_method_that_goes_to_a_slower_site_has_time_for_its_turn(web):
+    slow, quick = web.site(delay(5)), web.site()
+
+    async def hurry(page, request):
+        page.set_default_navigation_timeout(2000)
+
+    class Spider(Keeper):
+        def parse(self, response):
+            super().parse(response)
+            if response.url == f"{slow.url}/":
+                goto = "goto", f"{slow.url}/next"
+                yield rendered(f"{quick.url}/", goto, playwright_page_init_callback=hurry)
+
+    result = render([rendered(f"{slow.url}/")], Spider)
+    assert result.spider.responses[f"{quick.url}/"].url == f"{slow.url}/next"
+    assert len(documents(quick)) == 1, "it was rendered again"
+    assert min(gaps_of(documents(slow))) >= 5
+
+
 def test_a_page_that_waits_for_a_turn_is_not_jammed_by_the_request_that_has_it(web):
     """One page, one request for each host, and a queue that sends all to the gate at once."""
     site = web.site(delay(0.3))

@@ -12,7 +12,7 @@ from scrapy.http import Response
 from ....decisions.clock import Clock
 from ....decisions.limits import REFUSING_STATUSES, Action
 from ....decisions.pacer import Pacer
-from ....formats.urls import is_same_resource
+from ....formats.urls import is_same_resource, origin_of
 from ...identity import Identity
 from ...inflight import Flight, Inflight
 from ...jams import is_scarce
@@ -47,6 +47,14 @@ class _Wait(NamedTuple):
     allowance: float
 
 
+def _destinations(request: Request) -> list[str]:
+    """Return the URLs that the request's page methods say they will go to."""
+    methods = request.meta.get("playwright_page_methods") or ()
+    steps = methods.values() if isinstance(methods, dict) else methods
+    gotos = (step for step in steps if getattr(step, "method", None) == "goto")
+    return [str(step.args[0] if step.args else step.kwargs.get("url")) for step in gotos]
+
+
 class Tab:
     """`visit` holds the turn that the request took at the gate, for its first navigation."""
 
@@ -67,6 +75,8 @@ class Tab:
         self._visit = visit
         self._parts = parts
         self._sites = {flight.target.site} if flight.target else set()
+        for origin in filter(None, map(origin_of, _destinations(request))):
+            self._sites.add(parts.identity.reader_target(origin, request).site)
         self._has_navigated = self._is_delivered = False
         self._wait: _Wait | None = None
         self._alarm = Alarm(parts.clock.now, self.end_turn)
