@@ -18,7 +18,7 @@ from tests.support.server import Reply, Web
 
 from .measure import OURS, STOCK, header, ms, row, target
 
-SUBREQUESTS, PAGES = 50, 20
+SUBREQUESTS, PAGES = 50, 60
 # The first pages pay for starting the browser.
 WARM_UP = 3
 

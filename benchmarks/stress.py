@@ -1,4 +1,4 @@
-"""5,000 hosts that mix every fault, pace and limit, stopped and resumed once."""
+"""20,000 hosts that mix every fault, pace and limit, stopped and resumed once."""
 
 import tempfile
 
@@ -8,7 +8,7 @@ from tests.support.server import Web
 from .measure import OURS, crawl, header, row, target
 
 
-def run(options, hosts=5000):
+def run(options, hosts=20_000):
     with Web() as web, tempfile.TemporaryDirectory() as folder:
         cases, proxy = stress.build(web, hosts)
         settings = OURS | stress.SETTINGS | {"JOBDIR": f"{folder}/job", "LOG_LEVEL": "CRITICAL"}
