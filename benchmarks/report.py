@@ -4,7 +4,6 @@ No other tool reads these logs. The peer is a loop that only decodes each line w
 """
 
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,13 @@ import gzip, json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).iterdir():
     for line in (gzip.open if path.suffix == ".gz" else open)(path, "rb"):
         json.loads(line)
+"""
+# A process inherits the peak memory of the one that starts it, so a small one has to.
+WITH_PEAK = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
 """
 
 
@@ -53,9 +59,8 @@ def write_logs(folder, records, jobs, sites, delay, packed):
 def measure(command):
     """Return the exit code, the seconds and the peak memory in MB."""
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    return os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss / 1024
+    done = subprocess.run([sys.executable, "-c", WITH_PEAK, *command], stdout=subprocess.PIPE)
+    return done.returncode, time.perf_counter() - start, int(done.stdout) / 1024
 
 
 def case(title, records, jobs=8, sites=50, delay=0.05, packed=False, options=()):
