@@ -67,6 +67,18 @@ def test_a_worker_stays_while_another_has_the_only_page(web, cluster, server):
     assert server.keys("recorder:*") == []
 
 
+def test_an_exchange_that_crosses_the_flush_leaves_no_page_marked_as_seen(web, cluster, server):
+    from scrapy_redis.scheduler import Scheduler
+
+    class Overtaken(Scheduler):
+        def flush(self):
+            super().flush()
+            server.sadd(self.df.key, "a link that was on its way")
+
+    crawl(web.site().urls(1), **cluster | {"SCHEDULER": Overtaken, "SCHEDULER_PERSIST": False})
+    assert server.keys("recorder:*") == []
+
+
 def test_a_queue_class_of_the_users_stays_and_is_paced(web, cluster, log):
     site = web.site(delay(GAP))
     crawl(site.urls(2), **cluster, **PLAIN_QUEUE)

@@ -165,7 +165,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
 
     async def _closed(self, reason: str) -> None:
         link, self._is_open = self._link, True
-        was_sending, settled, deadline = not link.is_free, -1, 0.0
+        settled, deadline = -1, 0.0
         while not link.is_free or (self._is_busy() and not self._is_flushed):
             if settled < link.settled:
                 settled, deadline = link.settled, self._now() + _CLOSING_WAIT
@@ -178,8 +178,8 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         if not link.is_free:
             self._ending.lost_on_the_way(link.unsettled + len(self._hand), link.error)
         else:
-            if self._is_flushed and was_sending:
-                # That exchange may have come after the scheduler's flush.
+            if self._is_flushed:
+                # An exchange that was under way may have come after the scheduler's flush.
                 await self._thread.result(self._engine.scheduler.df.clear)
                 await self._thread.result(self._lanes.clear)
             await self._thread.result(self._lanes.leave)
