@@ -165,10 +165,14 @@ class Web:
 
         async def stop():
             for server in self._servers.values():
-                server.close()
-            # A connection that has just been accepted takes some turns to be made.
+                for listener in server.sockets:
+                    self._loop.remove_reader(listener.fileno())
+            # A connection that has just been accepted takes some turns to be made. If its server
+            # closed meanwhile, asyncio would leave the socket open.
             for _ in range(4):
                 await asyncio.sleep(0)
+            for server in self._servers.values():
+                server.close()
             for connection in list(self._connections):
                 connection.abort()
             await asyncio.sleep(0)
