@@ -24,7 +24,8 @@ def command(start, tmp_path, redis_server):
     project.mkdir()
     (project / "workers.py").write_text("".join(f"{k} = {v!r}\n" for k, v in settings.items()))
     (project / "scrapy.cfg").write_text("[settings]\ndefault = workers\n")
-    return lambda *words: start([*SCRAPY, "robots", *words], cwd=project)
+    # Scrapy warns of every event loop but its default one.
+    return lambda *words: start([*SCRAPY, "robots", *words, "-L", "ERROR"], cwd=project)
 
 
 def paths(sites):
