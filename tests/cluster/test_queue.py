@@ -11,10 +11,12 @@ from scrapy_redis.dupefilter import RFPDupeFilter
 from scrapy_redis.queue import PriorityQueue
 
 from scrapy_robots_ext.components.compat.requests import past_dupefilter
+from scrapy_robots_ext.components.loop import sleep
 
 from ..support.cluster import PLAIN_QUEUE, queued
 from ..support.content import closed_hours, delay, page, robots
 from ..support.crawling import Recorder, crawl, crawl_together
+from ..support.distance import Distant
 from ..support.programs import ROOT
 from ..support.server import Reply, in_turn, redirect
 
@@ -111,6 +113,22 @@ def test_forbidden_pages_between_paced_ones_are_refused(web, cluster):
     assert [hit.path for hit in site.pages] == [f"/p{number}" for number in range(5)]
     assert len(result.errors) == 10
     assert min(site.gaps) >= 0.05
+
+
+def test_a_request_that_goes_back_to_a_distant_redis_keeps_its_place(web, cluster, redis_server):
+    class Trickling(Recorder):
+        """Keeps an exchange about the site's lane under way."""
+
+        async def start(self):
+            async for request in super().start():
+                yield request
+                await sleep(0.015)
+
+    site = web.site(delay(0.02) + "Disallow: /*x")
+    urls = [url + end for url in site.urls(15) for end in ("x", "", "xx")]
+    with Distant(redis_server, 0.03) as distant:
+        crawl(urls, Trickling, **cluster | {"REDIS_URL": distant.url})
+    assert [hit.path for hit in site.pages] == [f"/p{number}" for number in range(15)]
 
 
 class Dropping(Recorder):

@@ -1,7 +1,7 @@
 """Chooses which requests to take from Redis, and holds them until the engine asks."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from scrapy import Request
 
 from ....decisions.answers import Cause, Decision, Go, Target, Wait, give_up
-from ....decisions.cluster.layout import Answer, Data, Push
+from ....decisions.cluster.layout import GIVEN_BACK, Answer, Data, Push
 from ....decisions.cluster.mirror import Mirror, SharedLane
 from ....formats.text import printable
 from ....formats.urls import origin_of
@@ -62,8 +62,8 @@ class Hand:
         self._mirror = Mirror(self.ready, self.site_of_lane)
         self._asked: dict[str, list[Reservation | None]] = {}
         self._held: deque[_Taken] = deque()
-        # Lanes whose true first request is on its way back.
-        self._returning: set[str] = set()
+        # By lane, the requests on their way back. They are to go before the rest of it.
+        self._returning: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._held) + sum(map(len, self._asked.values()))
@@ -85,6 +85,12 @@ class Hand:
             self.ready.served(lane, lane.order[0])
         return {name: len(reservations) for name, reservations in self._asked.items()}
 
+    def settled(self, push: Push) -> None:
+        if push.condition == GIVEN_BACK:
+            self._returning[push.lane] -= 1
+            if not self._returning[push.lane]:
+                del self._returning[push.lane]
+
     def receive(self, answer: Answer) -> None:
         asked, self._asked = self._asked, {}
         for stored in answer.taken:
@@ -93,7 +99,6 @@ class Hand:
             # Another worker was quicker.
             for reservation in reservations:
                 self._dispatch.release(reservation)
-        self._returning.difference_update(row.lane for row in answer.rows)
         self._mirror.update(answer)
 
     def pop(self) -> Request | None:
@@ -104,7 +109,7 @@ class Hand:
             decision = _returning(taken.lane) if is_behind_another else self._judge(taken)
             if not isinstance(decision, Wait):
                 return self._dispatch.hand_out(taken.head, decision)
-            self._return(taken)
+            self._return(taken.stored)
         return None
 
     def empty(self) -> None:
@@ -112,7 +117,7 @@ class Hand:
         while self._held:
             taken = self._held.popleft()
             self._dispatch.release(taken.reservation)
-            self._return(taken)
+            self._return(taken.stored)
 
     def read(self, data: Data) -> Head | None:
         """Return None for what cannot be decoded. That is reported when it is taken."""
@@ -144,7 +149,11 @@ class Hand:
                     *map(printable, (lane.site or "an unknown site", repr(error))),
                 )
                 return
-        self._held.append(_Taken(head, stored, lane, reservation))
+        if lane.name in self._returning:
+            self._dispatch.release(reservation)
+            self._return(stored)
+        else:
+            self._held.append(_Taken(head, stored, lane, reservation))
 
     def _judge(self, taken: _Taken) -> Decision:
         decision = self._dispatch.check(taken.head)
@@ -152,9 +161,9 @@ class Hand:
             return give_up(decision)
         return decision
 
-    def _return(self, taken: _Taken) -> None:
-        self._returning.add(taken.lane.name)
-        self._give_back(taken.stored)
+    def _return(self, stored: Push) -> None:
+        self._returning[stored.lane] += 1
+        self._give_back(stored)
 
 
 def _returning(lane: SharedLane) -> Wait:

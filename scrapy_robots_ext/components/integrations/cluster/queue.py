@@ -133,8 +133,8 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
     def _answered(self, sent: list[Parcel], answer: Answer) -> None:
         if answer.has_lost and (self._hand.ready.size or len(self._hand)):
             self._ending.lost_in_redis()
-        self._hand.receive(answer)
         self._note_arrived(sent)
+        self._hand.receive(answer)
         self._filtering.settle(sent, answer.duplicates)
         for data in answer.plain:
             self._drain(data)
@@ -157,7 +157,8 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         self._link.post(Push(lane, -priority, data, FROM_PLAIN))
 
     def _note_arrived(self, parcels: list[Parcel]) -> None:
-        for _, head in parcels:
+        for push, head in parcels:
+            self._hand.settled(push)
             if head:
                 self._arriving[head.site] -= 1
                 if not self._arriving[head.site]:
