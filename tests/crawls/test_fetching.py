@@ -49,24 +49,28 @@ UNREACHABLE = [
     (packed(gzipped(RULES.encode(), 6), ", ".join(["gzip"] * 6)), "more than 5 times"),
     (Reply(fault="reset"), "robots.txt is unreachable"),
     (Reply(RULES, fault="cut"), "robots.txt is unreachable"),
-    (Reply(fault="hang"), "Timeout"),
     (Reply(gzip.compress(RULES.encode())[:-12], headers={"Content-Encoding": "gzip"}), "Gzip"),
 ]
 
 
-def test_an_unreachable_file_allows_nothing_and_fails_each_request_with_its_cause(web, queue):
-    sites = [web.site(reply) for reply, _ in UNREACHABLE]
+# Apart, as on a busy machine a short time-out would hide the other causes.
+@pytest.mark.parametrize(
+    ("cases", "timeout"), [(UNREACHABLE, 30), ([(Reply(fault="hang"), "Timeout")], 0.5)]
+)
+def test_an_unreachable_file_allows_nothing_and_fails_each_request_with_its_cause(
+    web, queue, cases, timeout
+):
+    sites = [web.site(reply) for reply, _ in cases]
 
     class Spider(Recorder):
         def failed(self, failure):
             self.errors.append((failure.request.url, failure.value))
 
     urls = [url for site in sites for url in both(site)]
-    result = crawl(
-        urls, Spider, ROBOTS_UNREACHABLE_WAIT=2, ROBOTS_TIMEOUT=1, CONCURRENT_REQUESTS=50, **queue
-    )
+    limits = {"ROBOTS_UNREACHABLE_WAIT": 2, "ROBOTS_TIMEOUT": timeout, "CONCURRENT_REQUESTS": 50}
+    result = crawl(urls, Spider, **limits, **queue)
     errors = dict(result.errors)
-    for site, (_, cause) in zip(sites, UNREACHABLE, strict=True):
+    for site, (_, cause) in zip(sites, cases, strict=True):
         assert site.pages == []
         assert len(site.fetches) > 1
         for url in both(site):
