@@ -1,18 +1,124 @@
-"""Playwright's time-outs, which it offers no way to hold."""
+"""Playwright's time-outs, which it offers no way to hold.
 
+Since 1.65 they pass two places where we can keep them in its stead: the calls that its driver
+times, and the waits for an event. An older one's can only be made longer before a call begins.
+"""
+
+import asyncio
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, Self
+
+# Starts a time-out of so many seconds, and returns a function that tells how many are left.
+Countdown = Callable[[float], Callable[[], float]]
+
+_SHORTEST_SLEEP = 0.02
+
+
+class _Timeout(float):
+    """Playwright's milliseconds, with the clock by which they run."""
+
+    left: Callable[[], float]
+
+    @classmethod
+    def started(cls, milliseconds: float, countdown: Countdown) -> Self:
+        timeout = cls(milliseconds)
+        timeout.left = countdown(milliseconds / 1000)
+        return timeout
+
+    def watch(self, call: "asyncio.Future[Any]", expire: Callable[[], None]) -> None:
+        timer: asyncio.TimerHandle
+
+        def look() -> None:
+            nonlocal timer
+            if (seconds := self.left()) > 0:
+                timer = call.get_loop().call_later(max(seconds, _SHORTEST_SLEEP), look)
+            elif not call.done():
+                expire()
+
+        timer = call.get_loop().call_later(self.left(), look)
+        call.add_done_callback(lambda _: timer.cancel())
+
+
+def hold_timeouts(page: Any, countdown: Countdown) -> bool:
+    """Time each later call on the page by `countdown`, or return False if that cannot be done."""
+    connection = page._impl_obj._connection
+    needed = "send_message_to_server", "_next_call_id", "onmessage"
+    if not (all(hasattr(connection, name) for name in needed) and _hook_waiters()):
+        return False
+    if "send_message_to_server" not in vars(connection):
+        connection.send_message_to_server = partial(
+            _send, connection, connection.send_message_to_server
+        )
+    _change_timeouts(page, lambda milliseconds: _Timeout.started(milliseconds, countdown))
+    return True
 
 
 def extend_timeouts(page: Any, extra_seconds: Callable[[], float]) -> None:
-    """Add to the time-out of each later call on the page, its frames, locators and elements."""
+    _change_timeouts(page, lambda milliseconds: milliseconds + 1000 * extra_seconds())
 
-    def extended(timeout_of: Callable[..., float], *given: Any, **named: Any) -> float:
+
+def _change_timeouts(page: Any, change: Callable[[float], float]) -> None:
+    """The page's frames, locators and elements all ask its settings."""
+
+    def changed(timeout_of: Callable[..., float], *given: Any, **named: Any) -> float:
         milliseconds = timeout_of(*given, **named)
         # Zero means none.
-        return milliseconds and milliseconds + 1000 * extra_seconds()
+        return milliseconds and change(milliseconds)
 
     settings = page._impl_obj._timeout_settings
-    settings.timeout = partial(extended, settings.timeout)
-    settings.navigation_timeout = partial(extended, settings.navigation_timeout)
+    settings.timeout = partial(changed, settings.timeout)
+    settings.navigation_timeout = partial(changed, settings.navigation_timeout)
+
+
+def _send(
+    connection: Any, send: Callable[..., Any], owner: Any, method: str, params: Any, options: Any
+) -> Any:
+    timeout = options.get("timeout")
+    if not isinstance(timeout, _Timeout):
+        return send(owner, method, params, options)
+    call_id = options.get("call_id") or connection._next_call_id()
+    reply = send(owner, method, params, options | {"timeout": 0, "call_id": call_id})
+    reason = f"Timeout {timeout:.12g}ms exceeded."
+
+    def abort() -> None:
+        # Unlike cancelling the reply, this brings the driver's log of what it was waiting for.
+        words = {"id": call_id, "reason": reason}
+        connection.onmessage({"guid": owner._guid, "method": "__abort__", "params": words})
+
+    def as_timeout(_: object) -> None:
+        error = None if reply.cancelled() else reply.exception()
+        if type(error).__name__ == "AbortError" and reason in str(error):
+            reply.exception().__class__ = _timeout_error()
+            reply.exception()._name = "TimeoutError"
+
+    # The first of the reply's callbacks to look at it, so the caller sees the changed error.
+    reply.add_done_callback(as_timeout)
+    timeout.watch(reply, abort)
+    return reply
+
+
+@cache
+def _hook_waiters() -> bool:
+    """A waiter belongs to no page, so its class is changed. Others' time-outs pass untouched."""
+    try:
+        waiter_class = import_module("playwright._impl.waiter").Waiter
+        reject_on_timeout, reject_on = waiter_class.reject_on_timeout, waiter_class._reject_on
+    except (ImportError, AttributeError):
+        return False
+
+    def reject_in_time(waiter: Any, timeout: float | None, message: str) -> None:
+        if not isinstance(timeout, _Timeout):
+            reject_on_timeout(waiter, timeout, message)
+            return
+        failure = asyncio.get_running_loop().create_future()
+        timeout.watch(failure, lambda: failure.set_exception(_timeout_error()(message)))
+        reject_on(waiter, failure, failure.cancel)
+
+    waiter_class.reject_on_timeout = reject_in_time
+    return True
+
+
+def _timeout_error() -> Any:
+    return import_module("playwright.async_api").TimeoutError

@@ -94,12 +94,13 @@ class BrowserDownloads:
         return visit
 
     async def _render_in_time(self, send: Send, tab: Tab) -> Response:
-        """Start again, with more time, if it was our waiting that ran out a time-out."""
+        """Start again, with more time, if our waiting ran out a time-out that it could not hold."""
         for _ in range(_ATTEMPTS - 1):
             try:
                 return await self._render(send, tab)
             except Exception as error:
-                if type(error).__name__ != "TimeoutError" or not tab.allow_more_time():
+                is_timeout = type(error).__name__ == "TimeoutError"
+                if not is_timeout or self._pages.holds_timeouts or not tab.allow_more_time():
                     raise
         return await self._render(send, tab)
 

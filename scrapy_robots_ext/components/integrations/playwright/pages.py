@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http import Response
 
 from ....formats.text import printable
-from ...compat.playwright import extend_timeouts
+from ...compat.playwright import extend_timeouts, hold_timeouts
 from .bridge import Bridge
 from .chromium import REMOVE_SPECULATION_RULES, Chromium
 from .tab import Tab
@@ -29,17 +29,17 @@ class Pages:
         self._bridge = bridge
         self._allows = allows
         self._with_subrequests = with_subrequests
-        self.sees_redirects = True
+        self.sees_redirects = self.holds_timeouts = True
         self._tabs: dict[playwright.Page, Tab] = {}
         self._contexts: dict[playwright.BrowserContext, asyncio.Task[None]] = {}
         self._browsers: dict[playwright.Browser | None, asyncio.Task[Chromium | None]] = {}
 
     async def watch(self, page: "playwright.Page", tab: Tab) -> None:
-        if earlier := self._tabs.get(page):
+        earlier, self._tabs[page] = self._tabs.get(page), tab
+        if earlier:
             self._bridge.call(earlier.closed)
         else:
             self._listen(page)
-        self._tabs[page] = tab
         await self._bridge.run(tab.opened())
         context, browser = page.context, page.context.browser
         if context not in self._contexts:
@@ -72,7 +72,18 @@ class Pages:
         page.on("load", loaded)
         page.on("download", loaded)
         page.once("close", lambda _: self._bridge.call(self._tabs.pop(page).closed))
-        extend_timeouts(page, lambda: self._tabs[page].allowance if page in self._tabs else 0.0)
+        self._keep_waits_out_of_timeouts(page)
+
+    def _keep_waits_out_of_timeouts(self, page: "playwright.Page") -> None:
+        first = self._tabs[page]
+
+        def tab() -> Tab:
+            # A page that has closed is no longer listed.
+            return self._tabs.get(page, first)
+
+        if not hold_timeouts(page, lambda seconds: tab().stopwatch.countdown(seconds)):
+            self.holds_timeouts = False
+            extend_timeouts(page, lambda: tab().allowance)
 
     async def _prepare(self, context: "playwright.BrowserContext") -> None:
         def forget(_: object) -> None:

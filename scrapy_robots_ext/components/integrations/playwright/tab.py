@@ -20,6 +20,7 @@ from ...landing import note_verdict
 from ...loop import Alarm
 from ...sending import Sending
 from ...turns import Turns
+from .stopwatch import Stopwatch
 
 # After the download, the longest for which a page that never finishes loading keeps a turn.
 _LONGEST_LOAD = 30.0
@@ -67,7 +68,8 @@ class Tab:
         # Gets the error of a navigation that was refused during the download.
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
         self.has_page = False
-        # Seconds to add to Playwright's time-outs.
+        self.stopwatch = Stopwatch(parts.clock.now)
+        # Seconds to add to the time-outs of a Playwright that cannot go by the stopwatch.
         self.allowance = self._extra_allowance = 0.0
         # The length of the latest wait, if it may have run out a time-out.
         self._overrun = 0.0
@@ -98,6 +100,7 @@ class Tab:
         if is_first and is_same_resource(url, self.url) and self._use_own_turn():
             return True
         self._stop_waiting()
+        self.stopwatch.stop()
         wait = asyncio.create_task(self._take_turn(url))
         self._wait = _Wait(wait, self._parts.clock.now(), self.allowance)
         await asyncio.wait([wait])
@@ -191,6 +194,7 @@ class Tab:
     def _stop_waiting(self) -> None:
         if self._wait:
             (task, began, allowance), self._wait = self._wait, None
+            self.stopwatch.resume()
             seconds = self._parts.clock.now() - began
             was_too_long = task.cancel() or seconds > allowance + _NOTICEABLE
             self._overrun = seconds if was_too_long else 0.0
