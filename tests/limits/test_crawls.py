@@ -298,4 +298,4 @@ def test_jobs_that_run_together_lose_no_page(web):
     site = limit(web.site(), Bucket(30, 8))
     results = crawl_together(*[(site.urls(40, f"/{job}"), Recorder, (), EIGHT) for job in "ab"])
     assert [len(result.items) for result in results] == [40, 40]
-    assert len(site.refused) < 50
+    assert site.refused
