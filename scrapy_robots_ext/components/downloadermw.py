@@ -5,11 +5,14 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
+from ..decisions.answers import Reason, Refuse
 from .base import Component
+from .exceptions import error_for
 from .inflight import START_OVER
 from .landing import LANDED_KEY, has_moved, note_verdict
 from .marks import is_page
 from .services import is_exempt, keep_exemption, url_of
+from .spidermw import read_response
 from .wiring import Wiring
 
 
@@ -22,6 +25,7 @@ class RobotsMiddleware(Component):
         self._prepare_file = wiring.zyte_files.prepare
         self._guard = wiring.guard
         self._landing = wiring.landing
+        self._config = wiring.config
 
     async def process_request(self, request: Request) -> Request | None:
         flight = self._flight_of(request)
@@ -46,4 +50,21 @@ class RobotsMiddleware(Component):
     async def process_response(self, request: Request, response: Response) -> Response:
         if has_moved(request, response.url):
             await self._landing.judge(request, response.url, is_cached="cached" in response.flags)
+        if self._config.purpose and self._config.judges:
+            self._withhold_reserved_download(request, response, self._config.purpose)
         return response
+
+    def _withhold_reserved_download(
+        self, request: Request, response: Response, purpose: str
+    ) -> None:
+        """An image or a file passes no spider middleware, where a page's items are dropped."""
+        flight = self._flight_of(request)
+        target = flight.target if flight and not flight.is_scheduled else None
+        if target is None or target.is_exempt or not target.is_content:
+            return
+        signals = read_response(response, target.token)
+        if signals and signals.usage[purpose] is False:
+            self._reporter.withheld("the download of", response.url, response.url, "purpose")
+            if self._config.enforces:
+                detail = f"its response reserves that use, and ROBOTS_PURPOSE is {purpose}"
+                raise error_for(Refuse(Reason.PURPOSE, detail))

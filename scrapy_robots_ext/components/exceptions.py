@@ -55,3 +55,9 @@ def error_for(refusal: Refuse) -> RobotsRefusal:
     error.reason, error.is_passing = refusal.reason.value, refusal.is_passing
     error.rule, error.line = refusal.verdict.rule, refusal.verdict.line
     return error
+
+
+def going_back() -> RobotsRefusal:
+    error = RobotsRefusal(f"{NOT_SENT}: it goes back to the queue, and is sent from there later")
+    error.is_passing = True
+    return error

@@ -1,5 +1,8 @@
 """The downloader middleware that holds any request until its site's turn."""
 
+from collections.abc import Awaitable
+from functools import partial
+
 from msgspec.structs import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -29,13 +32,16 @@ class RobotsGate(Component):
         self._guard = wiring.guard
         self._landing = wiring.landing
         self._protect = wiring.privacy.protect
-        self._prepare_fetch = wiring.http.at_gate
+        self._pass_fetch = wiring.http.at_gate
         self._engine.after_middlewares = self._pass
 
-    async def _pass(self, send: Send, request: Request) -> Response | Request:
+    def _pass(self, send: Send, request: Request) -> Awaitable[Response | Request]:
         self._protect(request)
-        if is_own_fetch(request) and (replayed := self._prepare_fetch(request)):
-            return replayed
+        if is_own_fetch(request):
+            return self._pass_fetch(partial(self._hold, send), request)
+        return self._hold(send, request)
+
+    async def _hold(self, send: Send, request: Request) -> Response | Request:
         flight = self._inflight.get(request)
         if flight is None or flight.target is None:
             return await send(request)

@@ -46,4 +46,6 @@ class Holding:
             raise error_for(decision)
         if decision is CLOSING:
             self._unfinished.put_back(request)
+        elif decision.is_passing and not flight.is_scheduled:
+            self._unfinished.keep_for_next_run()
         raise self._reporter.refuse(request, flight.target, decision)

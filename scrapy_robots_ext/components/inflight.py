@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from math import inf
 
+from msgspec.structs import replace
 from scrapy import Request
 from scrapy.http import Response
 
@@ -13,9 +15,10 @@ from ..decisions.limits import Outcome
 from ..decisions.pacer import Pacer, Turn
 from ..decisions.ready import Waiting
 from .compat.engine import Download, Engine
+from .compat.middlewares import Lenders
 from .compat.requests import filter_again, past_dupefilter
 from .compat.slots import Slot, Slots
-from .exceptions import CrawlClosing
+from .exceptions import CrawlClosing, going_back
 from .identity import TOKEN_KEY, Identity
 from .marks import NOT_BEFORE_KEY, is_own_fetch
 from .requeue import Requeue, unshield
@@ -39,6 +42,7 @@ class Flight:
     target: Target | None
     is_scheduled: bool = False
     has_entered: bool = False
+    is_past_middlewares: bool = False
     # Our queue chose it because it could be sent, and takes it back if that has changed.
     may_go_back: bool = False
     # Our queue chose it in order that it be refused.
@@ -51,12 +55,25 @@ class Flight:
     outcome: Outcome | None = None
 
 
+# The fetch of tdmrep.json within which code runs. Timers inherit it, so it may be long over.
+_fetch: ContextVar[Flight | None] = ContextVar("fetch", default=None)
+
+
+def _spare_download_for_fetch(flight: Flight) -> None:
+    """A token that a middleware gets for our fetch must not wait for that very file."""
+    if fetch := _fetch.get():
+        _fetch.set(None)
+        if flight.target and not fetch.is_past_middlewares:
+            flight.target = replace(flight.target, is_content=False)
+
+
 class Inflight:
     def __init__(
         self,
         now: Callable[[], float],
         engine: Engine,
         identity: Identity,
+        lenders: Lenders,
         pacer: Pacer,
         requeue: Requeue,
         slots: Slots,
@@ -65,6 +82,7 @@ class Inflight:
         self._now = now
         self._engine = engine
         self._identity = identity
+        self._lenders = lenders
         self._pacer = pacer
         self._requeue = requeue
         self._slots = slots
@@ -122,14 +140,20 @@ class Inflight:
         flight.has_entered = True
         if is_own_fetch(request):
             self._engine.put_in_background(request)
+            _fetch.set(flight if flight.target else None)
+        elif not flight.is_scheduled:
+            _spare_download_for_fetch(flight)
         try:
-            result = await download(request)
+            if (result := await download(request)) is START_OVER:
+                self.release(flight)
+                await self._lenders.tell(request, going_back())
         except CrawlClosing:
             # Its own, or that of a download which a middleware made for it.
             if not flight.is_scheduled:
                 raise
             result = START_OVER
         finally:
+            flight.is_past_middlewares = True
             self.release(self._flights.pop(request))
             if flight.outcome:
                 unshield(request)
@@ -154,7 +178,7 @@ class Inflight:
     def arrive(self, flight: Flight) -> None:
         """Note that the request is no longer on its way to the gate."""
         assert flight.target
-        site = flight.target.site
+        site, flight.is_past_middlewares = flight.target.site, True
         if site in self._on_its_way and self._on_its_way[site][0] is flight:
             del self._on_its_way[site]
             self._waiting.wake(site)

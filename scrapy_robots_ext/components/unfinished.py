@@ -1,14 +1,15 @@
-"""Puts a page back in the queue when closing cuts off a download that its items needed."""
+"""Leaves a page in the queue for the next run, when its items lack a download that we stopped."""
 
 import logging
 from weakref import WeakSet
 
 from scrapy import Request, signals
-from scrapy.signalmanager import SignalManager
+from scrapy.crawler import Crawler
 
-from ..formats.text import printable
+from ..formats.text import count, printable
 from .compat.engine import Engine
 from .compat.requests import past_dupefilter
+from .compat.scheduler import SCRAPYS_KEYS, DupeFilter
 
 logger = logging.getLogger(__name__)
 
@@ -17,13 +18,28 @@ class UnfinishedPages:
     """Nothing tells which page a download was for, and items share their media. So every page
     that is still being scraped goes back: a repeat, never a miss."""
 
-    def __init__(self, engine: Engine, signal_manager: SignalManager, *, is_kept: bool) -> None:
+    def __init__(self, crawler: Crawler, engine: Engine, *, is_kept: bool) -> None:
+        self._crawler = crawler
         self._engine = engine
-        self._signals = signal_manager
         # Whether the queue outlives this run.
         self.is_kept = is_kept
         self._put_back: WeakSet[Request] = WeakSet()
         self._has_begun = False
+        self._for_next_run: set[Request] = set()
+
+    def keep_for_next_run(self) -> None:
+        """Not in the queue at once, as this run would fetch the pages again and again."""
+        if self.is_kept:
+            self._for_next_run |= self._engine.pages_being_scraped()
+
+    def closing(self) -> None:
+        if pages := self._for_next_run:
+            logger.info(
+                "%s may lack downloads that were given up on. They go back to the queue, and a "
+                "resumed job yields them whole.",
+                f"The items of {count(len(pages), 'page')}",
+            )
+            self._queue(pages)
 
     def put_back(self, cut_off: Request) -> None:
         pages = self._engine.pages_being_scraped()
@@ -42,13 +58,26 @@ class UnfinishedPages:
             )
             # A later page may meet the failure in a pipeline's cache, and download nothing.
             for signal in (signals.item_scraped, signals.item_dropped, signals.item_error):
-                self._signals.connect(self._requeue, signal)
+                self._crawler.signals.connect(self._requeue, signal)
+            self._stop_remembering_follow_ups()
         if self._has_begun:
             self._requeue()
 
     def _requeue(self) -> None:
-        for page in [
-            each for each in self._engine.pages_being_scraped() if each not in self._put_back
-        ]:
+        self._queue(self._engine.pages_being_scraped())
+
+    def _queue(self, pages: set[Request]) -> None:
+        for page in [each for each in pages if each not in self._put_back]:
             self._put_back.add(page)
             self._engine.crawl(past_dupefilter(page))
+
+    def _stop_remembering_follow_ups(self) -> None:
+        """A request may carry half an item on. It must not shut out the one with the whole."""
+        dupes = DupeFilter(self._crawler)
+
+        def seen(request: Request) -> bool:
+            if request.cb_kwargs or request.meta.keys() - SCRAPYS_KEYS:
+                return dupes.holds(self._crawler.request_fingerprinter.fingerprint(request))
+            return dupes.seen(request)
+
+        dupes.replace(seen)

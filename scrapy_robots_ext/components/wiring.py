@@ -16,6 +16,7 @@ from ..decisions.ready import Waiting
 from ..decisions.sites import Sites
 from .compat.engine import Engine
 from .compat.handlers import Handlers
+from .compat.middlewares import Lenders
 from .compat.slots import Slots
 from .dispatch import Dispatch
 from .ending import Ending
@@ -110,14 +111,14 @@ class Wiring:
         self.room = room = WaitingRoom(clock, asker, pacer, waiting)
         self.site_rules = SiteRules(identity, room, self.robots)
         self.inflight = inflight = Inflight(
-            clock.now, engine, identity, pacer, self.requeue, slots, waiting
+            clock.now, engine, identity, Lenders(crawler), pacer, self.requeue, slots, waiting
         )
         self.sending = sending = Sending(
             admission, identity, inflight, learning, self.requeue, reporter, paces=config.paces
         )
         self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
         is_kept = is_queue_kept(crawler.settings)
-        self.unfinished = UnfinishedPages(engine, crawler.signals, is_kept=is_kept)
+        self.unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
         self.holding = Holding(engine, room, reporter, self.unfinished)
         self.landing = Landing(identity, room, reporter)
         jams = Jams(clock.now, inflight, slots)
@@ -152,6 +153,7 @@ class Wiring:
 
     def _closing(self) -> None:
         self.ending.closing()
+        self.unfinished.closing()
         self.dispatch.close()
         self.room.close()
         self.fetcher.abort()

@@ -94,7 +94,7 @@ class Origins(Generic[F]):
             return None
         if state.failure is None or state.deadline is None:
             return Wait(Cause.FETCHING, on=state.url)
-        if state.copy_for(has_login):
+        if state.copy if state.failure.is_held else state.copy_for(has_login):
             return None
         detail = f"{self.kind.name} is unreachable ({state.failure.detail})"
         if state.failure.is_final:
@@ -135,6 +135,13 @@ class Origins(Generic[F]):
         self._keep(origin, copy, had_login)
         state.expires_at = self._now() + max(life, _MIN_LIFE + _MIN_GAPS * gap)
         state.fetching, state.failure, state.deadline, state.backoff = False, None, None, 0.0
+
+    def hold_up(self, origin: Origin, failure: Failure) -> None:
+        """Count a fetch that is still under way as an outage, so that no wait for it is endless."""
+        state = self[origin]
+        state.failure, state.was_always_refused = failure, False
+        if state.deadline is None:
+            state.deadline = self._now() + self._config.unreachable_wait
 
     def fail(
         self, origin: Origin, failure: Failure, not_before: float = -inf, old: Copy[F] | None = None

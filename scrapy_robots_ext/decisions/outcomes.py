@@ -74,6 +74,8 @@ class Failure(NamedTuple):
     # Waiting would not help, so requests fail at once.
     is_final: bool = False
     is_connection_refused: bool = False
+    # The fetch has not ended, and is kept from going on by our own side.
+    is_held: bool = False
 
 
 ROBOTS_TXT = FileKind("robots.txt", "/robots.txt", RobotsTxt, RobotsTxt(b""))

@@ -87,8 +87,10 @@ def read_page(
             said += _directives_in(value, token, names_us=False)
         elif name in _USAGE_HEADERS:
             usages.append(read_preferences(value))
-        elif name == _TDM and value.strip() in ("0", "1"):
-            in_headers.append(value.strip() == "1")
+        elif name == _TDM:
+            # A proxy may join two such headers into one.
+            values = map(str.strip, value.split(","))
+            in_headers += [each == "1" for each in values if each in ("0", "1")]
     for name, content in tags:
         name = name.strip().lower()
         if name and name in ("robots", token):

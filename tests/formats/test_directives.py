@@ -111,6 +111,7 @@ def test_tags_and_headers_add_up_and_the_stricter_wins():
         ("", {}, [None, None, None]),
         ("", {"Content-Usage": "train-ai=n, search=y"}, [True, None, False]),
         ("", {"tdm-reservation": "1"}, [None, False, False]),
+        ("", {"tdm-reservation": "0, 1"}, [None, False, False]),
         ("", {"tdm-reservation": "yes"}, [None, None, None]),
         ('<meta name="tdm-reservation" content="0">', {"tdm-reservation": "1"}, [None, True, True]),
         (

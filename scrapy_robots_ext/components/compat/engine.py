@@ -64,7 +64,7 @@ class Engine:
         require(engine, "_slot.scheduler", "scraper.slot", "downloader.active")
         downloader, slot = engine.downloader, engine._slot
         require(downloader, "middleware.download_async", "handlers.download_request_async")
-        require(downloader, "handlers._handlers", "handlers._get_handler")
+        require(downloader, "middleware.middlewares", "handlers._handlers", "handlers._get_handler")
         self._engine, self._downloader, self._slot = engine, downloader, slot
         downloader.active = _PartlyCounted(downloader.active)
         slot.inprogress = _PartlyCounted(slot.inprogress)

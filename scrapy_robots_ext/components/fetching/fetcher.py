@@ -1,7 +1,7 @@
 """Gets each origin's files: from an override, the store, the site or the HTTP cache."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -29,12 +29,20 @@ from .http import Fetched, RobotsHttp
 from .route import Route, route_of
 from .shared_files import SharedFiles
 from .transfers import Transfers
+from .watch import Watch
 
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 64
 # Larger files are parsed off the event loop.
 _LARGE = 128 * 1024
+# A middleware may hold a fetch until a token has come whose request is waiting for that fetch.
+_HELD_BEFORE_USING_OLD_COPY = 3.0
+_HELD = Failure(
+    "a downloader middleware is holding its request, and should let those with the meta key "
+    "is_robotstxt_request pass",
+    is_held=True,
+)
 
 
 class Fetcher:
@@ -53,6 +61,7 @@ class Fetcher:
     ) -> None:
         self._signals = crawler.signals
         self._overrides = config.overrides
+        self._timeout = config.timeout
         self._now = clock.now
         self._engine = engine
         self._http = http
@@ -116,7 +125,10 @@ class Fetcher:
         origin = target.origin
         url = origin.url + files.kind.path
         adopt = partial(self._adopt, files.kind, target, trigger)
-        via, (outcome, had_login), stored = await self._get(files.kind, target, url, route)
+        patience = _HELD_BEFORE_USING_OLD_COPY if files[origin].copy else self._timeout
+        watch = Watch(self._now, patience, partial(self._held, files, target))
+        get = partial(self._http.get, url, route, watch)
+        via, (outcome, had_login), stored = await self._get(files.kind, target, url, get)
         if self._engine.is_closing:
             return
         had_login |= target.has_login
@@ -136,7 +148,7 @@ class Fetcher:
             if stored:
                 old = await adopt(stored.answer, "store")
             elif self._engine.cache and via == "site":
-                cached = (await self._http.get(url, route, replay=True)).outcome
+                cached = (await get(replay=True)).outcome
                 if isinstance(cached, Answer) and cached.is_good:
                     old = await adopt(cached, "cache")
         is_first = files[origin].failure is None
@@ -144,14 +156,21 @@ class Fetcher:
         has_copy = files[origin].copy_for(target.has_login) is not None
         self._reporter.fetch_failed(files.kind, origin, outcome, is_first, has_copy)
 
+    def _held(self, files: Origins[Any], target: Target) -> None:
+        state = files[target.origin]
+        is_first = state.failure is None
+        files.hold_up(target.origin, _HELD)
+        self._reporter.fetch_failed(files.kind, target.origin, _HELD, is_first, bool(state.copy))
+        self._waiting.wake(target.origin.url)
+
     async def _get(
-        self, kind: FileKind[Any], target: Target, url: str, route: Route
+        self, kind: FileKind[Any], target: Target, url: str, get: Callable[..., Awaitable[Fetched]]
     ) -> tuple[str, Fetched, StoredFile | None]:
         """Return where the outcome came from, the outcome, and the store's file of any age."""
         if kind is ROBOTS_TXT and (text := self._overrides.get(target.origin.host)) is not None:
             return "override", Fetched(Answer(Source.OVERRIDE, 200, url, text.encode())), None
         if self._engine.cache and self._engine.cache.is_offline:
-            return "cache", await self._http.get(url, route, replay=True), None
+            return "cache", await get(replay=True), None
         stored = await self._shared.load_or_claim(url)
         if stored and target.has_login and kind.may_hide_file(stored.answer):
             # The job that stored it may have had no password.
@@ -159,7 +178,7 @@ class Fetcher:
         if stored and self._shared.is_fresh(stored):
             return "store", Fetched(stored.answer), stored
         await self._sent.wait_to_enter(url)
-        fetched = await self._http.get(url, route)
+        fetched = await get()
         self._shared.end_claim(url, fetched.outcome)
         return "site", fetched, stored
 

@@ -1,5 +1,6 @@
 """One attempt to download a robots.txt, or tdmrep.json, through the Scrapy engine."""
 
+import re
 from typing import NamedTuple
 
 from scrapy import Request
@@ -12,13 +13,14 @@ from ...decisions.outcomes import MAX_REDIRECTS, Answer, Failure, Source
 from ...formats.robotstxt import is_robots_txt
 from ...formats.text import printable
 from ...formats.urls import origin_of
-from ..compat.engine import Engine
+from ..compat.engine import Download, Engine
 from ..exceptions import Disallowed, RobotsRefusal
 from ..marks import FETCH_KEY
 from .errors import is_refused, is_unresolved, tls_fault
 from .responses import meaning_of, unpacked
 from .route import Route, for_fetch
 from .transfers import Attempt
+from .watch import Watch
 
 _META = {
     "is_robotstxt_request": True,
@@ -32,6 +34,7 @@ _META = {
     "download_warnsize": 0,
     "download_fail_on_dataloss": True,
 }
+_looks_like_the_file = re.compile(rb"user-agent\s*:|tdm-reservation", re.IGNORECASE).search
 
 
 class Fetched(NamedTuple):
@@ -46,13 +49,13 @@ class RobotsHttp:
         self._engine = engine
         self._timeout = timeout
 
-    async def get(self, url: str, route: Route, *, replay: bool = False) -> Fetched:
+    async def get(self, url: str, route: Route, watch: Watch, *, replay: bool = False) -> Fetched:
         """Download the file or, with `replay`, read it from Scrapy's HTTP cache."""
         settings, stats = self._crawler.settings, self._crawler.stats
         retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
         while True:
             stats.inc_value(f"{_stats_of(url)}/request_count")
-            attempt = Attempt(self._timeout, replay)
+            attempt = Attempt(self._timeout, watch, replay)
             try:
                 return Fetched(await self._follow(url, route, attempt), attempt.has_sent_login)
             except Disallowed:
@@ -63,7 +66,7 @@ class RobotsHttp:
                 if not is_unresolved(error) or (retries := retries - 1) < 0:
                     return Fetched(_failure(error, attempt))
 
-    def at_gate(self, request: Request) -> Response | None:
+    async def at_gate(self, go_on: Download, request: Request) -> Response | Request:
         """See a fetch after the last middleware, and answer it if it is a replay."""
         attempt: Attempt = request.meta[FETCH_KEY]
         attempt.request = request
@@ -71,7 +74,8 @@ class RobotsHttp:
         # DEFAULT_REQUEST_HEADERS may have added one.
         request.headers.pop("Cookie", None)
         if not attempt.is_replay:
-            return None
+            with attempt.watch.past_middlewares():
+                return await go_on(request)
         response = self._engine.cache.load(request) if self._engine.cache else None
         if response is None:
             raise IgnoreRequest("it is not in the HTTP cache")
@@ -92,7 +96,7 @@ class RobotsHttp:
                 meta=arguments["meta"] | meta | {"download_timeout": self._timeout},
                 dont_filter=True,
             )
-            response = await self._engine.download(request)
+            response = await self._download(request, attempt)
             outcome = meaning_of(response)
             if self._engine.cache and not (attempt.is_replay or isinstance(outcome, Failure)):
                 self._engine.cache.save(_without_secrets(request), response)
@@ -106,6 +110,21 @@ class RobotsHttp:
             self._crawler.stats.inc_value(f"{stats}/response_status_count/{response.status}")
             return outcome
         return Failure("the crawl is closing")
+
+    async def _download(self, request: Request, attempt: Attempt) -> Response:
+        """Return the site's answer, even where a middleware has dropped it or made one up."""
+        attempt.result = None
+        try:
+            with attempt.watch.in_downloader():
+                response = await self._engine.download(request)
+        except IgnoreRequest as error:
+            if isinstance(attempt.result, Response) and not isinstance(error, RobotsRefusal):
+                return attempt.result
+            raise
+        # A middleware may truly have got it by another way.
+        if isinstance(attempt.result, Exception) and not _looks_like_the_file(response.body):
+            raise attempt.result
+        return response
 
 
 def _stats_of(url: str) -> str:

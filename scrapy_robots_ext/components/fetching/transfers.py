@@ -23,6 +23,7 @@ from ..inflight import TurnLost
 from ..loop import Alarm
 from ..marks import FETCH_KEY
 from .responses import unpacked
+from .watch import Watch
 
 T = TypeVar("T")
 
@@ -34,6 +35,7 @@ class Attempt:
     """One attempt to get a file, through all its redirects. Each request has it in its meta."""
 
     time_left: float
+    watch: Watch
     # It is answered from Scrapy's HTTP cache.
     is_replay: bool = False
     is_patient: bool = False
@@ -41,6 +43,8 @@ class Attempt:
     redirects: int = 0
     # The last request, as the middlewares left it.
     request: Request | None = None
+    # What its download gave, before any middleware saw that.
+    result: Response | Exception | None = None
 
 
 class _Job(Generic[T]):
@@ -93,6 +97,19 @@ class Transfers:
     async def send(self, send: Send, request: Request) -> Response:
         """Download a request that has come through its download slot."""
         attempt: Attempt = request.meta[FETCH_KEY]
+        try:
+            attempt.result = response = await self._send(send, request, attempt)
+        except Exception as error:
+            attempt.result = error
+            raise
+        return response
+
+    def abort(self) -> None:
+        self._alarm.cancel()
+        for job in list(self._jobs):
+            job.stop(IgnoreRequest(_CLOSING))
+
+    async def _send(self, send: Send, request: Request, attempt: Attempt) -> Response:
         server = await self._server_of(request, attempt)
         while True:
             try:
@@ -101,11 +118,6 @@ class Transfers:
                 # robots.txt takes no turn. Any other file goes back to the gate for a new one.
                 if not request.meta["dont_obey_robotstxt"]:
                     raise
-
-    def abort(self) -> None:
-        self._alarm.cancel()
-        for job in list(self._jobs):
-            job.stop(IgnoreRequest(_CLOSING))
 
     async def _server_of(self, request: Request, attempt: Attempt) -> str:
         origin = origin_of(request.url)
