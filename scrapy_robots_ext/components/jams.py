@@ -1,7 +1,8 @@
 """Keeps a browser page from waiting for a request that is itself waiting for that page.
 
 A page keeps its download slot and its place in the browser while it waits for a turn or for a
-robots.txt. The request that has that turn, or fetches that file, may need one of the two.
+robots.txt. The request that has that turn, or fetches that file, may need one of the two. And a
+page keeps its own turn while it waits for the user's code, such as a route, which may need that.
 """
 
 from collections import Counter
@@ -18,6 +19,8 @@ from .marks import is_own_fetch
 
 # No event tells that a request has joined a slot's queue, or the line for a page.
 _LOOK_EVERY = 0.1
+# Nothing tells whether a page is waiting for the user's code. One that is not gets this long.
+_PAGES_GRACE = 2.0
 
 
 def is_scarce(turn: Turn) -> bool:
@@ -32,30 +35,39 @@ class Jams:
         self._slots = slots
         self._alarm = Alarm(now, self._clear)
         self._awaited: Counter[str] = Counter()
-        # The requests in a browser, each with how to ask it for a site's turn that it cannot use.
-        self.pages: dict[Request, Callable[[str], None]] = {}
+        # For each wait of the user's own code: its site, and when pages must give way to it.
+        self._users_waits: dict[object, tuple[str, float]] = {}
+        # The requests in a browser, each with how to ask it for a site's turn, and how firmly.
+        self.pages: dict[Request, Callable[[str, bool], None]] = {}
 
     @contextmanager
-    def waiting(self, site: str = "") -> Iterator[None]:
+    def waiting(self, site: str = "", *, is_users_code: bool = False) -> Iterator[None]:
         """Note a wait for a site's turn or, without a site, only for a file."""
         self._awaited[site] += 1
-        if self.pages:
-            self._alarm.set(self._now() + _LOOK_EVERY)
+        key = object()
+        if is_users_code:
+            self._users_waits[key] = site, self._now() + _PAGES_GRACE
+        self.look_soon()
         try:
             yield
         finally:
+            self._users_waits.pop(key, None)
             self._awaited -= Counter([site])
             if not self._awaited:
                 self._alarm.cancel()
 
-    def _clear(self) -> None:
-        for site in list(self._awaited):
-            for give_up_unused_turn in list(self.pages.values()):
-                give_up_unused_turn(site)
-        for name in {self._slots.name_for(request) for request in self.pages}:
-            self._slots.let_pass(name, self._is_awaited)
+    def look_soon(self) -> None:
         if self._awaited and self.pages:
             self._alarm.set(self._now() + _LOOK_EVERY)
+
+    def _clear(self) -> None:
+        overdue = {site for site, due in self._users_waits.values() if due <= self._now()}
+        for site in list(self._awaited):
+            for give_way in list(self.pages.values()):
+                give_way(site, site in overdue)
+        for name in {self._slots.name_for(request) for request in self.pages}:
+            self._slots.let_pass(name, self._is_awaited)
+        self.look_soon()
 
     def _is_awaited(self, request: Request) -> bool:
         flight = self._flight_of(request)

@@ -8,7 +8,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from .inflight import Flight
-from .turns import enclose, end_enclosing_turn
+from .turns import enclose, enclosing_turn
 from .wiring import Wiring
 
 
@@ -47,7 +47,8 @@ async def robots_turn(crawler: Crawler, url: str) -> AsyncIterator[RobotsTurn]:
     def end() -> None:
         wiring.turns.give_back(request, flight, turn.answer)
 
-    end_enclosing_turn()
+    end_outer_turn = enclosing_turn()
+    end_outer_turn()
     await wiring.turns.take(request, flight)
     enclose(end)
     try:

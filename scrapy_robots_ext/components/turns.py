@@ -27,12 +27,12 @@ class Turns:
         self._jams = jams
         self._reporter = reporter
 
-    async def take(self, request: Request, flight: Flight, *, is_urgent: bool = False) -> Go:
+    async def take(self, request: Request, flight: Flight, *, is_navigation: bool = False) -> Go:
         """Return when the request is to leave, or raise its refusal."""
         assert flight.target
-        with self._jams.waiting(flight.target.site):
+        with self._jams.waiting(flight.target.site, is_users_code=not is_navigation):
             while go := await self._holding.admit(
-                request, flight, needs_turn=True, is_urgent=is_urgent
+                request, flight, needs_turn=True, is_urgent=is_navigation
             ):
                 if self._sending.start(request, flight):
                     self._reporter.passed(request, flight.target, go)
@@ -50,10 +50,10 @@ def enclose(end_turn: Callable[[], None]) -> None:
     _enclosing.set((_current_task(), end_turn))
 
 
-def end_enclosing_turn() -> None:
-    """Code that waited for a turn while it held one could be waiting for itself."""
-    if (enclosing := _enclosing.get(None)) and enclosing[0] is _current_task():
-        enclosing[1]()
+def enclosing_turn() -> Callable[[], None]:
+    """Return how to end it. Code that waited for a turn while it held one could wait for itself."""
+    enclosing = _enclosing.get(None)
+    return enclosing[1] if enclosing and enclosing[0] is _current_task() else lambda: None
 
 
 def _current_task() -> object:

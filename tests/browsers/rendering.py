@@ -1,5 +1,7 @@
 """Crawls through the real scrapy-playwright and Chromium."""
 
+from importlib.metadata import version
+
 import pytest
 from scrapy import Request
 
@@ -10,6 +12,8 @@ from ..test_docs import blocks
 
 # That check reads a callback's source file, which an example does not have.
 NO_SOURCE = {"WARN_ON_GENERATOR_RETURN_VALUE": False}
+# Whether this Playwright's time-outs can be stopped, or only made longer.
+CAN_HOLD = tuple(map(int, version("playwright").split(".")[:2])) >= (1, 65)
 needs_browser = pytest.mark.skipif(
     not CHROMIUM or REACTOR != "asyncio",
     reason="scrapy-playwright needs chromium and the asyncio reactor",

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from scrapy_robots_ext import robots_turn
 from scrapy_robots_ext.components.loop import sleep, spawn
 
@@ -10,7 +12,7 @@ from ..support.content import delay, robots
 from ..support.crawling import STOCK_QUEUE
 from ..support.programs import ROOT, SCRAPY
 from ..support.server import Reply, gaps_of, in_turn, redirect
-from .rendering import Keeper, needs_browser, render, rendered, script
+from .rendering import CAN_HOLD, Keeper, needs_browser, render, rendered, script
 
 pytestmark = needs_browser
 
@@ -20,7 +22,8 @@ def documents(site):
 
 
 def test_each_navigation_takes_a_turn_and_the_wait_runs_out_no_timeout(web, tmp_path):
-    """Each site's delay is longer than every time-out that applies to it."""
+    """A time-out that can only be made longer is shorter than each delay here."""
+    timeout = 30_000 if CAN_HOLD else 2000
     images = "".join(f"<img src=/{number}.png>" for number in range(20))
     site = web.site(delay(2.5), {"/": f"{images}<a href=/next>next</a>"})
     hopping = web.site(delay(2.5), {"/": redirect("/landed")})
@@ -29,21 +32,21 @@ def test_each_navigation_takes_a_turn_and_the_wait_runs_out_no_timeout(web, tmp_
     kept = web.site(delay(2.5))
 
     async def click(page):
-        await page.locator("a").click(timeout=2000)
+        await page.locator("a").click(timeout=timeout)
 
     class Spider(Keeper):
         async def parse(self, response):
             super().parse(response)
             if response.url == f"{slow.url}/":
-                yield rendered(f"{pointing.url}/", playwright_page_goto_kwargs={"timeout": 2000})
+                yield rendered(f"{pointing.url}/", playwright_page_goto_kwargs={"timeout": timeout})
             if page := response.meta.get("playwright_page"):
-                await page.goto(f"{kept.url}/later", timeout=2000)
+                await page.goto(f"{kept.url}/later", timeout=timeout)
                 async with robots_turn(self.crawler, f"{kept.url}/api"):
                     await page.request.get(f"{kept.url}/api")
 
     requests = [
         rendered(f"{site.url}/", (click,)),
-        rendered(f"{hopping.url}/", playwright_page_goto_kwargs={"timeout": 2000}),
+        rendered(f"{hopping.url}/", playwright_page_goto_kwargs={"timeout": timeout}),
         rendered(f"{slow.url}/"),
         rendered(f"{kept.url}/", playwright_include_page=True),
     ]
@@ -70,6 +73,7 @@ def test_each_navigation_takes_a_turn_and_the_wait_runs_out_no_timeout(web, tmp_
     assert report.returncode == 0, report.stdout
 
 
+@pytest.mark.skipif(CAN_HOLD, reason="this Playwright's time-outs need no estimate")
 def test_a_page_method_that_goes_to_a_slower_site_has_time_for_its_turn(web):
     slow, quick = web.site(delay(5)), web.site()
 

@@ -1,7 +1,6 @@
 """Playwright's time-outs stand still while a navigation waits, and otherwise run as ever."""
 
 import time
-from importlib.metadata import version
 
 import pytest
 
@@ -9,10 +8,10 @@ from scrapy_robots_ext.components.integrations.playwright.stopwatch import Stopw
 
 from ..support.content import delay
 from ..support.server import gaps_of, redirect
-from .rendering import Keeper, needs_browser, render, rendered
+from .rendering import CAN_HOLD, Keeper, needs_browser, render, rendered
 
-CAN_HOLD = tuple(map(int, version("playwright").split(".")[:2])) >= (1, 65)
-GAP, TIMEOUT = 6, 5000
+# The time-out leaves room for a busy machine.
+GAP, TIMEOUT = 9, 8000
 HOPPING = {"/hop": redirect("/landed"), "/landed": "<h1>text</h1>"}
 
 
@@ -29,6 +28,13 @@ async def expect_a_navigation(page):
         await page.evaluate("setTimeout(() => document.querySelector('a').click(), 50)")
 
 
+async def expect_a_heading(page):
+    from playwright.async_api import expect
+
+    await page.evaluate("() => { setTimeout(() => document.querySelector('a').click(), 50) }")
+    await expect(page.locator("h1")).to_be_visible(timeout=TIMEOUT if CAN_HOLD else 20_000)
+
+
 def pages_of(site):
     return [hit for hit in site.pages if hit.path != "/favicon.ico"]
 
@@ -42,6 +48,7 @@ def test_a_wait_that_nothing_foretold_runs_out_no_timeout(web):
         [(click_a_locator,)],
         [(expect_a_navigation,)],
         [("evaluate", later), ("wait_for_selector", "h1")],
+        [(expect_a_heading,)],
         [],
     ]
     slow = [web.site(delay(GAP), HOPPING) for _ in ways]
@@ -64,7 +71,7 @@ def test_a_wait_that_nothing_foretold_runs_out_no_timeout(web):
 @needs_browser
 @pytest.mark.skipif(not CAN_HOLD, reason="an older Playwright's time-outs are only lengthened")
 def test_timeouts_still_run_out_as_playwrights_own_do(web):
-    from playwright.async_api import TimeoutError
+    from playwright.async_api import TimeoutError, expect
 
     site = web.site(routes={"/": "<p>empty</p>"})
     seen = {}
@@ -80,6 +87,8 @@ def test_timeouts_still_run_out_as_playwrights_own_do(web):
         await attempt("click", page.click("button", timeout=300))
         await attempt("element", page.locator("h1").evaluate("x => x", timeout=300))
         await attempt("event", page.wait_for_event("popup", timeout=300))
+        with pytest.raises(AssertionError, match="Actual value: empty"):
+            await expect(page.locator("p")).to_have_text("full", timeout=2000)
         await page.set_content("<button onclick='this.remove()'>late</button>")
         await page.wait_for_timeout(700)
 

@@ -76,6 +76,9 @@ def _send(
     connection: Any, send: Callable[..., Any], owner: Any, method: str, params: Any, options: Any
 ) -> Any:
     timeout = options.get("timeout")
+    if method == "expect" and (page := getattr(owner, "_page", None)):
+        # Assertions have a default of their own, and so have not asked the page.
+        timeout = page._timeout_settings.timeout(timeout or 0)
     if not isinstance(timeout, _Timeout):
         return send(owner, method, params, options)
     call_id = options.get("call_id") or connection._next_call_id()

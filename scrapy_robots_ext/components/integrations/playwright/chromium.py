@@ -6,23 +6,22 @@ them after Playwright's routes, so never one that the user has aborted or fulfil
 """
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from scrapy.http import Response
 
 from ....formats.urls import is_same_resource, origin_of, resolve
 from .owners import Owner, Owners
+from .scripts import ASK, HOLD_DOWNLOADS, STOP_UNSEEN_REQUESTS, WORLD
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
 
-# The prefetches that a page's speculation rules ask for pass no session, so the rules have to go.
-# They come in a script element, or in a file that a header names.
-REMOVE_SPECULATION_RULES = """
-new MutationObserver(() => {
-    document.querySelectorAll("script[type=speculationrules i]").forEach(rules => rules.remove());
-}).observe(document, {childList: true, subtree: true});
-"""
+# Speculation rules, which have to go, may also come in a file that a header names.
 _RULES_FILE = "application/speculationrules+json"
 _MAYBE_RULES_FILE = {"resourceType": "Other", "requestStage": "Response"}
 _WITHOUT_REQUEST = ("sameDocument", "historySameDocument")
@@ -37,14 +36,19 @@ _GO_ON_AND_SHOW_ANSWER: _Command = "Fetch.continueRequest", {"interceptResponse"
 class Chromium:
     """`allows` gets a request's page if that is known, its URL, and its kind in lower case.
 
-    The kind is "navigation" for the document of the page itself.
+    The kind is "navigation" for the document of the page itself. `on_answer` gets the site's
+    answer to one of those, before the page can act on it.
     """
 
     def __init__(
-        self, session: "CDPSession", allows: Callable[["Page | None", str, str], Awaitable[bool]]
+        self,
+        session: "CDPSession",
+        allows: Callable[["Page | None", str, str], Awaitable[bool]],
+        on_answer: Callable[["Page", Response], None],
     ) -> None:
         self._session = session
         self._allows = allows
+        self._on_answer = on_answer
         self._owners = Owners(session)
 
     async def start(self, *, with_subrequests: bool) -> None:
@@ -66,16 +70,40 @@ class Chromium:
                 owner.heading_for = event["url"]
 
         session.on("Page.frameStartedNavigating", navigating)
-        await session.send("Page.enable")
+        session.on("Runtime.bindingCalled", partial(self._download, owner))
+        vars(page)["close"] = partial(self._close, page.close, main_frame)
+        add_script = partial(session.send, "Page.addScriptToEvaluateOnNewDocument")
+        await asyncio.gather(
+            session.send("Page.enable"),
+            session.send("Runtime.enable"),
+            session.send("Runtime.addBinding", {"name": ASK, "executionContextName": WORLD}),
+            add_script({"source": HOLD_DOWNLOADS, "worldName": WORLD}),
+            # Its context has this too, but not for a page that was opening as it was added.
+            add_script({"source": STOP_UNSEEN_REQUESTS}),
+        )
 
-    async def close(self, page: "Page") -> None:
+    async def _close(self, close: Callable[..., Awaitable[None]], page_id: str, **how: Any) -> None:
         """Ask until it is done: Chromium forgets a close that meets the end of a navigation."""
-        closing = asyncio.create_task(page.close())
+        closing = asyncio.ensure_future(close(**how))
         while not (await asyncio.wait([closing], timeout=_CLOSE_AGAIN_AFTER))[0]:
-            if owner := self._owners.pages.get(page):
+            if not how.get("run_before_unload"):
                 with suppress(Exception):
-                    await self._session.send("Target.closeTarget", {"targetId": owner.main_frame})
+                    await self._session.send("Target.closeTarget", {"targetId": page_id})
         await closing
+
+    async def _download(self, owner: Owner, event: dict[str, Any]) -> None:
+        url, name, is_main_frame = json.loads(event["payload"])
+        if await self._allows(owner.page, url, "navigation" if is_main_frame else "document"):
+            if is_main_frame:
+                owner.cleared_download = url
+            call = {
+                "functionDeclaration": "(url, name) => download(url, name)",
+                "executionContextId": event["executionContextId"],
+                "arguments": [{"value": url}, {"value": name}],
+            }
+            # The document may have gone meanwhile.
+            with suppress(Exception):
+                await owner.session.send("Runtime.callFunctionOn", call)
 
     async def _paused(self, event: dict[str, Any]) -> None:
         method, arguments = _STOP
@@ -100,7 +128,10 @@ class Chromium:
             owner, kind, navigator.heading_for = navigator, "navigation", None
         if owner and kind in ("Document", "navigation"):
             owner.origins.add(origin_of(url))
-        if not await self._allows(owner.page if owner else None, url, kind.lower()):
+        # A download is the one request of a page that has no network id.
+        if navigator and "networkId" not in event and navigator.has_cleared(url):
+            navigator.cleared_download = None
+        elif not await self._allows(owner.page if owner else None, url, kind.lower()):
             return _STOP
         if navigator is None:
             return _GO_ON
@@ -117,6 +148,8 @@ class Chromium:
         headers = {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
         owners = self._owners.pages.values()
         navigator = next((each for each in owners if each.unanswered == event["requestId"]), None)
+        if navigator and (status := event.get("responseStatusCode")):
+            self._on_answer(navigator.page, Response(event["request"]["url"], status, headers))
         if navigator and "location" in headers:
             navigator.heading_for = resolve(event["request"]["url"], headers["location"])
         is_rules_file = not navigator and _RULES_FILE in headers.get("content-type", "").lower()

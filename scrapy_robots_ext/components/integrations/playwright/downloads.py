@@ -54,7 +54,8 @@ class BrowserDownloads:
     async def download(self, send: Send, request: Request, flight: Flight) -> Response:
         tab = Tab(request, flight, self._hand_over_turn(request, flight), self._parts)
         request.meta["robots_blocked"] = tab.blocked
-        self._jams.pages[request] = tab.give_up_unused_turn
+        self._jams.pages[request] = tab.give_way
+        self._jams.look_soon()
         response = None
         try:
             response = await self._render_in_time(send, tab)
@@ -111,7 +112,7 @@ class BrowserDownloads:
 
         async def init_page(page: "Page", request: Request) -> None:
             nonlocal stop_rendering
-            stop_rendering = partial(_stop, asyncio.current_task(), pages, page, request)
+            stop_rendering = partial(_stop, asyncio.current_task(), page, request)
             try:
                 await pages.watch(page, tab)
             except Exception as error:
@@ -156,16 +157,14 @@ class BrowserDownloads:
         return Pages(self._bridge, self._allows, with_subrequests=self._checks_subrequests)
 
 
-async def _stop(
-    task: "asyncio.Task[object] | None", pages: Pages, page: "Page", request: Request
-) -> None:
+async def _stop(task: "asyncio.Task[object] | None", page: "Page", request: Request) -> None:
     """End the handler's work on a page. Left alone, it would wait out its time-outs."""
 
     async def stop() -> None:
         assert task
         task.cancel()
         if request.meta.get("playwright_page") is not page:
-            await pages.close(page)
+            await page.close()
 
     assert task
     await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(stop(), task.get_loop()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,10 @@ from scrapy.http import Response
 
 from ....formats.text import printable
 from ...compat.playwright import extend_timeouts, hold_timeouts
+from ...turns import enclosing_turn
 from .bridge import Bridge
-from .chromium import REMOVE_SPECULATION_RULES, Chromium
+from .chromium import Chromium
+from .scripts import STOP_UNSEEN_REQUESTS
 from .tab import Tab
 
 if TYPE_CHECKING:
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Allows = Callable[[Tab | None, str, str], Coroutine[Any, Any, bool]]
+
+_MOST_HEARD_EARLY = 20
 
 
 class Pages:
@@ -31,6 +36,7 @@ class Pages:
         self._with_subrequests = with_subrequests
         self.sees_redirects = self.holds_timeouts = True
         self._tabs: dict[playwright.Page, Tab] = {}
+        self._heard_early: dict[playwright.Page, deque[tuple[str, int]]] = {}
         self._contexts: dict[playwright.BrowserContext, asyncio.Task[None]] = {}
         self._browsers: dict[playwright.Browser | None, asyncio.Task[Chromium | None]] = {}
 
@@ -53,16 +59,22 @@ class Pages:
             # Each time, as scrapy-playwright removes the routes of a page that it uses again.
             await page.route("**", partial(self._route, page))
 
-    async def close(self, page: "playwright.Page") -> None:
-        connecting = self._browsers.get(page.context.browser)
-        chromium = await asyncio.shield(connecting) if connecting else None
-        await (chromium.close(page) if chromium else page.close())
-
     def _listen(self, page: "playwright.Page") -> None:
+        self._heard_early[page] = deque(maxlen=_MOST_HEARD_EARLY)
+        heard = self._heard_early[page]
+
         def answered(response: "playwright.Response") -> None:
-            if _is_navigation(page, response.request) and page in self._tabs:
+            if not (_is_navigation(page, response.request) and page in self._tabs):
+                return
+            if (key := (response.url, response.status)) in heard:
+                heard.remove(key)
+            else:
                 answer = Response(response.url, response.status, response.headers)
                 self._bridge.call(self._tabs[page].answered, answer)
+
+        def closed(_: object) -> None:
+            del self._heard_early[page]
+            self._bridge.call(self._tabs.pop(page).closed)
 
         def loaded(_: object) -> None:
             if page in self._tabs:
@@ -71,15 +83,24 @@ class Pages:
         page.on("response", answered)
         page.on("load", loaded)
         page.on("download", loaded)
-        page.once("close", lambda _: self._bridge.call(self._tabs.pop(page).closed))
+        page.once("close", closed)
         self._keep_waits_out_of_timeouts(page)
+
+    def _answered_early(self, page: "playwright.Page", answer: Response) -> None:
+        """Playwright's own event may come only after the page has begun to reload itself."""
+        if page in self._tabs:
+            self._heard_early[page].append((answer.url, answer.status))
+            self._bridge.call(self._tabs[page].answered, answer)
 
     def _keep_waits_out_of_timeouts(self, page: "playwright.Page") -> None:
         first = self._tabs[page]
 
         def tab() -> Tab:
+            """Asked as each call on the page begins, in the caller's task."""
             # A page that has closed is no longer listed.
-            return self._tabs.get(page, first)
+            tab = self._tabs.get(page, first)
+            tab.end_callers_turn = enclosing_turn()
+            return tab
 
         if not hold_timeouts(page, lambda seconds: tab().stopwatch.countdown(seconds)):
             self.holds_timeouts = False
@@ -90,7 +111,7 @@ class Pages:
             del self._contexts[context]
 
         context.once("close", forget)
-        await context.add_init_script(REMOVE_SPECULATION_RULES)
+        await context.add_init_script(STOP_UNSEEN_REQUESTS)
 
     async def _connect(self, browser: "playwright.Browser | None") -> Chromium | None:
         if browser:
@@ -98,7 +119,8 @@ class Pages:
         try:
             if browser is None:
                 raise RuntimeError("this Playwright names no browser for a persistent context")
-            chromium = Chromium(await browser.new_browser_cdp_session(), self._judge)
+            session = await browser.new_browser_cdp_session()
+            chromium = Chromium(session, self._judge, self._answered_early)
             await chromium.start(with_subrequests=self._with_subrequests)
         except Exception as error:
             logger.warning(

@@ -1,6 +1,7 @@
 """One request's time in a browser page. Each navigation is judged and takes a turn of its own."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,6 +69,8 @@ class Tab:
         # Gets the error of a navigation that was refused during the download.
         self.failure: asyncio.Future[BaseException] = asyncio.Future()
         self.has_page = False
+        # Ends a `robots_turn` from within which the page was last used.
+        self.end_callers_turn: Callable[[], None] = lambda: None
         self.stopwatch = Stopwatch(parts.clock.now)
         # Seconds to add to the time-outs of a Playwright that cannot go by the stopwatch.
         self.allowance = self._extra_allowance = 0.0
@@ -141,9 +144,12 @@ class Tab:
         self.end_turn()
         self._is_delivered = True
 
-    def give_up_unused_turn(self, site: str) -> None:
+    def give_way(self, site: str, is_pressing: bool) -> None:
+        """End a turn that has no page to use it yet or, if pressed, no navigation under way."""
         turn = self._visit.turn
-        if turn and turn.name == site and is_scarce(turn) and not self.has_page:
+        is_under_way = self._visit.sent_at is not None and self.answer is None
+        can_spare = not self.has_page or (is_pressing and not is_under_way)
+        if turn and turn.name == site and is_scarce(turn) and can_spare:
             self.end_turn()
 
     def allow_more_time(self) -> bool:
@@ -179,12 +185,13 @@ class Tab:
         request, target = sequel
         # With no pause between this and joining the line, so that no new page takes the turn.
         self.end_turn()
+        self.end_callers_turn()
         if (outcome := self._visit.outcome) and outcome.page_wait:
             target = replace(target, not_before=parts.clock.wall() + outcome.page_wait)
         self._sites.add(target.site)
         self._visit = Flight(target, self._flight.is_scheduled and not self._is_delivered)
         self.url, self.answer = url, None
-        go = await parts.turns.take(request, self._visit, is_urgent=True)
+        go = await parts.turns.take(request, self._visit, is_navigation=True)
         self._estimate_waits()
         if self._is_delivered:
             self._alarm.set(parts.clock.now() + _LONGEST_LOAD)

@@ -1,0 +1,31 @@
+"""What runs in pages, for the requests that Chromium would send past every DevTools session."""
+
+# Removes speculation rules, which ask for prefetches, and refuses background fetches.
+STOP_UNSEEN_REQUESTS = """
+new MutationObserver(() => {
+    document.querySelectorAll("script[type=speculationrules i]").forEach(rules => rules.remove());
+}).observe(document, {childList: true, subtree: true});
+if (globalThis.BackgroundFetchManager) {
+    BackgroundFetchManager.prototype.fetch = () => Promise.reject(new TypeError("Not permitted"));
+}
+"""
+
+# Chromium shows one <a download> at a time, and lets any other go meanwhile. So each is called
+# off, and begun again once it may go. This runs in a world of its own, which the page cannot see.
+WORLD = "robots"
+ASK = "mayDownload"
+HOLD_DOWNLOADS = f"""
+let isCleared = false;
+globalThis.download = (href, download) => {{
+    isCleared = true;
+    Object.assign(document.createElement("a"), {{href, download}}).click();
+    isCleared = false;
+}};
+globalThis.navigation?.addEventListener("navigate", event => {{
+    const url = event.destination.url;
+    if (event.downloadRequest !== null && url.startsWith("http") && !isCleared) {{
+        event.preventDefault();
+        {ASK}(JSON.stringify([url, event.downloadRequest, self === top]));
+    }}
+}});
+"""

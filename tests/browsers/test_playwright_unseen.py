@@ -1,0 +1,103 @@
+"""Requests that Chromium would send past its DevTools sessions, and the user's own ones."""
+
+import asyncio
+
+from scrapy_robots_ext import Disallowed, robots_turn
+
+from ..support.content import delay, robots
+from ..support.server import Reply, gaps_of, redirect
+from .rendering import Keeper, blocked, needs_browser, render, rendered, script
+
+pytestmark = needs_browser
+RULES = robots("Disallow: /no")
+
+
+def asked(site):
+    return [hit for hit in site.pages if hit.path != "/favicon.ico"]
+
+
+def test_download_links_are_judged_and_paced_while_another_waits(web):
+    async def download(page):
+        async with page.expect_download() as started:
+            await page.click("a")
+        file = await started.value
+        saved.append((file.suggested_filename, (await file.path()).read_text()))
+
+    link = "<a href=/no/file download>get</a>"
+    slow = web.site(delay(3), {"/": "<a href=/file download=mine.txt>get</a>", "/file": "text"})
+    saved, refusing = [], [web.site(RULES, {"/": link}) for _ in range(2)]
+    clicking = f"{link}<script>setTimeout(() => document.links[0].click(), 1000)</script>"
+    framing = web.site(RULES, {"/": "<iframe src=/frame></iframe>", "/frame": clicking})
+    steps = ("wait_for_timeout", 700), ("click", "a"), ("wait_for_timeout", 5000)
+    result = render(
+        [
+            rendered(f"{slow.url}/", (download,)),
+            rendered(f"{framing.url}/", ("wait_for_timeout", 5000)),
+            *(rendered(f"{site.url}/", *steps) for site in refusing),
+        ]
+    )
+    assert not any("/no/file" in site.paths for site in [framing, *refusing])
+    assert [type(error) for error in result.spider.failures.values()] == [Disallowed] * 2
+    assert blocked(result.spider.responses[f"{framing.url}/"]) == [f"{framing.url}/no/file"]
+    assert saved == [("mine.txt", "text")]
+    assert [hit.path for hit in asked(slow)] == ["/", "/file"]
+    assert gaps_of(asked(slow))[0] >= 3
+
+
+def test_a_download_takes_one_turn_and_its_redirect_is_judged(web, tmp_path):
+    site = web.site(RULES, {"/": "<a href=/file download>get</a>", "/file": redirect("/no")})
+    audit = tmp_path / "audit"
+    request = rendered(f"{site.url}/", ("click", "a"), ("wait_for_timeout", 5000))
+    result = render([request], ROBOTS_AUDIT_LOG=str(audit))
+    assert [hit.path for hit in asked(site)] == ["/", "/file"]
+    assert isinstance(result.spider.failures[request.url], Disallowed)
+    assert audit.read_text().count(f'"{site.url}/file"') == 1
+
+
+def test_pages_that_open_together_neither_speculate_nor_fetch_in_the_background(web):
+    body = """<script type=speculationrules>{"prefetch": [{"urls": ["/no/ahead"]}]}</script>
+        <script>
+        navigator.serviceWorker.register("/worker.js");
+        navigator.serviceWorker.ready
+            .then(worker => worker.backgroundFetch.fetch("one", ["/no/behind"]))
+            .catch(() => document.write("<h1>refused</h1>"));
+        </script>"""
+    sites = [web.site(RULES, {"/": body, "/worker.js": script("")}) for _ in range(6)]
+    result = render([rendered(f"{site.url}/", ("wait_for_selector", "h1")) for site in sites])
+    assert len(result.spider.responses) == 6
+    assert not [path for site in sites for path in site.paths if path.startswith("/no")]
+
+
+def test_robots_turn_in_routes_and_other_tasks_gets_the_turn_from_its_page(web):
+    class Spider(Keeper):
+        async def start(self):
+            async def get(page, path):
+                async with robots_turn(self.crawler, page.url + path):
+                    await page.request.get(page.url + path)
+
+            async def relay(route):
+                async with robots_turn(self.crawler, route.request.url):
+                    response = await route.fetch()
+                await route.fulfill(response=response)
+
+            async def gather(page):
+                await asyncio.gather(get(page, "a"), get(page, "b"))
+
+            async def navigate_in_a_block(page):
+                async with robots_turn(self.crawler, f"{page.url}a"):
+                    await page.goto(f"{page.url}a")
+
+            async def relay_all(page, request):
+                await page.route(lambda url: "favicon" not in url, relay)
+
+            yield rendered(f"{sites[0].url}/", (gather,))
+            yield rendered(f"{sites[1].url}/", (navigate_in_a_block,))
+            yield rendered(f"{sites[2].url}/", playwright_page_init_callback=relay_all)
+
+    sites = [web.site(delay(0.3)) for _ in range(3)]
+    sites[2].routes |= {"/": Reply("<script src=/a></script>"), "/a": script("")}
+    result = render([], Spider)
+    assert len(result.spider.responses) == 3
+    paths = [[hit.path for hit in asked(site)] for site in sites]
+    assert paths == [["/", "/a", "/b"], ["/", "/a"], ["/", "/a"]]
+    assert min(gap for site in sites for gap in gaps_of(asked(site))) >= 0.3
