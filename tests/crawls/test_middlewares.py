@@ -131,9 +131,15 @@ def test_a_file_that_a_middleware_gets_by_another_way_is_obeyed(web):
 
 
 @pytest.mark.parametrize(
-    ("answer", "paths"), [(Reply(status=404), ["/p0", "/p1"]), (robots("Disallow: /p1"), ["/p0"])]
+    ("answer", "paths"),
+    [
+        (Reply(status=404), ["/p0", "/p1"]),
+        (robots("Disallow: /p1"), ["/p0"]),
+        (Reply(status=403), []),
+        (Reply("<html>Are you a robot?</html>", headers={"Content-Type": "text/html"}), []),
+    ],
 )
-def test_an_answer_that_a_middleware_drops_still_counts(web, answer, paths):
+def test_an_answer_that_a_middleware_drops_counts_unless_it_may_be_a_ban(web, answer, paths):
     class PagesOnly:
         def process_response(self, request, response):
             if "/p" not in request.url:
@@ -141,5 +147,5 @@ def test_an_answer_that_a_middleware_drops_still_counts(web, answer, paths):
             return response
 
     site = web.site(answer)
-    result = crawl(site.urls(2), DOWNLOADER_MIDDLEWARES={PagesOnly: 543})
-    assert (site.paths, result.reason) == (paths, "finished")
+    result = crawl(site.urls(2), DOWNLOADER_MIDDLEWARES={PagesOnly: 543}, ROBOTS_UNREACHABLE_WAIT=0)
+    assert (site.paths, result.reason) == (paths, "finished" if paths else "robots_deferred")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
+from scrapy.http import HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 
-from ...decisions.outcomes import MAX_REDIRECTS, Answer, Failure, Source
+from ...decisions.outcomes import MAX_REDIRECTS, Answer, Failure, Source, source_of
 from ...formats.robotstxt import is_robots_txt
 from ...formats.text import printable
 from ...formats.urls import origin_of
@@ -118,13 +118,22 @@ class RobotsHttp:
             with attempt.watch.in_downloader():
                 response = await self._engine.download(request)
         except IgnoreRequest as error:
-            if isinstance(attempt.result, Response) and not isinstance(error, RobotsRefusal):
-                return attempt.result
+            dropped = None if isinstance(error, RobotsRefusal) else attempt.result
+            if isinstance(dropped, Response) and _is_sites_own(dropped, request.url):
+                return dropped
             raise
         # A middleware may truly have got it by another way.
         if isinstance(attempt.result, Exception) and not _looks_like_the_file(response.body):
             raise attempt.result
         return response
+
+
+def _is_sites_own(dropped: Response, url: str) -> bool:
+    """A middleware may drop a response for being a ban, or the error of a scraping API."""
+    is_page = isinstance(dropped, HtmlResponse) and not _looks_like_the_file(dropped.body)
+    source = source_of(dropped.status)
+    may_be_ban = source is Source.FORBIDDEN or (source is Source.FILE and is_page)
+    return dropped.url == url and not may_be_ban
 
 
 def _stats_of(url: str) -> str:
