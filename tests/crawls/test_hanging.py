@@ -37,7 +37,7 @@ def test_hostnames_that_share_an_address_share_its_bound(web, names, name):
     hosts = [*(f"h{number}.test" for number in range(5)), "slow.test"]
     names |= dict.fromkeys(hosts, server.host)
     urls = [f"https://{host}:{server.port}/" for host in hosts]
-    result = crawl(urls, ROBOTS_TIMEOUT=1.3, ROBOTS_UNREACHABLE_WAIT=0, **handler_settings(name))
+    result = crawl(urls, ROBOTS_TIMEOUT=3, ROBOTS_UNREACHABLE_WAIT=0, **handler_settings(name))
     assert sorted(error.reason for error in result.errors) == ["rule"] + ["unreachable"] * 5
     # The slow one's connection is kept for its pages.
     assert max(open_now) <= 3 + 1 + 1
