@@ -178,7 +178,8 @@ class Inflight:
     def arrive(self, flight: Flight) -> None:
         """Note that the request is no longer on its way to the gate."""
         assert flight.target
-        site, flight.is_past_middlewares = flight.target.site, True
+        flight.is_past_middlewares = True
+        site = flight.target.site
         if site in self._on_its_way and self._on_its_way[site][0] is flight:
             del self._on_its_way[site]
             self._waiting.wake(site)

@@ -35,9 +35,9 @@ class UnfinishedPages:
     def closing(self) -> None:
         if pages := self._for_next_run:
             logger.info(
-                "%s may lack downloads that were given up on. They go back to the queue, and a "
-                "resumed job yields them whole.",
-                f"The items of {count(len(pages), 'page')}",
+                "The items of %s may lack downloads that were given up on. They go back to the "
+                "queue, and a resumed job yields them whole.",
+                count(len(pages), "page"),
             )
             self._queue(pages)
 

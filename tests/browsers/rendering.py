@@ -59,5 +59,9 @@ def script(text):
     return Reply(text, headers={"Content-Type": "text/javascript"})
 
 
+def asked(site):
+    return [hit for hit in site.pages if hit.path != "/favicon.ico"]
+
+
 def blocked(response):
     return sorted(each["url"] for each in response.meta["robots_blocked"])

@@ -8,7 +8,7 @@ from scrapy_robots_ext.components.integrations.playwright.stopwatch import Stopw
 
 from ..support.content import delay
 from ..support.server import gaps_of, redirect
-from .rendering import CAN_HOLD, Keeper, needs_browser, render, rendered
+from .rendering import CAN_HOLD, Keeper, asked, needs_browser, render, rendered
 
 # The time-out leaves room for a busy machine.
 GAP, TIMEOUT = 9, 8000
@@ -35,10 +35,6 @@ async def expect_a_heading(page):
     await expect(page.locator("h1")).to_be_visible(timeout=TIMEOUT if CAN_HOLD else 20_000)
 
 
-def pages_of(site):
-    return [hit for hit in site.pages if hit.path != "/favicon.ico"]
-
-
 @needs_browser
 def test_a_wait_that_nothing_foretold_runs_out_no_timeout(web):
     """Each page leads to a site of its own, whose second hop waits longer than the time-out."""
@@ -63,9 +59,9 @@ def test_a_wait_that_nothing_foretold_runs_out_no_timeout(web):
     assert result.spider.failures == {}
     for start, end in zip(quick, slow, strict=True):
         assert result.spider.responses[f"{start.url}/"].url == f"{end.url}/landed"
-        assert min(gaps_of(pages_of(end))) >= GAP
+        assert min(gaps_of(asked(end))) >= GAP
         # An older Playwright renders it again.
-        assert len(pages_of(start)) == 1 or not CAN_HOLD
+        assert len(asked(start)) == 1 or not CAN_HOLD
 
 
 @needs_browser
@@ -123,18 +119,17 @@ def test_an_included_page_and_one_that_reloads_for_ever(web):
     assert type(result.spider.failures[f"{restless.url}/"]).__name__ == "TimeoutError"
 
 
-def test_the_stopwatch_leaves_out_twenty_waits_and_no_more():
-    clock = [0.0]
-    watch = Stopwatch(lambda: clock[0])
+def test_the_stopwatch_leaves_out_twenty_waits_and_no_more(fake):
+    watch = Stopwatch(fake.clock.now)
     left = watch.countdown(30)
     for _ in range(20):
         watch.stop()
-        clock[0] += 100
+        fake.now += 100
         watch.resume()
-        clock[0] += 1
+        fake.now += 1
     assert left() == 10
     watch.stop()
     later = watch.countdown(5)
-    clock[0] += 100
+    fake.now += 100
     assert left() < 0
     assert later() == 5

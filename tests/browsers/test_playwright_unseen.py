@@ -6,14 +6,10 @@ from scrapy_robots_ext import Disallowed, robots_turn
 
 from ..support.content import delay, robots
 from ..support.server import Reply, gaps_of, redirect
-from .rendering import Keeper, blocked, needs_browser, render, rendered, script
+from .rendering import Keeper, asked, blocked, needs_browser, render, rendered, script
 
 pytestmark = needs_browser
 RULES = robots("Disallow: /no")
-
-
-def asked(site):
-    return [hit for hit in site.pages if hit.path != "/favicon.ico"]
 
 
 def test_download_links_are_judged_and_paced_while_another_waits(web):

@@ -91,10 +91,9 @@ def _send(
         connection.onmessage({"guid": owner._guid, "method": "__abort__", "params": words})
 
     def as_timeout(_: object) -> None:
-        error = None if reply.cancelled() else reply.exception()
+        error: Any = None if reply.cancelled() else reply.exception()
         if type(error).__name__ == "AbortError" and reason in str(error):
-            reply.exception().__class__ = _timeout_error()
-            reply.exception()._name = "TimeoutError"
+            error.__class__, error._name = _timeout_error(), "TimeoutError"
 
     # The first of the reply's callbacks to look at it, so the caller sees the changed error.
     reply.add_done_callback(as_timeout)
