@@ -1,8 +1,8 @@
 """What any queue of ours asks about a lane's first request, and how it hands one out."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple
 
 from msgspec import Struct
 from scrapy import Request
@@ -11,15 +11,18 @@ from ..decisions.answers import Cause, Decision, Go, Refuse, Target, Wait
 from ..decisions.asking import Asker
 from ..decisions.ready import L, Ready, Waiting
 from .compat.engine import Engine
-from .compat.slots import Slot, Slots
+from .compat.slots import Slots
 from .identity import Identity
-from .inflight import Inflight
+from .inflight import Flight, Inflight
 from .loop import Alarm
 from .room import WaitingRoom
 from .services import url_of
 
 # For a request that will not reach a site, such as one that the HTTP cache answers.
 NOT_SENT = Go("not sent")
+# How long the queue keeps a site's next request back for one that has yet to reach the gate.
+# A middleware may hold that one until a later request is answered.
+_ON_ITS_WAY = 1.0
 
 
 class Head(Struct, frozen=True):
@@ -35,64 +38,46 @@ class Head(Struct, frozen=True):
     def origin(self) -> str:
         return self.target.origin.url if self.target else ""
 
-    @property
-    def key(self) -> object:
-        """Equal for requests that wait for the same things."""
-        return self.target, self.slot
 
-
-class Reservation(NamedTuple):
-    site: str
-    slot: Slot
-
-
+@dataclass(eq=False)
 class Dispatch:
-    def __init__(
-        self,
-        now: Callable[[], float],
-        asker: Asker[Request],
-        engine: Engine,
-        identity: Identity,
-        inflight: Inflight,
-        room: WaitingRoom,
-        slots: Slots,
-        waiting: Waiting,
-    ) -> None:
-        self._now = now
-        self._ask = asker.ask
-        self._engine = engine
-        self._identity = identity
-        self._inflight = inflight
-        self._room = room
-        self._slots = slots
-        self._waiting = waiting
-        self._alarm = Alarm(now, engine.wake)
-        self._reserved: dict[str, int] = {}
+    _now: Callable[[], float]
+    _asker: Asker[Request]
+    _engine: Engine
+    _identity: Identity
+    _inflight: Inflight
+    _room: WaitingRoom
+    _slots: Slots
+    _waiting: Waiting
+
+    def __post_init__(self) -> None:
+        self._alarm = Alarm(self._now, self._engine.wake)
+        self.release = self._inflight.release
 
     def open_queue(self, check: Callable[[L], Decision], *, is_persistent: bool) -> Ready[L]:
-        ready = Ready(self._now, check, self._load, self._engine.wake)
+        ready = Ready(self._now, check, self._inflight.load, self._engine.wake)
         self._waiting.places.append(ready)
         self._waiting.queues[ready] = is_persistent
         return ready
 
-    def head(self, request: Request) -> Head:
-        return Head(request, self._identity.target(request), self._slots.name_for(request))
+    def head(self, request: Request, target: Target | None = None) -> Head:
+        target = target or self._identity.target(request)
+        return Head(request, target, self._slots.name_for(request))
 
     def check(self, head: Head) -> Decision:
-        request, target, slot = head.request, head.target, head.slot
+        request, target = head.request, head.target
         if target is None:
             return NOT_SENT
-        url = url_of(request)
+        url, ask = url_of(request), self._asker.ask
         # No turn is asked for until the slot could use it.
-        slot_wait = self._slots.wait(slot)
+        slot_wait = self._slots.wait(head.slot)
         # Requests at the gate go first, as something is waiting for each of them.
-        is_claimed = target.site in self._room or target.site in self._reserved
-        behind = inf if is_claimed else self._inflight.expected_until(target.site)
-        decision = self._ask(target, url, request, needs_turn=not slot_wait, behind=behind)
+        behind = inf if target.site in self._room else self._inflight.claimed_until(target.site)
+        decision = ask(target, url, request, needs_turn=not slot_wait, behind=behind)
         if slot_wait and isinstance(decision, Go):
             decision = slot_wait
         if isinstance(decision, Wait) and self._is_cached(request, decision):
-            decision = self._ask(target, url, request, needs_turn=False)
+            decision = ask(target, url, request, needs_turn=False)
             return NOT_SENT if isinstance(decision, Go) else decision
         return decision
 
@@ -102,30 +87,23 @@ class Dispatch:
             self._alarm.set(ready.wake_at)
         return choice
 
-    def reserve(self, head: Head) -> Reservation:
-        """Keep the turn and a place in the slot for a request that has yet to be fetched."""
-        self._reserved[head.site] = self._reserved.get(head.site, 0) + 1
-        return Reservation(head.site, self._slots.enter(head.slot))
-
-    def release(self, reservation: Reservation | None) -> None:
-        if reservation:
-            site, slot = reservation
-            self._reserved[site] -= 1
-            if not self._reserved[site]:
-                del self._reserved[site]
-            self._slots.leave(slot, None)
-            self._waiting.wake(site)
+    def reserve(self, head: Head, decision: Go | Refuse, seconds: float = inf) -> Flight:
+        """Keep what a chosen request needs to be sent: a place in its slot, and the next turn."""
+        flight = Flight(head.target)
+        if isinstance(decision, Refuse):
+            flight.refusal = decision
+        elif decision is not NOT_SENT:
+            flight.may_go_back = True
+            self._inflight.enter_slot(flight, head.slot)
+            if decision.is_paced:
+                self._inflight.claim(flight, self._now() + seconds)
+        return flight
 
     def hand_out(self, head: Head, decision: Go | Refuse) -> Request:
-        refusal = decision if isinstance(decision, Refuse) else None
-        slot = None if refusal or decision is NOT_SENT else head.slot
-        return self._inflight.hand_out(head.request, head.target, slot, refusal)
+        return self._inflight.hand_out(head.request, self.reserve(head, decision, _ON_ITS_WAY))
 
     def close(self) -> None:
         self._alarm.cancel()
-
-    def _load(self, site: str) -> int:
-        return self._inflight.load(site) + self._reserved.get(site, 0)
 
     def _is_cached(self, request: Request, wait: Wait) -> bool:
         cache = self._engine.cache

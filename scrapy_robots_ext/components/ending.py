@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from scrapy import Request, signals
 from scrapy.exceptions import CloseSpider, DontCloseSpider
@@ -10,7 +11,7 @@ from scrapy.signalmanager import SignalManager
 from scrapy.utils.asyncio import call_later
 
 from ..decisions.answers import give_up
-from ..decisions.ready import Lane, Ready, Waiting
+from ..decisions.ready import Lane, Ready
 from .compat.engine import Engine
 from .marks import is_page
 from .reporting.reporter import Reporter
@@ -33,24 +34,20 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(eq=False)
 class Ending:
-    def __init__(
-        self,
-        signal_manager: SignalManager,
-        engine: Engine,
-        room: WaitingRoom,
-        waiting: Waiting,
-        reporter: Reporter,
-    ) -> None:
-        self._signals = signal_manager
-        self._engine = engine
-        self._room = room
-        self._queues = waiting.queues
-        self._reporter = reporter
+    _signals: SignalManager
+    _engine: Engine
+    _room: WaitingRoom
+    # The scheduler's, each with whether it outlives the run.
+    _queues: dict[Ready[Any], bool]
+    _reporter: Reporter
+
+    def __post_init__(self) -> None:
         self._has_page = False
         self.sources: list[Source] = []
-        signal_manager.connect(self._received, signals.response_received)
-        signal_manager.connect(self._idle, signals.spider_idle)
+        self._signals.connect(self._received, signals.response_received)
+        self._signals.connect(self._idle, signals.spider_idle)
 
     def closing(self) -> None:
         for queue, is_persistent in self._queues.items():

@@ -11,7 +11,7 @@ from scrapy.http import Response
 from .base import Component
 from .compat.engine import Send
 from .fetching.route import authorization_of
-from .inflight import START_OVER, Flight, TurnLost
+from .inflight import START_OVER, TurnLost
 from .landing import has_moved
 from .loop import sleep
 from .marks import is_own_fetch
@@ -51,25 +51,23 @@ class RobotsGate(Component):
         if not flight.target.has_login and authorization_of(request):
             # A middleware has added it.
             flight.target = replace(flight.target, has_login=True)
-        self._inflight.arrive(flight)
+        self._inflight.end_claim(flight, flight.target.site)
         while await self._holding.admit(request, flight, needs_turn=True):
+            slot = self._slots.name_for(request)
+            self._inflight.enter_slot(flight, slot)
+            self._slots.settle_delay(slot)
             try:
-                return await self._send(send, request, flight)
+                response = await send(request)
             except TurnLost:
                 self._inflight.release(flight)
-            # The slot has yet to forget this request, and would take its return for the old one.
-            await sleep()
+                # The slot has yet to forget this request, and would take it for the old one.
+                await sleep()
+                continue
+            if flight.sent_at is None:
+                self._inflight.mark_sent(flight, request)
+                self._guard.stop("a download went past the check before sending")
+            # Here too, not only in our middleware, so a forbidden page is not cached or retried.
+            if (answer := answer_of(request, response)) and has_moved(request, answer.url):
+                await self._landing.judge(request, answer.url)
+            return response
         return START_OVER
-
-    async def _send(self, send: Send, request: Request, flight: Flight) -> Response:
-        slot = self._slots.name_for(request)
-        self._inflight.enter_slot(flight, slot)
-        self._slots.settle_delay(slot)
-        response = await send(request)
-        if flight.sent_at is None:
-            self._inflight.mark_sent(flight, request)
-            self._guard.stop("a download went past the check before sending")
-        # Here, as well as in our middleware, so that a forbidden page is not cached or retried.
-        if (answer := answer_of(request, response)) and has_moved(request, answer.url):
-            await self._landing.judge(request, answer.url)
-        return response

@@ -1,5 +1,7 @@
 """Holds a request inside the downloader until it may go on, and raises its refusal."""
 
+from dataclasses import dataclass
+
 from scrapy import Request
 
 from ..decisions.answers import Go, Refuse
@@ -12,14 +14,12 @@ from .room import CLOSING, Waiter, WaitingRoom
 from .unfinished import UnfinishedPages
 
 
+@dataclass(eq=False)
 class Holding:
-    def __init__(
-        self, engine: Engine, room: WaitingRoom, reporter: Reporter, unfinished: UnfinishedPages
-    ) -> None:
-        self._engine = engine
-        self._room = room
-        self._reporter = reporter
-        self._unfinished = unfinished
+    _engine: Engine
+    _room: WaitingRoom
+    _reporter: Reporter
+    _unfinished: UnfinishedPages
 
     async def admit(
         self, request: Request, flight: Flight, *, needs_turn: bool, is_urgent: bool = False

@@ -1,8 +1,6 @@
 """What each request in the downloader holds, from taking it to giving it back."""
 
-from collections import Counter
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from math import inf
 
@@ -19,15 +17,13 @@ from .compat.middlewares import Lenders
 from .compat.requests import filter_again, past_dupefilter
 from .compat.slots import Slot, Slots
 from .exceptions import CrawlClosing, going_back
+from .fetching.watch import leave_fetch
 from .identity import TOKEN_KEY, Identity
 from .marks import NOT_BEFORE_KEY, is_own_fetch
 from .requeue import Requeue, unshield
 
 # Stands in for a request that starts over. Unlike an exception, it passes every middleware.
 START_OVER = Request("data:,")
-# How long the queue keeps a site's next request back for one that has yet to reach the gate.
-# A middleware may hold that one until a later request is answered.
-_ON_ITS_WAY = 1.0
 
 
 class TurnLost(Exception):
@@ -42,7 +38,6 @@ class Flight:
     target: Target | None
     is_scheduled: bool = False
     has_entered: bool = False
-    is_past_middlewares: bool = False
     # Our queue chose it because it could be sent, and takes it back if that has changed.
     may_go_back: bool = False
     # Our queue chose it in order that it be refused.
@@ -55,64 +50,45 @@ class Flight:
     outcome: Outcome | None = None
 
 
-# The fetch of tdmrep.json within which code runs. Timers inherit it, so it may be long over.
-_fetch: ContextVar[Flight | None] = ContextVar("fetch", default=None)
-
-
-def _spare_download_for_fetch(flight: Flight) -> None:
-    """A token that a middleware gets for our fetch must not wait for that very file."""
-    if fetch := _fetch.get():
-        _fetch.set(None)
-        if flight.target and not fetch.is_past_middlewares:
-            flight.target = replace(flight.target, is_content=False)
-
-
+@dataclass(eq=False)
 class Inflight:
-    def __init__(
-        self,
-        now: Callable[[], float],
-        engine: Engine,
-        identity: Identity,
-        lenders: Lenders,
-        pacer: Pacer,
-        requeue: Requeue,
-        slots: Slots,
-        waiting: Waiting,
-    ) -> None:
-        self._now = now
-        self._engine = engine
-        self._identity = identity
-        self._lenders = lenders
-        self._pacer = pacer
-        self._requeue = requeue
-        self._slots = slots
-        self._waiting = waiting
+    _now: Callable[[], float]
+    _engine: Engine
+    _identity: Identity
+    _lenders: Lenders
+    _pacer: Pacer
+    _requeue: Requeue
+    _slots: Slots
+    _waiting: Waiting
+
+    def __post_init__(self) -> None:
         self._flights: dict[Request, Flight] = {}
         self.get = self._flights.get
         self._handed_out: list[Request] = []
-        self._on_its_way: dict[str, tuple[Flight, float]] = {}
-        self._loads: Counter[str] = Counter()
+        self._claims: dict[str, tuple[Flight, float]] = {}
+        self._loads: dict[str, int] = {}
         # Called with the target of each request that leaves the scheduler.
         self.on_dequeued: list[Callable[[Target], None]] = []
 
     def load(self, site: str) -> int:
         return self._loads.get(site, 0)
 
-    def expected_until(self, site: str) -> float:
-        """Return until when a request that the queue handed out has the first claim on the turn."""
-        return self._on_its_way[site][1] if site in self._on_its_way else -inf
+    def claim(self, flight: Flight, until: float) -> None:
+        """Keep the queue from choosing another request for the turn that this one will take."""
+        assert flight.target
+        self._claims[flight.target.site] = flight, until
 
-    def hand_out(
-        self, request: Request, target: Target | None, slot: str | None, refusal: Refuse | None
-    ) -> Request:
-        """Begin the flight of a request that our queue has chosen: with a slot, to be sent."""
-        request, flight = self._begin(request, target)
-        flight.refusal = refusal
-        if slot is not None and flight.target:
-            flight.may_go_back = True
-            self.enter_slot(flight, slot)
-            self._on_its_way[flight.target.site] = flight, self._now() + _ON_ITS_WAY
-        self._handed_out.append(request)
+    def claimed_until(self, site: str) -> float:
+        return self._claims[site][1] if site in self._claims else -inf
+
+    def end_claim(self, flight: Flight, site: str) -> None:
+        if site in self._claims and self._claims[site][0] is flight:
+            del self._claims[site]
+            self._waiting.wake(site)
+
+    def hand_out(self, request: Request, flight: Flight) -> Request:
+        """Begin the flight of a request that our queue has chosen."""
+        self._handed_out.append(request := self._begin(request, flight))
         return request
 
     def dequeued(self, request: Request | None) -> Request | None:
@@ -123,9 +99,12 @@ class Inflight:
                 is_ours = True
             else:
                 self.release(self._flights.pop(handed_out))
+                self._engine.wake()
         if request is None:
             return None
-        request, flight = (request, self._flights[request]) if is_ours else self._begin(request)
+        if not is_ours:
+            request = self._begin(request, self._flight_for(request))
+        flight = self._flights[request]
         flight.is_scheduled = True
         filter_again(request)
         if flight.target:
@@ -136,13 +115,13 @@ class Inflight:
     async def around_middlewares(self, download: Download, request: Request) -> Response | Request:
         flight = self._flights.get(request)
         if flight is None or flight.has_entered:
-            request, flight = self._begin(request)
+            request = self._begin(request, flight := self._flight_for(request))
         flight.has_entered = True
         if is_own_fetch(request):
             self._engine.put_in_background(request)
-            _fetch.set(flight if flight.target else None)
-        elif not flight.is_scheduled:
-            _spare_download_for_fetch(flight)
+        elif leave_fetch() and flight.target and not flight.is_scheduled:
+            # A token that a middleware gets for tdmrep.json must not wait for that very file.
+            flight.target = replace(flight.target, is_content=False)
         try:
             if (result := await download(request)) is START_OVER:
                 self.release(flight)
@@ -153,7 +132,6 @@ class Inflight:
                 raise
             result = START_OVER
         finally:
-            flight.is_past_middlewares = True
             self.release(self._flights.pop(request))
             if flight.outcome:
                 unshield(request)
@@ -173,16 +151,7 @@ class Inflight:
         if before:
             self._slots.leave(before, None)
         else:
-            self._loads[flight.target.site] += 1
-
-    def arrive(self, flight: Flight) -> None:
-        """Note that the request is no longer on its way to the gate."""
-        assert flight.target
-        flight.is_past_middlewares = True
-        site = flight.target.site
-        if site in self._on_its_way and self._on_its_way[site][0] is flight:
-            del self._on_its_way[site]
-            self._waiting.wake(site)
+            self._loads[flight.target.site] = self._loads.get(flight.target.site, 0) + 1
 
     def mark_sent(self, flight: Flight, request: Request) -> None:
         flight.sent_at = self._now()
@@ -201,7 +170,7 @@ class Inflight:
         if not (flight.target and (turn or slot)):
             return
         site, flight.turn, flight.slot = flight.target.site, None, None
-        self.arrive(flight)
+        self.end_claim(flight, site)
         if turn:
             self._pacer.give_back(turn, was_sent=sent_at is not None)
         if slot:
@@ -211,14 +180,16 @@ class Inflight:
                 del self._loads[site]
         self._waiting.wake(site)
 
-    def _begin(self, request: Request, target: Target | None = None) -> tuple[Request, Flight]:
+    def _flight_for(self, request: Request) -> Flight:
+        # Fetching robots.txt takes no turn.
+        is_unpaced = is_own_fetch(request) and request.meta.get("dont_obey_robotstxt")
+        return Flight(None if is_unpaced else self._identity.target(request))
+
+    def _begin(self, request: Request, flight: Flight) -> Request:
         if request in self._flights:
             # One object, sent twice at once, must not share one turn.
             request = request.copy()
-        # Fetching robots.txt takes no turn.
-        is_unpaced = is_own_fetch(request) and request.meta.get("dont_obey_robotstxt")
-        target = None if is_unpaced else target or self._identity.target(request)
-        if target:
-            request.meta[TOKEN_KEY] = target.token
-        flight = self._flights[request] = Flight(target)
-        return request, flight
+        if flight.target:
+            request.meta[TOKEN_KEY] = flight.target.token
+        self._flights[request] = flight
+        return request

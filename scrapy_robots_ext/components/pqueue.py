@@ -11,7 +11,7 @@ from typing import Any, Self
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from ..decisions.answers import Decision
+from ..decisions.answers import Decision, Target
 from ..decisions.ready import Lane
 from .compat.queues import PeekableQueue, queue_folder
 from .dispatch import NOT_SENT, Head
@@ -27,8 +27,11 @@ _LANES_FOR_EACH_ORIGIN = 64
 @dataclass(slots=True, eq=False)
 class _Lane(Lane):
     origin: str
+    # Equal for requests that wait for the same things.
     key: object
     name: str
+    # That of all its requests, or None when they may differ.
+    target: Target | None = None
     priority: int = 0
     # Kept between looks, as reading it from disk is slow.
     head: Head | None = None
@@ -74,11 +77,13 @@ class ReadyQueue:
 
     def push(self, request: Request) -> None:
         head = self._dispatch.head(request)
-        lanes, key = self._lanes.get(head.origin, {}), head.key
-        if key not in lanes and len(lanes) >= _LANES_FOR_EACH_ORIGIN:
-            key = None
+        origin, target = head.origin, head.target
+        key: object = target, head.slot
+        lanes = self._lanes.get(origin, {})
+        if len(lanes) >= _LANES_FOR_EACH_ORIGIN and key not in lanes:
+            key = target = None
         lane = lanes.get(key) or _Lane(
-            head.site, head.origin, key, f"{self._run}-{next(self._numbers)}"
+            head.site, origin, key, f"{self._run}-{next(self._numbers)}", target
         )
         queue = self._queues[lane.name]
         try:
@@ -121,7 +126,7 @@ class ReadyQueue:
 
     def _check(self, lane: _Lane) -> Decision:
         if lane.head is None and (request := self._queues[lane.name].peek()):
-            lane.head = self._dispatch.head(request)
+            lane.head = self._dispatch.head(request, lane.target)
         return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
     def _add(self, lane: _Lane, queue: PeekableQueue, requests: int) -> None:
@@ -153,7 +158,8 @@ class ReadyQueue:
         queue = self._queues[name]
         if first := queue.peek():
             head = self._dispatch.head(first)
-            key = name if head.key in self._lanes.get(head.origin, ()) else head.key
+            key: object = head.target, head.slot
+            key = name if key in self._lanes.get(head.origin, ()) else key
             self._add(_Lane(head.site, head.origin, key, name), queue, len(queue))
         else:
             self._discard(name)

@@ -31,7 +31,8 @@ class Waiter:
     is_urgent: bool = False
     # Set when the answer is Go and it needs one. Whoever waited must give it back.
     turn: Turn | None = None
-    decision: Decision | Exception | None = None
+    decision: Decision = CLOSING
+    error: Exception | None = None
     resume: Callable[[None], None] | None = None
 
 
@@ -62,10 +63,8 @@ class WaitingRoom:
 
     def attempt(self, waiter: Waiter) -> Decision | None:
         """Return the decision, or None when the request has to `wait` for it."""
-        if waiter.needs_turn and waiter.target.site in self:
-            return None
-        decision = self._ask(waiter)
-        return None if _must_stay(waiter, decision) else self._settle(waiter, decision)
+        is_behind_others = waiter.needs_turn and waiter.target.site in self._ready.sites
+        return None if is_behind_others or self._settle(waiter) else waiter.decision
 
     async def wait(self, waiter: Waiter) -> Decision:
         """Return Go, a refusal or, to one that may go back, a Wait that may last."""
@@ -89,9 +88,8 @@ class WaitingRoom:
             self._waiting.wake(waiter.target.site)
             self._waiting.wake(waiter.target.origin.url)
             raise
-        if isinstance(waiter.decision, Exception):
-            raise waiter.decision
-        assert waiter.decision
+        if waiter.error:
+            raise waiter.error
         return waiter.decision
 
     async def decide(self, waiter: Waiter) -> Decision:
@@ -102,29 +100,28 @@ class WaitingRoom:
         self._ready.wake_all()
         self._serve()
 
-    def _ask(self, waiter: Waiter) -> Decision:
-        request, url = waiter.request, url_of(waiter.request)
-        return self._asker.ask(waiter.target, url, request, needs_turn=waiter.needs_turn)
-
-    def _settle(self, waiter: Waiter, decision: Decision) -> Decision:
-        if isinstance(decision, Wait):
-            return decision if waiter.may_go_back else give_up(decision)
-        if isinstance(decision, Go) and waiter.needs_turn:
-            waiter.turn = self._pacer.take_turn(waiter.target, decision.pace)
-        return decision
+    def _settle(self, waiter: Waiter) -> Wait | None:
+        """Give the waiter its decision and its turn, or else return what it must wait for here."""
+        request, target = waiter.request, waiter.target
+        decision = self._asker.ask(target, url_of(request), request, needs_turn=waiter.needs_turn)
+        if isinstance(decision, Go):
+            if waiter.needs_turn:
+                waiter.turn = self._pacer.take_turn(target, decision.pace)
+        elif isinstance(decision, Wait):
+            if not (decision.detail if waiter.may_go_back else decision.is_overdue):
+                return decision
+            decision = decision if waiter.may_go_back else give_up(decision)
+        waiter.decision = decision
+        return None
 
     def _check(self, line: _Line) -> Decision:
         """Return the first request's Wait, or else settle it and let the line be chosen."""
         waiter = line.waiters[0]
-        waiter.decision = CLOSING
         if waiter.resume and not self._is_closed:
             try:
-                decision = self._ask(waiter)
-                if _must_stay(waiter, decision):
-                    return decision
-                waiter.decision = self._settle(waiter, decision)
+                return self._settle(waiter) or _SETTLED
             except Exception as error:
-                waiter.decision = error
+                waiter.error = error
         return _SETTLED
 
     def _serve(self) -> None:
@@ -147,9 +144,3 @@ class WaitingRoom:
 
 def _key(waiter: Waiter) -> tuple[Target, bool, bool, bool]:
     return waiter.target, waiter.needs_turn, waiter.may_go_back, waiter.is_urgent
-
-
-def _must_stay(waiter: Waiter, decision: Decision) -> bool:
-    if not isinstance(decision, Wait):
-        return False
-    return not (decision.detail if waiter.may_go_back else decision.is_overdue)

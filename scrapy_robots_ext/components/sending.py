@@ -1,5 +1,7 @@
 """The two ends of a download that holds a turn: the last check, and learning from the answer."""
 
+from dataclasses import dataclass
+
 from scrapy import Request
 from scrapy.http import Response
 
@@ -14,30 +16,20 @@ from .requeue import Requeue
 from .services import url_of
 
 
+@dataclass(eq=False)
 class Sending:
-    def __init__(
-        self,
-        admission: Admission,
-        identity: Identity,
-        inflight: Inflight,
-        learning: Learning,
-        requeue: Requeue,
-        reporter: Reporter,
-        *,
-        paces: bool,
-    ) -> None:
-        self._admit = admission.admit
-        self._identity = identity
-        self._inflight = inflight
-        self._learn = learning.learn
-        self._requeue = requeue
-        self._reporter = reporter
-        self._paces = paces
+    _admission: Admission
+    _identity: Identity
+    _inflight: Inflight
+    _learning: Learning
+    _requeue: Requeue
+    _reporter: Reporter
+    _paces: bool
 
     def check(self, request: Request, flight: Flight) -> Go | None:
         """Return why the turn is still good. A new file or a pause may have come since."""
         assert flight.target
-        go = self._admit(flight.target, url_of(request), turn=flight.turn)
+        go = self._admission.admit(flight.target, url_of(request), turn=flight.turn)
         return go if isinstance(go, Go) else None
 
     def start(self, request: Request, flight: Flight) -> bool:
@@ -60,7 +52,7 @@ class Sending:
         try:
             if turn:
                 self._reporter.ended(turn, answer.status if answer else None)
-            outcome = self._learn(request, answer, turn) if answer else AS_USUAL
+            outcome = self._learning.learn(request, answer, turn) if answer else AS_USUAL
         finally:
             if flight:
                 self._inflight.release(flight)

@@ -114,7 +114,7 @@ class Wiring:
             clock.now, engine, identity, Lenders(crawler), pacer, self.requeue, slots, waiting
         )
         self.sending = sending = Sending(
-            admission, identity, inflight, learning, self.requeue, reporter, paces=config.paces
+            admission, identity, inflight, learning, self.requeue, reporter, config.paces
         )
         self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
         is_kept = is_queue_kept(crawler.settings)
@@ -128,7 +128,7 @@ class Wiring:
         self.browser = BrowserDownloads(
             crawler.settings, config, handlers, jams, subrequests, tab_parts
         )
-        self.ending = Ending(crawler.signals, engine, room, waiting, reporter)
+        self.ending = Ending(crawler.signals, engine, room, waiting.queues, reporter)
         self.guard = Guard(crawler, self._attach)
         crawler.signals.connect(self._closed, signals.spider_closed)
 

@@ -1,6 +1,7 @@
 """The one function that says whether a request may go now. It changes nothing."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from typing import Any
 
@@ -19,22 +20,14 @@ from .pacer import Pacer, Turn
 _Obstacle = Wait | Refuse | None
 
 
+@dataclass(eq=False)
 class Admission:
-    def __init__(
-        self,
-        config: Config,
-        clock: Clock,
-        robots: Origins[RobotsTxt],
-        reservations: Origins[TdmRep],
-        pacer: Pacer,
-        audit_wait: Callable[[], Wait | None],
-    ) -> None:
-        self._config = config
-        self._wall = clock.wall
-        self._robots = robots
-        self._reservations = reservations
-        self._pacer = pacer
-        self._audit_wait = audit_wait
+    _config: Config
+    _clock: Clock
+    _robots: Origins[RobotsTxt]
+    _reservations: Origins[TdmRep]
+    _pacer: Pacer
+    _audit_wait: Callable[[], Wait | None]
 
     def admit(
         self,
@@ -51,37 +44,39 @@ class Admission:
         Until the time `behind`, other requests have the first claim on the site's turn.
         `turn` is the turn that the request has taken already.
         """
-        state = self._robots[target.origin]
+        config, pacer = self._config, self._pacer
+        state = self._robots.peek(target.origin)
         copy = state.copy
         rules = copy.file.for_agent(target.token) if copy else None
-        verdict = rules.explain(url) if rules and not target.is_exempt else NO_RULE
         pace = rules.pace if rules else NO_PACE
-        reserving = self._reservations[target.origin] if self._reads_tdmrep(target) else None
-        pacer, site = self._pacer, target.site
+        verdict, is_reserved = NO_RULE, None
+        is_paced = needs_turn and pacer.binds(target, pace)
 
         obstacles: list[_Obstacle] = []
         if not target.is_exempt:
             obstacles.append(self._missing(self._robots, state, target, NO_PACE))
             if copy and rules:
+                verdict = rules.explain(url)
                 obstacles.append(self._forbidden(target, url, copy, rules, verdict))
+            if pace is not NO_PACE:
                 obstacles.append(self._too_slow(pace))
-            if reserving:
-                obstacles.append(self._missing(self._reservations, reserving, target, pace))
-                obstacles.append(self._reserved(reserving.copy, url))
+            if config.reads_tdmrep and target.is_content:
+                tdmrep = self._reservations.peek(target.origin)
+                obstacles.append(self._missing(self._reservations, tdmrep, target, pace))
+                if tdmrep.copy:
+                    is_reserved = tdmrep.copy.file.reserves(url)
+                    obstacles.append(self._against_purpose(tdmrep.copy.file.explain(url)))
+        if is_paced:
+            obstacles += pacer.closure(target, pace), pacer.page_wait(target)
         if needs_turn:
-            obstacles.append(pacer.closure(target, pace))
-            if target.not_before:
-                obstacles.append(pacer.page_wait(target))
             obstacles.append(self._audit_wait())
-            obstacles.append(pacer.limit_wait(site, behind, turn))
-            if gap := pacer.gap(site, pace):
-                obstacles.append(pacer.store_wait())
-                obstacles.append(pacer.turn_wait(site, gap, behind, turn))
-            if turn is None:
-                obstacles.append(pacer.peers_wait(site))
+        if is_paced:
+            obstacles += pacer.turn_waits(target.site, pace, behind, turn)
 
         refusal = wait = None
-        for obstacle in filter(None, obstacles):
+        for obstacle in obstacles:
+            if obstacle is None:
+                continue
             if self._is_enforced(obstacle, target, turn):
                 return obstacle
             if isinstance(obstacle, Refuse):
@@ -90,24 +85,23 @@ class Admission:
                 refusal = refusal or Refuse(Reason.UNREACHABLE, obstacle.detail)
             else:
                 wait = wait or obstacle
-        is_reserved = reserving.copy.file.reserves(url) if reserving and reserving.copy else None
         basis = self._basis(target, url, state, verdict)
-        return Go(basis, copy, rules, verdict, pace, is_reserved, refusal, wait)
+        return Go(basis, copy, rules, verdict, pace, is_reserved, refusal, wait, is_paced)
 
     def due_file(self, target: Target) -> Origins[Any] | None:
         """Return the kind of file that is to be fetched for the target now, if any."""
         if target.is_exempt:
             return None
-        state = self._robots[target.origin]
-        if self._robots.needs_fetch(state, target.has_login):
-            return None if self._is_closed(target, NO_PACE) else self._robots
-        if not (self._reads_tdmrep(target) and state.copy) or self._robots.wait(
-            state, target.has_login
-        ):
+        robots, reservations, has_login = self._robots, self._reservations, target.has_login
+        state = robots[target.origin]
+        if robots.needs_fetch(state, has_login):
+            return None if self._closure(target, NO_PACE) else robots
+        reads_tdmrep = self._config.reads_tdmrep and target.is_content
+        if not (reads_tdmrep and state.copy) or robots.wait(state, has_login):
             return None
-        is_due = self._reservations.needs_fetch(self._reservations[target.origin], target.has_login)
+        is_due = reservations.needs_fetch(reservations[target.origin], has_login)
         pace = state.copy.file.for_agent(target.token).pace
-        return self._reservations if is_due and not self._is_closed(target, pace) else None
+        return reservations if is_due and not self._closure(target, pace) else None
 
     def _is_enforced(self, obstacle: Wait | Refuse, target: Target, turn: Turn | None) -> bool:
         config = self._config
@@ -127,23 +121,16 @@ class Admission:
         # An exempt request is never refused, so it goes where others would give up.
         return config.paces and not (obstacle.is_overdue and target.is_exempt)
 
-    def _reads_tdmrep(self, target: Target) -> bool:
-        return self._config.reads_tdmrep and target.is_content and not target.is_exempt
-
-    def _is_closed(self, target: Target, pace: Pace) -> bool:
-        return self._config.paces and self._pacer.closure(target, pace) is not None
+    def _closure(self, target: Target, pace: Pace) -> Wait | None:
+        return self._pacer.closure(target, pace) if self._config.paces else None
 
     def _missing(
         self, files: Origins[Any], state: OriginState[Any], target: Target, pace: Pace
     ) -> _Obstacle:
         obstacle = files.wait(state, target.has_login)
-        if (
-            obstacle
-            and files.needs_fetch(state, target.has_login)
-            and self._is_closed(target, pace)
-        ):
+        if obstacle and files.needs_fetch(state, target.has_login):
             # The fetch itself has to wait for that.
-            return self._pacer.closure(target, pace)
+            return self._closure(target, pace) or obstacle
         return obstacle
 
     def _forbidden(
@@ -159,9 +146,6 @@ class Admission:
             return self._against_purpose(rules.explain_use(url, config.purpose))
         return None
 
-    def _reserved(self, copy: Copy[TdmRep] | None, url: str) -> Refuse | None:
-        return self._against_purpose(copy.file.explain(url)) if copy else None
-
     def _against_purpose(self, use: Verdict) -> Refuse | None:
         if use.allowed:
             return None
@@ -169,7 +153,7 @@ class Admission:
 
     def _too_slow(self, pace: Pace) -> Refuse | None:
         limit = self._config.max_delay
-        if pace is NO_PACE or hours.opens_in(pace, wall := self._wall(), limit) < inf:
+        if hours.opens_in(pace, wall := self._clock.wall(), limit) < inf:
             return None
         gap = pace.gap(wall + pace.opens_in(wall))
         detail = (

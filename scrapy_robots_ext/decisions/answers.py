@@ -99,6 +99,8 @@ class Go(Struct, frozen=True):
     # What would have stopped the request, had it been enforced.
     waived_refusal: Refuse | None = None
     waived_wait: Wait | None = None
+    # Its turn may keep the site's next request waiting.
+    is_paced: bool = False
 
 
 Decision = Go | Wait | Refuse

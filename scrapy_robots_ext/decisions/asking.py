@@ -1,6 +1,7 @@
 """Asks the admission on behalf of a request, and sets about getting what it has to wait for."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from typing import Any, Generic, TypeVar
 
@@ -16,20 +17,13 @@ Trigger = TypeVar("Trigger")
 ROOM_TO_FETCH = "room to fetch"
 
 
+@dataclass(eq=False)
 class Asker(Generic[Trigger]):
-    """`start_fetch` returns False when too many fetches are under way."""
-
-    def __init__(
-        self,
-        admission: Admission,
-        pacer: Pacer,
-        start_fetch: Callable[[Origins[Any], Target, Trigger], bool],
-        on_wait: Callable[[Target, Wait], None],
-    ) -> None:
-        self._admission = admission
-        self._pacer = pacer
-        self._start_fetch = start_fetch
-        self._on_wait = on_wait
+    _admission: Admission
+    _pacer: Pacer
+    # Returns False when too many fetches are under way.
+    _start_fetch: Callable[[Origins[Any], Target, Trigger], bool]
+    _on_wait: Callable[[Target, Wait], None]
 
     def ask(
         self, target: Target, url: str, trigger: Trigger, *, needs_turn: bool, behind: float = -inf

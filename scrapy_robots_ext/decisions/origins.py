@@ -58,8 +58,8 @@ class OriginState(Generic[F]):
     def copy_for(self, has_login: bool) -> Copy[F] | None:
         return None if has_login and self.is_for_strangers else self.copy
 
-    def expiry_for(self, has_login: bool) -> float:
-        return -inf if has_login and self.is_for_strangers else self.expires_at
+    def is_fresh(self, now: float, has_login: bool) -> bool:
+        return now < self.expires_at and not (has_login and self.is_for_strangers)
 
 
 class Origins(Generic[F]):
@@ -83,14 +83,18 @@ class Origins(Generic[F]):
         state.url, state.host = origin
         return state
 
+    def peek(self, origin: Origin) -> OriginState[F]:
+        """Look without counting as a use, and without beginning to keep the origin."""
+        return self._states.get(origin.url) or OriginState(*origin)
+
     def needs_fetch(self, state: OriginState[F], has_login: bool = False) -> bool:
-        due_at = max(state.expiry_for(has_login), state.retry_at)
-        return not state.fetching and self._now() >= due_at
+        now = self._now()
+        return not (state.is_fresh(now, has_login) or state.fetching or now < state.retry_at)
 
     def wait(self, state: OriginState[F], has_login: bool = False) -> Wait | Refuse | None:
         """Return why the origin's requests cannot be judged."""
         now = self._now()
-        if now < state.expiry_for(has_login):
+        if state.is_fresh(now, has_login):
             return None
         if state.failure is None or state.deadline is None:
             return Wait(Cause.FETCHING, on=state.url)

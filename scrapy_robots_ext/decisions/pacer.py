@@ -5,7 +5,7 @@ one download to the start of the next; and every turn taken is given back.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -83,10 +83,15 @@ class Pacer:
     def paused_until(self, name: str) -> float:
         return self._leases.pauses.get(name, -inf)
 
+    def binds(self, target: Target, pace: Pace) -> bool:
+        """Tell whether the site has asked, in any way, that the target's requests wait."""
+        site = self._sites.get(target.site)
+        if pace is not NO_PACE or (site and (site.paces or site.limit.is_watched)):
+            return True
+        return target.not_before > 0 or target.site in self._leases.pauses
+
     def closure(self, target: Target, pace: Pace) -> Wait | None:
         """Return the pause, or the time of day, that keeps the target's requests away now."""
-        if pace is NO_PACE and target.site not in self._leases.pauses:
-            return None
         now, wall, limit = self._clock.now(), self._clock.wall(), self._config.max_delay
         pause = max(0.0, self.paused_until(target.site) - now)
         if 0 < (closed := hours.opens_in(pace, wall + pause, limit)) < inf:
@@ -101,43 +106,21 @@ class Pacer:
         detail = f"{why}, so the next request may go at {show_time(wall + seconds)}"
         return replace(until_time(cause, detail, now + seconds, now, self._config.max_wait), on=on)
 
-    def store_wait(self) -> Wait | None:
-        return self._leases.outage()
-
-    def turn_wait(self, name: str, gap: float, behind: float, turn: Turn | None) -> Wait | None:
-        """Return why it is not a request's turn, or why the turn that it has is of no use."""
-        now, site = self._clock.now(), self._sites[name]
-        if turn and (turn.gap < gap or (turn.is_leased and not self._leases.is_good(name))):
-            return Wait(Cause.DELAY, now)
-        if turn.is_beside_another if turn else site.turns_out:
-            return TURN_IN_USE
-        if now < (due := site.ended_at + gap):
-            return Wait(Cause.DELAY, due)
-        if now < behind:
-            return Wait(Cause.BUSY, behind)
-        return self._leases.wait(name, gap) if self._config.paces and not turn else None
-
     def page_wait(self, target: Target) -> Wait | None:
         return wait_for_page(target, self._clock, self._config.max_wait)
 
-    def limit_wait(self, name: str, behind: float, turn: Turn | None) -> Wait | None:
-        """Return why the site's rate limit lets no request start now."""
-        site = self._sites.get(name)
-        if site is None or not site.limit.is_watched:
-            return None
-        now, limit = self._clock.now(), site.limit
-        # Of those that have a turn, the first to reach its sending goes.
-        unsent = 0 if turn else site.turns_out - limit.in_flight
-        if hold := limit.hold(now, unsent):
-            return wait_for_hold(hold, self._clock, self._config.max_wait)
-        return Wait(Cause.BUSY, behind) if now < behind and limit.hold(now, unsent + 1) else None
-
-    def peers_wait(self, name: str) -> Wait | None:
-        """Return why other jobs' requests leave no start within the site's rate limit."""
-        site = self._sites.get(name)
-        if self._peers and site and site.limit.is_watched:
-            return self._peers.wait(name, site.limit)
-        return None
+    def turn_waits(
+        self, name: str, pace: Pace, behind: float, turn: Turn | None
+    ) -> Iterator[Wait | None]:
+        """Yield why it is not a request's turn, or why the turn that it has is of no use."""
+        site = self._sites[name]
+        if site.limit.is_watched:
+            yield self._limit_wait(site, behind, turn)
+        if gap := self.gap(name, pace):
+            yield self._leases.outage()
+            yield self._gap_wait(name, gap, behind, turn)
+        if self._peers and site.limit.is_watched and turn is None:
+            yield self._peers.wait(name, site.limit)
 
     def pursue(self, name: str, wait: Wait) -> None:
         """Ask the other jobs for the turn, when that is all that a request waits for."""
@@ -242,6 +225,26 @@ class Pacer:
             self.pause(site_of(name), until - wall)
         for name, (saved_at, limit) in snapshot.get("limits", {}).items():
             self.limit(site_of(name)).restore(limit, wall - saved_at, now)
+
+    def _limit_wait(self, site: Site, behind: float, turn: Turn | None) -> Wait | None:
+        now, limit = self._clock.now(), site.limit
+        # Of those that have a turn, the first to reach its sending goes.
+        unsent = 0 if turn else site.turns_out - limit.in_flight
+        if hold := limit.hold(now, unsent):
+            return wait_for_hold(hold, self._clock, self._config.max_wait)
+        return Wait(Cause.BUSY, behind) if now < behind and limit.hold(now, unsent + 1) else None
+
+    def _gap_wait(self, name: str, gap: float, behind: float, turn: Turn | None) -> Wait | None:
+        now, site = self._clock.now(), self._sites[name]
+        if turn and (turn.gap < gap or (turn.is_leased and not self._leases.is_good(name))):
+            return Wait(Cause.DELAY, now)
+        if turn.is_beside_another if turn else site.turns_out:
+            return TURN_IN_USE
+        if now < (due := site.ended_at + gap):
+            return Wait(Cause.DELAY, due)
+        if now < behind:
+            return Wait(Cause.BUSY, behind)
+        return self._leases.wait(name, gap) if self._config.paces and not turn else None
 
     def _tell_peers(self, turn: Turn) -> None:
         if self._peers and turn.site.limit.is_watched:

@@ -137,8 +137,11 @@ class Ready(Generic[L]):
                 self._resume(lane)
             self._on_woken()
         if (site := self.sites.get(name)) and site.lanes:
+            # While there is a candidate, whoever chooses has yet to be told "nothing".
+            was_waiting = site not in self._candidates
             self._enlist(site)
-            self._on_woken()
+            if was_waiting:
+                self._on_woken()
 
     def wake_all(self) -> None:
         for name in [*self.sites, *self._set_aside]:

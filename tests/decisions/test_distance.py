@@ -125,6 +125,8 @@ class Crawler:
             self.free_at[site] = self.world.now + self.gap
             self.leases.give_back(site, was_sent=True)
             self.ready.wake(site)
+            # As the engine does after every download.
+            self.pump.set(0)
 
         assert self.leases.use(site)
         self.room -= 1

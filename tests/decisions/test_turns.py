@@ -40,8 +40,8 @@ class Job(Sharer):
 
     def look(self, turn=None):
         pacer = self.pacer
-        wait = pacer.closure(TARGET, PACE) or pacer.store_wait()
-        return wait or pacer.turn_wait(HOST, 10, 0, turn)
+        waits = pacer.closure(TARGET, PACE), *pacer.turn_waits(HOST, PACE, 0, turn)
+        return next(filter(None, waits), None)
 
     def hold(self):
         if wait := self.look():

@@ -115,7 +115,7 @@ class RobotsHttp:
         """Return the site's answer, even where a middleware has dropped it or made one up."""
         attempt.result = None
         try:
-            with attempt.watch.in_downloader():
+            with attempt.watch.in_downloader(is_tdmrep=not request.meta["dont_obey_robotstxt"]):
                 response = await self._engine.download(request)
         except IgnoreRequest as error:
             dropped = None if isinstance(error, RobotsRefusal) else attempt.result

@@ -10,17 +10,19 @@ from zlib import crc32
 from msgspec.structs import astuple
 from scrapy import Request
 
-from ....decisions.answers import Cause, Decision, Go, Target, Wait, give_up
+from ....decisions.answers import Cause, Decision, Target, Wait, give_up
 from ....decisions.cluster.layout import GIVEN_BACK, Answer, Data, Push
 from ....decisions.cluster.mirror import Mirror, SharedLane
 from ....formats.text import printable
 from ....formats.urls import origin_of
-from ...dispatch import NOT_SENT, Dispatch, Head, Reservation
+from ...dispatch import NOT_SENT, Dispatch, Head
+from ...inflight import Flight
 
 logger = logging.getLogger(__name__)
 
 # Further agents and download slots share a lane, as every worker keeps a picture of each.
 _LANES_FOR_EACH_ORIGIN = 64
+_UNREADABLE = Head(Request("data:,"), None, "")
 
 
 def lane_name(head: Head) -> str:
@@ -38,7 +40,7 @@ class _Taken(NamedTuple):
     head: Head
     stored: Push
     lane: SharedLane
-    reservation: Reservation | None
+    reservation: Flight
 
 
 class Hand:
@@ -60,7 +62,7 @@ class Hand:
         self._give_back = give_back
         self.ready = dispatch.open_queue(self._check, is_persistent=is_persistent)
         self._mirror = Mirror(self.ready, self.site_of_lane)
-        self._asked: dict[str, list[Reservation | None]] = {}
+        self._asked: dict[str, list[Flight]] = {}
         self._held: deque[_Taken] = deque()
         # By lane, the requests on their way back. They are to go before the rest of it.
         self._returning: Counter[str] = Counter()
@@ -79,8 +81,7 @@ class Hand:
             if choice is None:
                 break
             lane, decision = choice
-            is_to_be_sent = isinstance(decision, Go) and decision is not NOT_SENT
-            reservation = self._dispatch.reserve(lane.head) if is_to_be_sent else None
+            reservation = self._dispatch.reserve(lane.head or _UNREADABLE, decision)
             self._asked.setdefault(lane.name, []).append(reservation)
             self.ready.served(lane, lane.order[0])
         return {name: len(reservations) for name, reservations in self._asked.items()}
@@ -133,7 +134,7 @@ class Hand:
         lane.head = lane.head or self.read(lane.first)
         return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
-    def _hold(self, stored: Push, reservation: Reservation | None) -> None:
+    def _hold(self, stored: Push, reservation: Flight) -> None:
         lane = self._mirror.lanes[stored.lane]
         head, is_known = lane.head, lane.head and lane.first == stored.data
         if is_known:
