@@ -16,7 +16,7 @@ from scrapy.http import Response
 
 from ....formats.urls import is_same_resource, origin_of, resolve
 from .owners import Owner, Owners
-from .scripts import ASK, HOLD_DOWNLOADS, STOP_UNSEEN_REQUESTS, WORLD
+from .scripts import ASK, HOLD_DOWNLOADS, WORLD
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
@@ -78,8 +78,6 @@ class Chromium:
             session.send("Runtime.enable"),
             session.send("Runtime.addBinding", {"name": ASK, "executionContextName": WORLD}),
             add_script({"source": HOLD_DOWNLOADS, "worldName": WORLD}),
-            # Its context has this too, but not for a page that was opening as it was added.
-            add_script({"source": STOP_UNSEEN_REQUESTS}),
         )
 
     async def _close(self, close: Callable[..., Awaitable[None]], page_id: str, **how: Any) -> None:

@@ -108,13 +108,13 @@ class BrowserDownloads:
     async def _render(self, send: Send, tab: Tab) -> Response:
         meta, pages, bridge = tab.request.meta, self._pages, self._bridge
         users_callback = meta.pop(_INIT_KEY, None)
-        stop_rendering = None
+        stop_rendering, prepared = None, pages.prepared
 
         async def init_page(page: "Page", request: Request) -> None:
             nonlocal stop_rendering
             stop_rendering = partial(_stop, asyncio.current_task(), page, request)
             try:
-                await pages.watch(page, tab)
+                await pages.watch(page, tab, prepared)
             except Exception as error:
                 # scrapy-playwright would log the error, and go on with a page that is not watched.
                 if not page.is_closed():

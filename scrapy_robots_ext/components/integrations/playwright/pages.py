@@ -35,12 +35,17 @@ class Pages:
         self._allows = allows
         self._with_subrequests = with_subrequests
         self.sees_redirects = self.holds_timeouts = True
+        # The contexts whose new pages get our script. Replaced whole, as Scrapy's thread reads it.
+        self.prepared: frozenset[playwright.BrowserContext] = frozenset()
         self._tabs: dict[playwright.Page, Tab] = {}
         self._heard_early: dict[playwright.Page, deque[tuple[str, int]]] = {}
         self._contexts: dict[playwright.BrowserContext, asyncio.Task[None]] = {}
         self._browsers: dict[playwright.Browser | None, asyncio.Task[Chromium | None]] = {}
 
-    async def watch(self, page: "playwright.Page", tab: Tab) -> None:
+    async def watch(
+        self, page: "playwright.Page", tab: Tab, prepared: "frozenset[playwright.BrowserContext]"
+    ) -> None:
+        """`prepared` is the attribute of that name, from before the page was asked for."""
         earlier, self._tabs[page] = self._tabs.get(page), tab
         if earlier:
             self._bridge.call(earlier.closed)
@@ -51,6 +56,9 @@ class Pages:
         if context not in self._contexts:
             self._contexts[context] = asyncio.create_task(self._prepare(context))
         await asyncio.shield(self._contexts[context])
+        if not (earlier or context in prepared):
+            # Playwright gives a context's new script to no page that is just opening.
+            await page.add_init_script(STOP_UNSEEN_REQUESTS)
         if browser not in self._browsers:
             self._browsers[browser] = asyncio.create_task(self._connect(browser))
         if chromium := await asyncio.shield(self._browsers[browser]):
@@ -109,9 +117,12 @@ class Pages:
     async def _prepare(self, context: "playwright.BrowserContext") -> None:
         def forget(_: object) -> None:
             del self._contexts[context]
+            self.prepared -= {context}
 
         context.once("close", forget)
         await context.add_init_script(STOP_UNSEEN_REQUESTS)
+        if context in self._contexts:
+            self.prepared |= {context}
 
     async def _connect(self, browser: "playwright.Browser | None") -> Chromium | None:
         if browser:

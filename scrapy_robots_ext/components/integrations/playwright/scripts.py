@@ -1,10 +1,18 @@
 """What runs in pages, for the requests that Chromium would send past every DevTools session."""
 
-# Removes speculation rules, which ask for prefetches, and refuses background fetches.
+# Removes speculation rules, which ask for prefetches, and refuses background fetches. No DevTools
+# command turns either off. An observer sees into no shadow root, so each needs its own.
 STOP_UNSEEN_REQUESTS = """
-new MutationObserver(() => {
-    document.querySelectorAll("script[type=speculationrules i]").forEach(rules => rules.remove());
-}).observe(document, {childList: true, subtree: true});
+const watch = root => {
+    new MutationObserver(() => {
+        root.querySelectorAll("script[type=speculationrules i]").forEach(rules => rules.remove());
+    }).observe(root, {childList: true, subtree: true, attributeFilter: ["type"]});
+    return root;
+};
+watch(document);
+Element.prototype.attachShadow = new Proxy(Element.prototype.attachShadow, {
+    apply: (...call) => watch(Reflect.apply(...call)),
+});
 if (globalThis.BackgroundFetchManager) {
     BackgroundFetchManager.prototype.fetch = () => Promise.reject(new TypeError("Not permitted"));
 }
