@@ -1,10 +1,12 @@
 """Requests that Chromium would send past its DevTools sessions, and the user's own ones."""
 
 import asyncio
+import json
 
 from scrapy_robots_ext import Disallowed, robots_turn
 
 from ..support.content import delay, robots
+from ..support.programs import wait_until
 from ..support.server import Reply, gaps_of, redirect
 from .rendering import Keeper, asked, blocked, needs_browser, render, rendered, script
 
@@ -97,3 +99,84 @@ def test_robots_turn_in_routes_and_other_tasks_gets_the_turn_from_its_page(web):
     paths = [[hit.path for hit in asked(site)] for site in sites]
     assert paths == [["/", "/a", "/b"], ["/", "/a"], ["/", "/a"]]
     assert min(gap for site in sites for gap in gaps_of(asked(site))) >= 0.3
+
+
+def speculation(path):
+    return json.dumps({"prefetch": [{"urls": [path]}]})
+
+
+def test_speculation_rules_in_a_shadow_root_fetch_nothing(web):
+    body = f"""<body><script>
+        function add(mode, text, isDetached) {{
+            const host = document.createElement("div"), rules = document.createElement("script");
+            Object.assign(rules, {{type: "speculationrules", text}});
+            if (!isDetached) document.body.append(host);
+            host.attachShadow({{mode}}).append(rules, "text");
+            if (isDetached) document.body.append(host);
+        }}
+        add("open", `{speculation("/no/open")}`);
+        setTimeout(add, 0, "closed", `{speculation("/no/closed")}`);
+        setTimeout(add, 0, "closed", `{speculation("/no/detached")}`, true);
+        </script>"""
+    site = web.site(RULES, {"/": body, "/later": body, "/opener": "<script>open('/')</script>"})
+    steps = ("wait_for_timeout", 1000), ("evaluate", "document.body.children[1].shadowRoot.mode")
+
+    class Spider(Keeper):
+        def parse(self, response):
+            super().parse(response)
+            if response.url == f"{site.url}/":
+                yield rendered(f"{site.url}/later", *steps)
+                yield rendered(f"{site.url}/opener", steps[0])
+
+    result = render([rendered(f"{site.url}/", *steps)], Spider)
+    assert len(result.spider.responses) == 3
+    assert sorted(hit.path for hit in asked(site)) == ["/", "/", "/later", "/opener"]
+
+
+def test_download_links_are_judged_while_another_download_runs(web):
+    """Also their redirects, several at once, and those of popups and cross-site frames."""
+
+    async def click_all(page):
+        async with page.expect_download():
+            await page.evaluate("get('/endless')")
+        await page.frames[1].evaluate("get('/no/frame')")
+        await until_blocked(1)
+        await page.frames[1].evaluate("get('/hop')")
+        await until_blocked(2)
+        async with page.expect_popup() as opened:
+            await page.evaluate("open('/popup') && 0")
+        popup = await opened.value
+        await popup.wait_for_load_state()
+        await popup.evaluate("get('/no/popup')")
+        await until_blocked(3)
+        await page.frames[2].evaluate("['/hop', '/hop2', '/no/third'].forEach(get)")
+        await until_blocked(6)
+        async with page.expect_download() as started:
+            await page.evaluate("get('/to-file')")
+        saved.append((await (await started.value).path()).read_text())
+
+    async def note_list(page, request):
+        lists.append(request.meta["robots_blocked"])
+
+    async def until_blocked(count):
+        await asyncio.to_thread(wait_until, lambda: len(lists[0]) + len(leaks()) >= count, 20)
+
+    def leaks():
+        return [path for path in site.paths + other.paths if path.startswith("/no")]
+
+    get = """<script>
+        get = href => Object.assign(document.createElement("a"), {href, download: ""}).click()
+        </script>"""
+    routes = {"/frame": get, "/popup": get, "/hop": redirect("/no/1"), "/hop2": redirect("/no/2")}
+    site, other, lists, saved = web.site(RULES, routes), web.site(RULES, routes), [], []
+    site.routes |= {
+        "/": f"{get}<iframe src={other.url}/frame></iframe><iframe src=/frame></iframe>",
+        "/endless": Reply("x" * 5000, headers={"Content-Length": 10**6}),
+        "/to-file": redirect("/file"),
+        "/file": "text",
+    }
+    request = rendered(f"{site.url}/", (click_all,), playwright_page_init_callback=note_list)
+    result = render([request], PLAYWRIGHT_DOWNLOAD_TIMEOUT=1000)
+    assert leaks() == []
+    assert (len(lists[0]), saved) == (6, ["text"])
+    assert result.reason == "finished"

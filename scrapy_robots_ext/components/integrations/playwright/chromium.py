@@ -17,9 +17,10 @@ from scrapy.http import Response
 from ....formats.urls import is_same_resource, origin_of, resolve
 from .owners import Owner, Owners
 from .scripts import ASK, HOLD_DOWNLOADS, WORLD
+from .sessions import Event, Sessions, is_download
 
 if TYPE_CHECKING:
-    from playwright.async_api import CDPSession, Page
+    from playwright.async_api import Browser, CDPSession, Page
 
 # Speculation rules, which have to go, may also come in a file that a header names.
 _RULES_FILE = "application/speculationrules+json"
@@ -42,6 +43,7 @@ class Chromium:
 
     def __init__(
         self,
+        browser: "Browser",
         session: "CDPSession",
         allows: Callable[["Page | None", str, str], Awaitable[bool]],
         on_answer: Callable[["Page", Response], None],
@@ -50,9 +52,10 @@ class Chromium:
         self._allows = allows
         self._on_answer = on_answer
         self._owners = Owners(session)
+        self._sessions = Sessions(browser, session, self._paused)
 
     async def start(self, *, with_subrequests: bool) -> None:
-        self._session.on("Fetch.requestPaused", self._paused)
+        self._session.on("Fetch.requestPaused", partial(self._paused, self._session))
         # A service worker's request for a page is an XHR.
         patterns = [{}] if with_subrequests else [{"resourceType": x} for x in ("Document", "XHR")]
         await self._session.send("Fetch.enable", {"patterns": [*patterns, _MAYBE_RULES_FILE]})
@@ -65,19 +68,19 @@ class Chromium:
         main_frame = (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
         self._owners.add(owner := Owner(page, session, main_frame))
 
-        def navigating(event: dict[str, Any]) -> None:
+        def navigating(event: Event) -> None:
             if event["frameId"] == main_frame and event["navigationType"] not in _WITHOUT_REQUEST:
                 owner.heading_for = event["url"]
 
         session.on("Page.frameStartedNavigating", navigating)
-        session.on("Runtime.bindingCalled", partial(self._download, owner))
+        session.on("Runtime.bindingCalled", partial(self._download, session))
         vars(page)["close"] = partial(self._close, page.close, main_frame)
-        add_script = partial(session.send, "Page.addScriptToEvaluateOnNewDocument")
+        script = {"source": HOLD_DOWNLOADS, "worldName": WORLD}
         await asyncio.gather(
             session.send("Page.enable"),
             session.send("Runtime.enable"),
             session.send("Runtime.addBinding", {"name": ASK, "executionContextName": WORLD}),
-            add_script({"source": HOLD_DOWNLOADS, "worldName": WORLD}),
+            session.send("Page.addScriptToEvaluateOnNewDocument", script),
         )
 
     async def _close(self, close: Callable[..., Awaitable[None]], page_id: str, **how: Any) -> None:
@@ -89,31 +92,33 @@ class Chromium:
                     await self._session.send("Target.closeTarget", {"targetId": page_id})
         await closing
 
-    async def _download(self, owner: Owner, event: dict[str, Any]) -> None:
-        url, name, is_main_frame = json.loads(event["payload"])
-        if await self._allows(owner.page, url, "navigation" if is_main_frame else "document"):
-            if is_main_frame:
-                owner.cleared_download = url
-            call = {
-                "functionDeclaration": "(url, name) => download(url, name)",
-                "executionContextId": event["executionContextId"],
-                "arguments": [{"value": url}, {"value": name}],
-            }
-            # The document may have gone meanwhile.
-            with suppress(Exception):
-                await owner.session.send("Runtime.callFunctionOn", call)
+    async def _download(self, session: "CDPSession", event: Event) -> None:
+        call = {
+            "functionDeclaration": "(url, name) => download(url, name)",
+            "executionContextId": event["executionContextId"],
+            "arguments": [{"value": each} for each in json.loads(event["payload"])],
+        }
+        await self._sessions.begin_alone(partial(session.send, "Runtime.callFunctionOn", call))
 
-    async def _paused(self, event: dict[str, Any]) -> None:
-        method, arguments = _STOP
+    async def _paused(self, session: "CDPSession", event: Event) -> None:
+        command = _STOP
+        is_answer = "responseStatusCode" in event or "responseErrorReason" in event
         try:
-            is_answer = "responseStatusCode" in event or "responseErrorReason" in event
-            method, arguments = self._answered(event) if is_answer else await self._judge(event)
+            if is_answer:
+                command = self._answered(event)
+            elif await self._sessions.is_to_judge(session, event):
+                command = await self._judge(event)
+            else:
+                command = _GO_ON
         finally:
             # The page, or the browser, may have closed meanwhile.
             with suppress(Exception):
-                await self._session.send(method, {"requestId": event["requestId"], **arguments})
+                await session.send(command[0], {"requestId": event["requestId"], **command[1]})
+            if is_answer or command is _STOP:
+                self._sessions.ended(event)
+        await self._sessions.close_idle()
 
-    async def _judge(self, event: dict[str, Any]) -> _Command:
+    async def _judge(self, event: Event) -> _Command:
         request, frame, kind = event["request"], event.get("frameId", ""), event["resourceType"]
         url = request["url"]
         owner = await self._owners.of(frame, request["headers"])
@@ -126,13 +131,10 @@ class Chromium:
             owner, kind, navigator.heading_for = navigator, "navigation", None
         if owner and kind in ("Document", "navigation"):
             owner.origins.add(origin_of(url))
-        # A download is the one request of a page that has no network id.
-        if navigator and "networkId" not in event and navigator.has_cleared(url):
-            navigator.cleared_download = None
-        elif not await self._allows(owner.page if owner else None, url, kind.lower()):
+        if not await self._allows(owner.page if owner else None, url, kind.lower()):
             return _STOP
         if navigator is None:
-            return _GO_ON
+            return _GO_ON_AND_SHOW_ANSWER if is_download(event) else _GO_ON
         navigator.unanswered = event["requestId"]
         return _GO_ON_AND_SHOW_ANSWER
 
@@ -142,7 +144,7 @@ class Chromium:
                 return owner
         return None
 
-    def _answered(self, event: dict[str, Any]) -> _Command:
+    def _answered(self, event: Event) -> _Command:
         headers = {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
         owners = self._owners.pages.values()
         navigator = next((each for each in owners if each.unanswered == event["requestId"]), None)

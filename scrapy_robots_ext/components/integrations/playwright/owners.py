@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ....formats.urls import Origin, is_same_resource, origin_of
+from ....formats.urls import Origin, origin_of
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
@@ -24,11 +24,6 @@ class Owner:
     heading_for: str | None = None
     # The id of that request, once it has left.
     unanswered: str | None = None
-    # The URL of a download that has had its turn, until the request for that has come.
-    cleared_download: str | None = None
-
-    def has_cleared(self, url: str) -> bool:
-        return self.cleared_download is not None and is_same_resource(self.cleared_download, url)
 
 
 class Owners:

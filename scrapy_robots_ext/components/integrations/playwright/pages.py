@@ -131,7 +131,7 @@ class Pages:
             if browser is None:
                 raise RuntimeError("this Playwright names no browser for a persistent context")
             session = await browser.new_browser_cdp_session()
-            chromium = Chromium(session, self._judge, self._answered_early)
+            chromium = Chromium(browser, session, self._judge, self._answered_early)
             await chromium.start(with_subrequests=self._with_subrequests)
         except Exception as error:
             logger.warning(

@@ -18,8 +18,8 @@ if (globalThis.BackgroundFetchManager) {
 }
 """
 
-# Chromium shows one <a download> at a time, and lets any other go meanwhile. So each is called
-# off, and begun again once it may go. This runs in a world of its own, which the page cannot see.
+# Of several <a download> that begin at once, Chromium shows only the first. So each is called off,
+# and begun again by itself. This runs in a world of its own, which the page cannot see.
 WORLD = "robots"
 ASK = "mayDownload"
 HOLD_DOWNLOADS = f"""
@@ -33,7 +33,7 @@ globalThis.navigation?.addEventListener("navigate", event => {{
     const url = event.destination.url;
     if (event.downloadRequest !== null && url.startsWith("http") && !isCleared) {{
         event.preventDefault();
-        {ASK}(JSON.stringify([url, event.downloadRequest, self === top]));
+        {ASK}(JSON.stringify([url, event.downloadRequest]));
     }}
 }});
 """
