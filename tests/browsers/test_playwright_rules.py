@@ -155,7 +155,7 @@ def test_forbidden_subrequests_are_stopped_and_listed_with_their_own_page(web, l
     refused = {each["url"] for each in records if each.get("page") == first.url}
     assert refused - {f"{site.url}/no/bye"} == set(expected)
     sent = [each["url"] for each in records if each["event"] == "sent"]
-    assert sorted(sent) == sorted([first.url, third.url])
+    assert sorted(sent) == sorted([first.url, third.url, f"{other.url}/popup"])
 
 
 def test_an_included_page_stays_watched_in_a_persistent_context(web, tmp_path):

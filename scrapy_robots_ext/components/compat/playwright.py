@@ -59,17 +59,30 @@ def extend_timeouts(page: Any, extra_seconds: Callable[[], float]) -> None:
     _change_timeouts(page, lambda milliseconds: milliseconds + 1000 * extra_seconds())
 
 
-def _change_timeouts(page: Any, change: Callable[[float], float]) -> None:
-    """The page's frames, locators and elements all ask its settings."""
+def before_each_call(page: Any, note: Callable[[], None]) -> None:
+    """Run `note` in the caller's task as each call that has a time-out begins."""
 
+    def noted(timeout_of: Callable[..., float], *given: Any, **named: Any) -> float:
+        note()
+        return timeout_of(*given, **named)
+
+    _wrap_timeouts(page, noted)
+
+
+def _change_timeouts(page: Any, change: Callable[[float], float]) -> None:
     def changed(timeout_of: Callable[..., float], *given: Any, **named: Any) -> float:
         milliseconds = timeout_of(*given, **named)
         # Zero means none.
         return milliseconds and change(milliseconds)
 
+    _wrap_timeouts(page, changed)
+
+
+def _wrap_timeouts(page: Any, wrapper: Callable[..., float]) -> None:
+    """The page's frames, locators and elements all ask its settings."""
     settings = page._impl_obj._timeout_settings
-    settings.timeout = partial(changed, settings.timeout)
-    settings.navigation_timeout = partial(changed, settings.navigation_timeout)
+    settings.timeout = partial(wrapper, settings.timeout)
+    settings.navigation_timeout = partial(wrapper, settings.navigation_timeout)
 
 
 def _send(

@@ -16,6 +16,7 @@ from scrapy.http import Response
 
 from ....formats.urls import is_same_resource, origin_of, resolve
 from .owners import Owner, Owners
+from .popups import Popups
 from .scripts import ASK, HOLD_DOWNLOADS, WORLD
 from .sessions import Event, Sessions, is_download
 
@@ -45,10 +46,12 @@ class Chromium:
         self,
         browser: "Browser",
         session: "CDPSession",
+        popups: Popups,
         allows: Callable[["Page | None", str, str], Awaitable[bool]],
         on_answer: Callable[["Page", Response], None],
     ) -> None:
         self._session = session
+        self.popups = popups
         self._allows = allows
         self._on_answer = on_answer
         self._owners = Owners(session)
@@ -73,7 +76,7 @@ class Chromium:
                 owner.heading_for = event["url"]
 
         session.on("Page.frameStartedNavigating", navigating)
-        session.on("Runtime.bindingCalled", partial(self._download, session))
+        session.on("Runtime.bindingCalled", partial(self._download, owner))
         vars(page)["close"] = partial(self._close, page.close, main_frame)
         script = {"source": HOLD_DOWNLOADS, "worldName": WORLD}
         await asyncio.gather(
@@ -92,13 +95,18 @@ class Chromium:
                     await self._session.send("Target.closeTarget", {"targetId": page_id})
         await closing
 
-    async def _download(self, session: "CDPSession", event: Event) -> None:
+    async def _download(self, owner: Owner, event: Event) -> None:
+        url, name, is_main_frame = json.loads(event["payload"])
+        # Stopped any later, it is a failed download, for which scrapy-playwright fails the page.
+        if not (is_main_frame or await self._allows(owner.page, url, "document")):
+            return
         call = {
             "functionDeclaration": "(url, name) => download(url, name)",
             "executionContextId": event["executionContextId"],
-            "arguments": [{"value": each} for each in json.loads(event["payload"])],
+            "arguments": [{"value": url}, {"value": name}],
         }
-        await self._sessions.begin_alone(partial(session.send, "Runtime.callFunctionOn", call))
+        send = partial(owner.session.send, "Runtime.callFunctionOn", call)
+        await self._sessions.begin_alone(send)
 
     async def _paused(self, session: "CDPSession", event: Event) -> None:
         command = _STOP
@@ -133,6 +141,12 @@ class Chromium:
             owner.origins.add(origin_of(url))
         if not await self._allows(owner.page if owner else None, url, kind.lower()):
             return _STOP
+        if kind == "Document" and (frame in self.popups or (owner and frame in owner.popups)):
+            if owner:
+                await self.popups.add(frame, owner.page)
+            return _GO_ON_AND_SHOW_ANSWER if await self.popups.navigate(event) else _STOP
+        if kind == "Document" and owner is None and await self._owners.is_stray(frame):
+            return _STOP
         if navigator is None:
             return _GO_ON_AND_SHOW_ANSWER if is_download(event) else _GO_ON
         navigator.unanswered = event["requestId"]
@@ -148,8 +162,11 @@ class Chromium:
         headers = {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
         owners = self._owners.pages.values()
         navigator = next((each for each in owners if each.unanswered == event["requestId"]), None)
-        if navigator and (status := event.get("responseStatusCode")):
-            self._on_answer(navigator.page, Response(event["request"]["url"], status, headers))
+        status = event.get("responseStatusCode")
+        answer = Response(event["request"]["url"], status, headers) if status else None
+        self.popups.answered(event, answer)
+        if navigator and answer:
+            self._on_answer(navigator.page, answer)
         if navigator and "location" in headers:
             navigator.heading_for = resolve(event["request"]["url"], headers["location"])
         is_rules_file = not navigator and _RULES_FILE in headers.get("content-type", "").lower()

@@ -154,7 +154,9 @@ class BrowserDownloads:
 
     @cached_property
     def _pages(self) -> Pages:
-        return Pages(self._bridge, self._allows, with_subrequests=self._checks_subrequests)
+        return Pages(
+            self._bridge, self._allows, self._parts, with_subrequests=self._checks_subrequests
+        )
 
 
 async def _stop(task: "asyncio.Task[object] | None", page: "Page", request: Request) -> None:

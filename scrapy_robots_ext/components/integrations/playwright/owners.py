@@ -1,6 +1,7 @@
 """Finds the page to which a Chromium frame, popup or worker belongs."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,8 @@ from ....formats.urls import Origin, origin_of
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
+
+_MOST_REMEMBERED = 1000
 
 
 @dataclass(eq=False)
@@ -19,7 +22,8 @@ class Owner:
     # The ids of its frames, popups and workers, and the origins of their documents.
     parts: set[str] = field(default_factory=set)
     origins: set[Origin | None] = field(default_factory=set)
-    has_popups: bool = False
+    # Those of its parts that are popups.
+    popups: set[str] = field(default_factory=set)
     # Where it has begun to navigate, until the request for that has come.
     heading_for: str | None = None
     # The id of that request, once it has left.
@@ -31,6 +35,7 @@ class Owners:
         self._session = session
         self.pages: dict[Page, Owner] = {}
         self._by_part: dict[str, Owner] = {}
+        self._closed_frames: deque[str] = deque(maxlen=_MOST_REMEMBERED)
 
     def add(self, owner: Owner) -> None:
         self.pages[owner.page] = owner
@@ -41,25 +46,38 @@ class Owners:
         """`frame` and `headers` are those of a request. A worker's id stands for a frame's."""
         if frame in self._by_part:
             return self._by_part[frame]
-        target: dict[str, Any] = {}
-        # A frame that shares its parent's process is no target.
-        with suppress(Exception):
-            answer = await self._session.send("Target.getTargetInfo", {"targetId": frame})
-            target = answer["targetInfo"]
-        owner = self._by_part.get(target.get("openerId") or target.get("parentFrameId", ""))
+        target = await self._target(frame)
+        # A page that is closing is no longer named as an opener, but its frame is.
+        links = (target.get(each, "") for each in ("openerId", "openerFrameId", "parentFrameId"))
+        owner = next(filter(None, map(self._by_part.get, links)), None)
         if owner is None and target.get("type") != "page":
             owner = await self._holder(frame) or self._referrer(headers, in_popup=not target)
         if owner and owner.page in self.pages:
             self._adopt(owner, frame)
-            owner.has_popups |= "openerId" in target
+            if target.get("type") == "page":
+                owner.popups.add(frame)
         return owner
+
+    async def is_stray(self, frame: str) -> bool:
+        """Tell whether it is a popup, still empty, of a page that has just closed."""
+        target = await self._target(frame)
+        return target.get("openerFrameId") in self._closed_frames and not target["url"]
+
+    async def _target(self, frame: str) -> dict[str, Any]:
+        # A frame that shares its parent's process is no target.
+        with suppress(Exception):
+            answer = await self._session.send("Target.getTargetInfo", {"targetId": frame})
+            return dict(answer["targetInfo"])
+        return {}
 
     def _adopt(self, owner: Owner, part: str) -> None:
         owner.parts.add(part)
         self._by_part[part] = owner
 
     def _forget(self, page: "Page") -> None:
-        for part in self.pages.pop(page).parts:
+        owner = self.pages.pop(page)
+        self._closed_frames += owner.parts - owner.popups
+        for part in owner.parts:
             self._by_part.pop(part, None)
 
     async def _holder(self, frame: str) -> Owner | None:
@@ -79,6 +97,6 @@ class Owners:
         """Go by the origin for what no page holds: a frame in a popup, or a shared worker."""
         url = next((value for name, value in headers.items() if name.lower() == "referer"), "")
         for owner in reversed(self.pages.values()):
-            if origin_of(url) in owner.origins and (owner.has_popups or not in_popup):
+            if origin_of(url) in owner.origins and (owner.popups or not in_popup):
                 return owner
         return None

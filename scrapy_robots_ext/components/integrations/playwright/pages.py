@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http import Response
 
 from ....formats.text import printable
-from ...compat.playwright import extend_timeouts, hold_timeouts
+from ...compat.playwright import before_each_call, extend_timeouts, hold_timeouts
 from ...turns import enclosing_turn
 from .bridge import Bridge
 from .chromium import Chromium
+from .popup import Popup
+from .popups import Popups
 from .scripts import STOP_UNSEEN_REQUESTS
-from .tab import Tab
+from .tab import Tab, TabParts
 
 if TYPE_CHECKING:
     from playwright import async_api as playwright
@@ -30,9 +32,12 @@ _MOST_HEARD_EARLY = 20
 class Pages:
     """`allows` runs on Scrapy's loop, with the arguments that `Chromium` describes."""
 
-    def __init__(self, bridge: Bridge, allows: Allows, *, with_subrequests: bool) -> None:
+    def __init__(
+        self, bridge: Bridge, allows: Allows, parts: TabParts, *, with_subrequests: bool
+    ) -> None:
         self._bridge = bridge
         self._allows = allows
+        self._parts = parts
         self._with_subrequests = with_subrequests
         self.sees_redirects = self.holds_timeouts = True
         # The contexts whose new pages get our script. Replaced whole, as Scrapy's thread reads it.
@@ -63,6 +68,8 @@ class Pages:
             self._browsers[browser] = asyncio.create_task(self._connect(browser))
         if chromium := await asyncio.shield(self._browsers[browser]):
             await chromium.watch(page)
+            if not earlier:
+                self._follow_popups(page, chromium.popups, self._current_tab(page, tab))
         else:
             # Each time, as scrapy-playwright removes the routes of a page that it uses again.
             await page.route("**", partial(self._route, page))
@@ -92,7 +99,7 @@ class Pages:
         page.on("load", loaded)
         page.on("download", loaded)
         page.once("close", closed)
-        self._keep_waits_out_of_timeouts(page)
+        self._time_calls(page, self._current_tab(page, self._tabs[page]))
 
     def _answered_early(self, page: "playwright.Page", answer: Response) -> None:
         """Playwright's own event may come only after the page has begun to reload itself."""
@@ -100,19 +107,33 @@ class Pages:
             self._heard_early[page].append((answer.url, answer.status))
             self._bridge.call(self._tabs[page].answered, answer)
 
-    def _keep_waits_out_of_timeouts(self, page: "playwright.Page") -> None:
-        first = self._tabs[page]
+    def _current_tab(self, page: "playwright.Page", first: Tab) -> Callable[[], Tab]:
+        # A page that has closed is no longer listed.
+        return lambda: self._tabs.get(page, first)
 
-        def tab() -> Tab:
-            """Asked as each call on the page begins, in the caller's task."""
-            # A page that has closed is no longer listed.
-            tab = self._tabs.get(page, first)
-            tab.end_callers_turn = enclosing_turn()
-            return tab
+    def _time_calls(self, page: "playwright.Page", tab: Callable[[], Tab]) -> None:
+        """Keep a call on the page from timing out over our waits, or waiting for its caller."""
 
+        def note_callers_turn() -> None:
+            tab().end_callers_turn = enclosing_turn()
+
+        before_each_call(page, note_callers_turn)
         if not hold_timeouts(page, lambda seconds: tab().stopwatch.countdown(seconds)):
             self.holds_timeouts = False
             extend_timeouts(page, lambda: tab().allowance)
+
+    def _follow_popups(
+        self, page: "playwright.Page", popups: Popups, tab: Callable[[], Tab]
+    ) -> None:
+        def opened(popup: "playwright.Page") -> None:
+            self._time_calls(popup, tab)
+            self._follow_popups(popup, popups, tab)
+
+        page.on("popup", opened)
+        page.on("popup", popups.watch)
+
+    def _new_popup(self, opener: "playwright.Page") -> Popup | None:
+        return Popup(self._tabs[opener], self._parts) if opener in self._tabs else None
 
     async def _prepare(self, context: "playwright.BrowserContext") -> None:
         def forget(_: object) -> None:
@@ -131,7 +152,8 @@ class Pages:
             if browser is None:
                 raise RuntimeError("this Playwright names no browser for a persistent context")
             session = await browser.new_browser_cdp_session()
-            chromium = Chromium(browser, session, self._judge, self._answered_early)
+            popups = Popups(session, self._bridge, self._new_popup)
+            chromium = Chromium(browser, session, popups, self._judge, self._answered_early)
             await chromium.start(with_subrequests=self._with_subrequests)
         except Exception as error:
             logger.warning(

@@ -33,7 +33,7 @@ globalThis.navigation?.addEventListener("navigate", event => {{
     const url = event.destination.url;
     if (event.downloadRequest !== null && url.startsWith("http") && !isCleared) {{
         event.preventDefault();
-        {ASK}(JSON.stringify([url, event.downloadRequest]));
+        {ASK}(JSON.stringify([url, event.downloadRequest, self === top]));
     }}
 }});
 """

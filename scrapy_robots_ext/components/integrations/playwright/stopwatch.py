@@ -14,20 +14,23 @@ class _Reading(NamedTuple):
 
 
 class Stopwatch:
-    """Stands still while a navigation waits. It may be read from Playwright's thread."""
+    """Stands still while any navigation waits. It may be read from Playwright's thread."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
         self._reading = _Reading()
+        self._waits = 0
 
     def stop(self) -> None:
+        self._waits += 1
         stops, seconds_stopped, stopped_at = self._reading
         if stopped_at is None:
             self._reading = _Reading(stops + 1, seconds_stopped, self._now())
 
     def resume(self) -> None:
+        self._waits -= 1
         stops, seconds_stopped, stopped_at = self._reading
-        if stopped_at is not None:
+        if stopped_at is not None and not self._waits:
             self._reading = _Reading(stops, seconds_stopped + self._now() - stopped_at)
 
     def countdown(self, seconds: float) -> Callable[[], float]:

@@ -24,7 +24,7 @@ from ...turns import Turns
 from .stopwatch import Stopwatch
 
 # After the download, the longest for which a page that never finishes loading keeps a turn.
-_LONGEST_LOAD = 30.0
+LONGEST_LOAD = 30.0
 # One call of Playwright's may cause a navigation, and a redirect after that.
 _TURNS_IN_A_CALL = 2
 # A time-out is not put down to a wait that overran by less.
@@ -84,6 +84,7 @@ class Tab:
             self._sites.add(parts.identity.reader_target(origin, request).site)
         self._has_navigated = self._is_delivered = False
         self._wait: _Wait | None = None
+        self._popups_waits: set[asyncio.Task[object]] = set()
         self._alarm = Alarm(parts.clock.now, self.end_turn)
 
     @property
@@ -92,6 +93,10 @@ class Tab:
         is_refused = self.answer is not None and self.answer.status in REFUSING_STATUSES
         outcome = self._flight.outcome
         return is_refused and outcome is not None and outcome.action is Action.REQUEUE
+
+    @property
+    def _is_under_way(self) -> bool:
+        return self._visit.sent_at is not None and self.answer is None
 
     async def opened(self) -> None:
         self.has_page = True
@@ -115,6 +120,21 @@ class Tab:
             self.fail(error)
         return error is None
 
+    async def wait_for_popup(self, wait: asyncio.Task[object]) -> None:
+        """The page may be waiting for its popup, so it keeps no turn that it can spare."""
+        self._popups_waits.add(wait)
+        self.stopwatch.stop()
+        if self._is_under_way:
+            self._alarm.set(self._parts.clock.now() + LONGEST_LOAD)
+        else:
+            self.end_turn()
+            self.end_callers_turn()
+        try:
+            await asyncio.wait([wait])
+        finally:
+            self._popups_waits.remove(wait)
+            self.stopwatch.resume()
+
     def fail(self, error: BaseException) -> None:
         if not self.failure.done():
             self.failure.set_result(error)
@@ -123,7 +143,7 @@ class Tab:
         if is_same_resource(answer.url, self.url):
             self.answer = answer
             # The pause begins now, however long the page stays open.
-            if answer.status in REFUSING_STATUSES:
+            if answer.status in REFUSING_STATUSES or self._popups_waits:
                 self.end_turn()
             # Without that header, the page may be one whose script leads on to the real one.
             if self.is_to_be_put_back and "Retry-After" in answer.headers:
@@ -134,6 +154,8 @@ class Tab:
             self.end_turn()
 
     def closed(self) -> None:
+        for wait in self._popups_waits:
+            wait.cancel()
         self._stop_waiting()
         self.end_turn()
 
@@ -147,8 +169,7 @@ class Tab:
     def give_way(self, site: str, is_pressing: bool) -> None:
         """End a turn that has no page to use it yet or, if pressed, no navigation under way."""
         turn = self._visit.turn
-        is_under_way = self._visit.sent_at is not None and self.answer is None
-        can_spare = not self.has_page or (is_pressing and not is_under_way)
+        can_spare = not self.has_page or (is_pressing and not self._is_under_way)
         if turn and turn.name == site and is_scarce(turn) and can_spare:
             self.end_turn()
 
@@ -193,9 +214,9 @@ class Tab:
         self.url, self.answer = url, None
         go = await parts.turns.take(request, self._visit, is_navigation=True)
         self._estimate_waits()
-        if self._is_delivered:
-            self._alarm.set(parts.clock.now() + _LONGEST_LOAD)
-        else:
+        if self._is_delivered or self._popups_waits:
+            self._alarm.set(parts.clock.now() + LONGEST_LOAD)
+        if not self._is_delivered:
             note_verdict(self.request, url, go)
 
     def _stop_waiting(self) -> None:
