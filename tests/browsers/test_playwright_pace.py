@@ -220,3 +220,20 @@ def test_closing_does_not_wait_for_a_navigation_and_keeps_its_request(web, tmp_p
     assert [type(each).__name__ for each in result.spider.failures.values()] == ["TimeoutError"]
     assert [[hit.path for hit in documents(each)] for each in (slow, quick)] == [["/"], ["/"]]
     assert result.stats["scheduler/enqueued/disk"] - result.stats["scheduler/dequeued/disk"] == 2
+
+
+def test_a_429_page_that_reloads_itself_waits_for_the_pause(web, monkeypatch):
+    """Playwright's own news of the answer can come too late, so here it never comes."""
+    from playwright.async_api import Page
+
+    def listen(page, event, listener):
+        if event != "response" or "scrapy_robots_ext" not in listener.__module__:
+            on(page, event, listener)
+
+    on = Page.on
+    monkeypatch.setattr(Page, "on", listen)
+    busy = Reply("<script>location.reload()</script>", 429, {"Retry-After": 2})
+    site = web.site(routes={"/": in_turn(busy, "<h1>text</h1>")})
+    result = render([rendered(f"{site.url}/", ("wait_for_selector", "h1"))], RETRY_TIMES=0)
+    assert [each.css("h1::text").get() for each in result.spider.responses.values()] == ["text"]
+    assert gaps_of(documents(site))[0] >= 2

@@ -106,3 +106,16 @@ def test_the_purpose_stops_data_that_is_reserved_and_no_script(web):
     result = render([rendered(f"{site.url}/")], ROBOTS_PURPOSE="ai-train")
     assert [blocked(each) for each in result.spider.responses.values()] == [[f"{other.url}/text"]]
     assert "/library" in other.paths
+
+
+def test_a_page_is_closed_although_chromium_forgets_the_first_request(web, monkeypatch):
+    """With one page at a time, the second request needs the first one's place."""
+
+    async def forgotten(page, **how):
+        await page.wait_for_event("close", timeout=10_000)
+
+    monkeypatch.setattr("playwright.async_api.Page.close", forgotten)
+    site = web.site()
+    result = render(list(map(rendered, site.urls(2))), PLAYWRIGHT_MAX_PAGES_PER_CONTEXT=1)
+    assert (len(result.spider.responses), result.spider.failures) == (2, {})
+    assert [path for path in site.paths if "favicon" not in path] == ["/p0", "/p1"]

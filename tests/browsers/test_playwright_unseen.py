@@ -5,10 +5,11 @@ import json
 
 from scrapy_robots_ext import Disallowed, robots_turn
 
+from ..support.browser import LAUNCH_OPTIONS
 from ..support.content import delay, robots
 from ..support.programs import wait_until
 from ..support.server import Reply, gaps_of, redirect
-from .rendering import Keeper, asked, blocked, needs_browser, render, rendered, script
+from .rendering import Keeper, asked, blocked, needs_browser, recipe, render, rendered, script
 
 pytestmark = needs_browser
 RULES = robots("Disallow: /no")
@@ -180,3 +181,25 @@ def test_download_links_are_judged_while_another_download_runs(web):
     assert leaks() == []
     assert (len(lists[0]), saved) == (6, ["text"])
     assert result.reason == "finished"
+
+
+def test_a_frames_forbidden_download_does_not_cost_the_page_that_is_loading(web):
+    clicking = "<a href=/no/file download></a><script>document.links[0].click()</script>"
+    routes = {"/": "<iframe src=/frame></iframe><img src=/slow>", "/slow": Reply(delay=1.5)}
+    site = web.site(RULES, {**routes, "/frame": clicking})
+    result = render([rendered(f"{site.url}/")])
+    assert [blocked(each) for each in result.spider.responses.values()] == [[f"{site.url}/no/file"]]
+    assert "/no/file" not in site.paths
+
+
+def test_the_manuals_switch_stops_speculation_in_a_declarative_shadow_root(web):
+    rules = json.dumps({"prefetch": [{"urls": ["/no/ahead", "/next"]}]})
+    body = f"""<div><template shadowrootmode=closed><script type=speculationrules>{rules}</script>
+        </template></div><a href=/next>next</a>"""
+    site = web.site(RULES, {"/": body})
+    switches = recipe("PrefetchScheduler")["PLAYWRIGHT_LAUNCH_OPTIONS"]["args"]
+    options = LAUNCH_OPTIONS | {"args": LAUNCH_OPTIONS["args"] + switches}
+    request = rendered(f"{site.url}/", ("wait_for_timeout", 1000), ("click", "a"))
+    result = render([request], PLAYWRIGHT_LAUNCH_OPTIONS=options)
+    assert result.spider.responses[request.url].url == f"{site.url}/next"
+    assert [hit.path for hit in asked(site)] == ["/", "/next"]
