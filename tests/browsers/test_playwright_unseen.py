@@ -152,7 +152,7 @@ def test_download_links_are_judged_while_another_download_runs(web):
         await until_blocked(3)
         await page.frames[2].evaluate("['/hop', '/hop2', '/no/third'].forEach(get)")
         await until_blocked(6)
-        async with page.expect_download() as started:
+        async with page.expect_download(lambda each: each.url.endswith("file")) as started:
             await page.evaluate("get('/to-file')")
         saved.append((await (await started.value).path()).read_text())
 
