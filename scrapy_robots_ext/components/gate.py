@@ -10,6 +10,7 @@ from scrapy.http import Response
 
 from .base import Component
 from .compat.engine import Send
+from .compat.requests import filter_again
 from .fetching.route import authorization_of
 from .inflight import START_OVER, TurnLost
 from .landing import has_moved
@@ -37,6 +38,7 @@ class RobotsGate(Component):
 
     def _pass(self, send: Send, request: Request) -> Awaitable[Response | Request]:
         self._protect(request)
+        filter_again(request)
         if is_own_fetch(request):
             return self._pass_fetch(partial(self._hold, send), request)
         return self._hold(send, request)

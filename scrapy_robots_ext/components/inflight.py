@@ -106,7 +106,6 @@ class Inflight:
             request = self._begin(request, self._flight_for(request))
         flight = self._flights[request]
         flight.is_scheduled = True
-        filter_again(request)
         if flight.target:
             for listener in self.on_dequeued:
                 listener(flight.target)
@@ -133,6 +132,7 @@ class Inflight:
             result = START_OVER
         finally:
             self.release(self._flights.pop(request))
+            filter_again(request)
             if flight.outcome:
                 unshield(request)
         if result is START_OVER:

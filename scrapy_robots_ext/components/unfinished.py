@@ -8,6 +8,7 @@ from scrapy.crawler import Crawler
 
 from ..formats.text import count, printable
 from .compat.engine import Engine
+from .compat.media import forget_passing_refusals
 from .compat.requests import past_dupefilter
 from .compat.scheduler import SCRAPYS_KEYS, DupeFilter
 
@@ -29,6 +30,7 @@ class UnfinishedPages:
 
     def keep_for_next_run(self) -> None:
         """Not in the queue at once, as this run would fetch the pages again and again."""
+        forget_passing_refusals(self._crawler, self.keep_for_next_run)
         if self.is_kept:
             self._for_next_run |= self._engine.pages_being_scraped()
 

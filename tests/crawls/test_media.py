@@ -85,3 +85,16 @@ def test_a_follow_up_with_half_an_item_does_not_shut_out_the_whole_one(web, job)
     media.routes["/robots.txt"] = robots()
     second = crawl(site.urls(4), Spider, **job)
     assert {*whole(first), *whole(second)} == {"p0", "p1", "p2", "p3"}
+
+
+def test_a_later_page_that_shares_media_which_was_given_up_on_is_kept_too(web, files, job):
+    class Spider(Recorder):
+        def parse(self, response):
+            yield {"name": response.url.rpartition("/")[2], "file_urls": [f"{media.url}/logo"]}
+
+    site, media = web.site(delay(0.3)), web.site(Reply(status=503))
+    first = crawl(site.urls(4), Spider, ROBOTS_UNREACHABLE_WAIT=0, **files, **job)
+    assert (first.reason, whole(first), len(site.pages)) == ("robots_deferred", [], 4)
+    media.routes["/robots.txt"] = robots()
+    second = crawl(site.urls(4), Spider, **files, **job)
+    assert (second.reason, whole(second)) == ("finished", ["p0", "p1", "p2", "p3"])

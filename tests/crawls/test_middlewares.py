@@ -149,3 +149,17 @@ def test_an_answer_that_a_middleware_drops_counts_unless_it_may_be_a_ban(web, an
     site = web.site(answer)
     result = crawl(site.urls(2), DOWNLOADER_MIDDLEWARES={PagesOnly: 543}, ROBOTS_UNREACHABLE_WAIT=0)
     assert (site.paths, result.reason) == (paths, "finished" if paths else "robots_deferred")
+
+
+def test_a_middleware_that_drops_seen_urls_takes_a_returning_request_for_a_retry(web):
+    class DropsSeen:
+        def process_request(self, request):
+            if request.url in seen and not request.dont_filter:
+                raise IgnoreRequest
+            seen.add(request.url)
+
+    refusal, seen = Reply(status=429, headers={"Retry-After": "1"}), set()
+    site = web.site(routes={"/p0": in_turn(refusal, Reply("page"))})
+    settings = {"DOWNLOADER_MIDDLEWARES": {DropsSeen: 500}, "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+    result = crawl([Request(url) for url in site.urls(6)], **settings)
+    assert (len(result.items), result.errors) == (6, [])

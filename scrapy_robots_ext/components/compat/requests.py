@@ -48,6 +48,7 @@ def past_dupefilter(request: Request) -> Request:
 
 
 def filter_again(request: Request) -> None:
-    """Undo `past_dupefilter` as the request leaves the queue, or its redirects would inherit it."""
+    """Undo `past_dupefilter`, or redirects would inherit it. Not before the middlewares have
+    seen the request, as one that drops URLs it knows tells a retry by `dont_filter`."""
     if request.meta.pop(_PAST_FILTER_KEY, False):
         request.dont_filter = False

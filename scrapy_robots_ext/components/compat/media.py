@@ -1,0 +1,35 @@
+"""Scrapy's media pipelines remember each failure, and hand it to every later item unasked."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from scrapy.crawler import Crawler
+from twisted.python.failure import Failure
+
+from ..exceptions import RobotsRefusal
+
+_HOOK = "_cache_result_and_execute_waiters"
+
+
+def forget_passing_refusals(crawler: Crawler, on_forgotten: Callable[[], None]) -> None:
+    """Have a later item ask again for a download that was refused for a cause that may pass."""
+
+    def settle(remember: Callable[..., None], result: object, key: bytes, info: Any) -> None:
+        is_passing = isinstance(result, Failure) and _is_passing(result.value)
+        if is_passing:
+            on_forgotten()
+        remember(result, key, info)
+        if is_passing:
+            info.downloaded.pop(key, None)
+
+    for pipeline in getattr(crawler.engine.scraper.itemproc, "middlewares", ()):
+        if hasattr(pipeline, _HOOK) and _HOOK not in vars(pipeline):
+            setattr(pipeline, _HOOK, partial(settle, getattr(pipeline, _HOOK)))
+
+
+def _is_passing(error: BaseException | None) -> bool:
+    # The pipeline raises an error of its own while it handles ours.
+    while error and not isinstance(error, RobotsRefusal):
+        error = error.__context__
+    return isinstance(error, RobotsRefusal) and error.is_passing
