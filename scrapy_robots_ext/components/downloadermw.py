@@ -11,7 +11,7 @@ from .exceptions import error_for
 from .inflight import START_OVER
 from .landing import LANDED_KEY, has_moved, note_verdict
 from .marks import is_page
-from .services import is_exempt, keep_exemption, url_of
+from .services import is_exempt, keep_exemption
 from .spidermw import read_response
 from .wiring import Wiring
 
@@ -20,6 +20,7 @@ class RobotsMiddleware(Component):
     def __init__(self, crawler: Crawler) -> None:
         wiring = Wiring.of(crawler)
         self._flight_of = wiring.inflight.get
+        self._follow_url = wiring.inflight.follow_url
         self._holding = wiring.holding
         self._reporter = wiring.reporter
         self._prepare_file = wiring.zyte_files.prepare
@@ -35,6 +36,7 @@ class RobotsMiddleware(Component):
         keep_exemption(request)
         if not is_page(request):
             self._prepare_file(request)
+        self._follow_url(flight, request)
         if flight.target is None:
             return None
         if is_exempt(request) and not flight.target.is_exempt:
@@ -43,7 +45,7 @@ class RobotsMiddleware(Component):
         go = await self._holding.admit(request, flight, needs_turn=False)
         if go is None:
             return START_OVER
-        note_verdict(request, url_of(request), go)
+        note_verdict(request, flight.url, go)
         self._reporter.passed(request, flight.target, go)
         return None
 

@@ -57,6 +57,13 @@ def error_for(refusal: Refuse) -> RobotsRefusal:
     return error
 
 
+def comes_of_passing_refusal(error: BaseException | None) -> bool:
+    """A middleware or a pipeline may raise an error of its own while it handles ours."""
+    while error and not isinstance(error, RobotsRefusal):
+        error = error.__context__
+    return isinstance(error, RobotsRefusal) and error.is_passing
+
+
 def going_back() -> RobotsRefusal:
     error = RobotsRefusal(f"{NOT_SENT}: it goes back to the queue, and is sent from there later")
     error.is_passing = True

@@ -44,7 +44,8 @@ class RobotsGate(Component):
         return self._hold(send, request)
 
     async def _hold(self, send: Send, request: Request) -> Response | Request:
-        flight = self._inflight.get(request)
+        if flight := self._inflight.get(request):
+            self._inflight.follow_url(flight, request)
         if flight is None or flight.target is None:
             return await send(request)
         if self._engine.has_own_delay(request):

@@ -16,11 +16,13 @@ from .compat.engine import Download, Engine
 from .compat.middlewares import Lenders
 from .compat.requests import filter_again, past_dupefilter
 from .compat.slots import Slot, Slots
-from .exceptions import CrawlClosing, going_back
+from .exceptions import CrawlClosing, comes_of_passing_refusal, going_back
 from .fetching.watch import leave_fetch
 from .identity import TOKEN_KEY, Identity
 from .marks import NOT_BEFORE_KEY, is_own_fetch
 from .requeue import Requeue, unshield
+from .services import is_relay_for, url_of
+from .unfinished import UnfinishedPages
 
 # Stands in for a request that starts over. Unlike an exception, it passes every middleware.
 START_OVER = Request("data:,")
@@ -37,6 +39,8 @@ class Flight:
     # None for a request that is neither judged nor paced.
     target: Target | None
     is_scheduled: bool = False
+    # What the site is asked for. Empty for a request that no middleware can change.
+    url: str = ""
     has_entered: bool = False
     # Our queue chose it because it could be sent, and takes it back if that has changed.
     may_go_back: bool = False
@@ -59,6 +63,7 @@ class Inflight:
     _pacer: Pacer
     _requeue: Requeue
     _slots: Slots
+    _unfinished: UnfinishedPages
     _waiting: Waiting
 
     def __post_init__(self) -> None:
@@ -115,7 +120,7 @@ class Inflight:
         flight = self._flights.get(request)
         if flight is None or flight.has_entered:
             request = self._begin(request, flight := self._flight_for(request))
-        flight.has_entered = True
+        flight.has_entered, flight.url = True, url_of(request)
         if is_own_fetch(request):
             self._engine.put_in_background(request)
         elif leave_fetch() and flight.target and not flight.is_scheduled:
@@ -130,6 +135,10 @@ class Inflight:
             if not flight.is_scheduled:
                 raise
             result = START_OVER
+        except Exception as error:
+            if flight.is_scheduled and comes_of_passing_refusal(error):
+                self._unfinished.keep(request)
+            raise
         finally:
             self.release(self._flights.pop(request))
             filter_again(request)
@@ -140,6 +149,16 @@ class Inflight:
         if outcome := flight.outcome:
             return self._requeue.settle(request, result, outcome, is_scheduled=flight.is_scheduled)
         return result
+
+    def follow_url(self, flight: Flight, request: Request) -> None:
+        """Take note of a URL that a middleware has changed in place, not in a new request."""
+        if (url := url_of(request)) == flight.url or is_own_fetch(request):
+            return
+        # Back in the queue, it would be changed a second time.
+        flight.may_go_back = False
+        if not is_relay_for(url, flight.url):
+            self.release(flight)
+            flight.url, flight.target, flight.refusal = url, self._identity.target(request), None
 
     def enter_slot(self, flight: Flight, name: str) -> None:
         """Count the request in its download slot, which a middleware may have renamed."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 
-from ..decisions.answers import Decision, Go, Reason, Refuse, Target, Wait, give_up
+from ..decisions.answers import Cause, Decision, Go, Reason, Refuse, Target, Wait, give_up
 from ..decisions.asking import Asker
 from ..decisions.clock import Clock
 from ..decisions.pacer import Pacer, Turn
@@ -22,13 +22,17 @@ _SETTLED = Go("settled")
 @dataclass(slots=True, eq=False)
 class Waiter:
     target: Target
-    # Its URL is judged, and a fetch that it causes leaves by the same way.
+    # A fetch that it causes leaves by the same way.
     request: Request
     needs_turn: bool
     # It can go back to a queue, and so does not sit out a wait that may last.
     may_go_back: bool = False
     # It goes before the others that wait for its site, as a browser page is open for it.
     is_urgent: bool = False
+    # No queue would keep it, so it may wait for a file a little into the crawl's closing.
+    has_grace: bool = False
+    # What is judged, where that is not the request's own URL.
+    url: str = ""
     # Set when the answer is Go and it needs one. Whoever waited must give it back.
     turn: Turn | None = None
     decision: Decision = CLOSING
@@ -48,8 +52,8 @@ class WaitingRoom:
         self._waiting = waiting
         self._alarm = Alarm(clock.now, self._serve)
         self._ready = Ready(clock.now, self._check, lambda _: 0, lambda: self._alarm.set(0))
-        self._lines: dict[tuple[Target, bool, bool, bool], _Line] = {}
-        self._is_closed = False
+        self._lines: dict[object, _Line] = {}
+        self._is_closed = self._is_in_grace = False
         waiting.places.append(self._ready)
 
     def __contains__(self, site: str) -> bool:
@@ -68,7 +72,7 @@ class WaitingRoom:
 
     async def wait(self, waiter: Waiter) -> Decision:
         """Return Go, a refusal or, to one that may go back, a Wait that may last."""
-        if self._is_closed:
+        if self._is_cut_off(waiter):
             return CLOSING
         key = _key(waiter)
         if key not in self._lines:
@@ -95,15 +99,19 @@ class WaitingRoom:
     async def decide(self, waiter: Waiter) -> Decision:
         return self.attempt(waiter) or await self.wait(waiter)
 
-    def close(self) -> None:
-        self._is_closed = True
+    def close(self, *, with_grace: bool) -> None:
+        self._is_closed, self._is_in_grace = True, with_grace
         self._ready.wake_all()
         self._serve()
+
+    def _is_cut_off(self, waiter: Waiter) -> bool:
+        return self._is_closed and not (self._is_in_grace and waiter.has_grace)
 
     def _settle(self, waiter: Waiter) -> Wait | None:
         """Give the waiter its decision and its turn, or else return what it must wait for here."""
         request, target = waiter.request, waiter.target
-        decision = self._asker.ask(target, url_of(request), request, needs_turn=waiter.needs_turn)
+        url = waiter.url or url_of(request)
+        decision = self._asker.ask(target, url, request, needs_turn=waiter.needs_turn)
         if isinstance(decision, Go):
             if waiter.needs_turn:
                 waiter.turn = self._pacer.take_turn(target, decision.pace)
@@ -117,9 +125,11 @@ class WaitingRoom:
     def _check(self, line: _Line) -> Decision:
         """Return the first request's Wait, or else settle it and let the line be chosen."""
         waiter = line.waiters[0]
-        if waiter.resume and not self._is_closed:
+        if waiter.resume and not self._is_cut_off(waiter):
             try:
-                return self._settle(waiter) or _SETTLED
+                wait = self._settle(waiter)
+                if wait and (not self._is_closed or wait.cause is Cause.FETCHING):
+                    return wait
             except Exception as error:
                 waiter.error = error
         return _SETTLED
@@ -134,7 +144,7 @@ class WaitingRoom:
                 del self._lines[_key(served[-1])]
                 self._waiting.wake(line.site)
         self._alarm.set(self._ready.wake_at)
-        if self._is_closed:
+        if self._is_closed and not self._is_in_grace:
             self._alarm.cancel()
         # Last, because without asyncio a request runs on inside this call.
         for waiter in served:
@@ -142,5 +152,5 @@ class WaitingRoom:
                 waiter.resume(None)
 
 
-def _key(waiter: Waiter) -> tuple[Target, bool, bool, bool]:
-    return waiter.target, waiter.needs_turn, waiter.may_go_back, waiter.is_urgent
+def _key(waiter: Waiter) -> object:
+    return waiter.target, waiter.needs_turn, waiter.may_go_back, waiter.is_urgent, waiter.has_grace

@@ -5,11 +5,13 @@ belong to the page that the POST asks for.
 """
 
 from typing import Any
+from urllib.parse import unquote, urldefrag
 
 import msgspec
 from scrapy import Request
 from scrapy.http import Response
 
+from ..formats.urls import origin_of
 from .compat.requests import header
 
 _REWRITTEN_KEY = "_splash_processed"
@@ -41,6 +43,13 @@ def url_of(request: Request) -> str:
         return request.url
     url = _splash_arguments(request).get("url")
     return url if isinstance(url, str) else request.url
+
+
+def is_relay_for(url: str, page: str) -> bool:
+    """Tell whether the URL asks another host, such as a scraping API, to fetch the page."""
+    return origin_of(url) != origin_of(page) and unquote(urldefrag(page).url) in unquote(
+        unquote(url)
+    )
 
 
 def agent_of(request: Request) -> str:

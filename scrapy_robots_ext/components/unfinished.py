@@ -1,6 +1,7 @@
 """Leaves a page in the queue for the next run, when its items lack a download that we stopped."""
 
 import logging
+from collections.abc import Iterable
 from weakref import WeakSet
 
 from scrapy import Request, signals
@@ -27,18 +28,27 @@ class UnfinishedPages:
         self._put_back: WeakSet[Request] = WeakSet()
         self._has_begun = False
         self._for_next_run: set[Request] = set()
+        # Those that have come to be scraped since the last look, as there may be thousands.
+        self._newcomers: WeakSet[Request] | None = None
+
+    def keep(self, *pages: Request) -> None:
+        """Not in the queue before closing, as this run would fetch the pages again and again."""
+        if self._engine.is_closing and self.is_kept:
+            self._queue(pages)
+        elif self.is_kept:
+            self._for_next_run.update(pages)
 
     def keep_for_next_run(self) -> None:
-        """Not in the queue at once, as this run would fetch the pages again and again."""
+        """Keep the pages that may have needed a download which was given up on."""
         forget_passing_refusals(self._crawler, self.keep_for_next_run)
         if self.is_kept:
-            self._for_next_run |= self._engine.pages_being_scraped()
+            self.keep(*self._newly_scraped())
 
     def closing(self) -> None:
         if pages := self._for_next_run:
             logger.info(
-                "The items of %s may lack downloads that were given up on. They go back to the "
-                "queue, and a resumed job yields them whole.",
+                "Putting %s back in the queue, as they or downloads that they need were given up "
+                "on. A resumed job yields their items whole.",
                 count(len(pages), "page"),
             )
             self._queue(pages)
@@ -66,12 +76,22 @@ class UnfinishedPages:
             self._requeue()
 
     def _requeue(self) -> None:
-        self._queue(self._engine.pages_being_scraped())
+        self._queue(self._newly_scraped())
 
-    def _queue(self, pages: set[Request]) -> None:
-        for page in [each for each in pages if each not in self._put_back]:
-            self._put_back.add(page)
-            self._engine.crawl(past_dupefilter(page))
+    def _newly_scraped(self) -> set[Request]:
+        pages = self._engine.pages_being_scraped()
+        if self._newcomers is None:
+            self._newcomers = WeakSet(pages)
+            self._engine.before_each_scrape(self._newcomers.add)
+        newcomers = pages.intersection(self._newcomers)
+        self._newcomers.clear()
+        return newcomers
+
+    def _queue(self, pages: Iterable[Request]) -> None:
+        for page in pages:
+            if page not in self._put_back:
+                self._put_back.add(page)
+                self._engine.crawl(past_dupefilter(page))
 
     def _stop_remembering_follow_ups(self) -> None:
         """A request may carry half an item on. It must not shut out the one with the whole."""

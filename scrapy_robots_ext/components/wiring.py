@@ -14,6 +14,7 @@ from ..decisions.outcomes import ROBOTS_TXT, TDMREP
 from ..decisions.pacer import Pacer
 from ..decisions.ready import Waiting
 from ..decisions.sites import Sites
+from .closing import Closing
 from .compat.engine import Engine
 from .compat.handlers import Handlers
 from .compat.middlewares import Lenders
@@ -110,16 +111,24 @@ class Wiring:
 
         self.room = room = WaitingRoom(clock, asker, pacer, waiting)
         self.site_rules = SiteRules(identity, room, self.robots)
+        is_kept = is_queue_kept(crawler.settings)
+        self.unfinished = unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
         self.inflight = inflight = Inflight(
-            clock.now, engine, identity, Lenders(crawler), pacer, self.requeue, slots, waiting
+            clock.now,
+            engine,
+            identity,
+            Lenders(crawler),
+            pacer,
+            self.requeue,
+            slots,
+            unfinished,
+            waiting,
         )
         self.sending = sending = Sending(
             admission, identity, inflight, learning, self.requeue, reporter, config.paces
         )
         self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
-        is_kept = is_queue_kept(crawler.settings)
-        self.unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
-        self.holding = Holding(engine, room, reporter, self.unfinished)
+        self.holding = Holding(engine, room, reporter, unfinished)
         self.landing = Landing(identity, room, reporter)
         jams = Jams(clock.now, inflight, slots)
         self.turns = Turns(self.holding, sending, jams, reporter)
@@ -129,6 +138,7 @@ class Wiring:
             crawler.settings, config, handlers, jams, subrequests, tab_parts
         )
         self.ending = Ending(crawler.signals, engine, room, waiting.queues, reporter)
+        self._closing = Closing(clock.now, engine, room, self.fetcher)
         self.guard = Guard(crawler, self._attach)
         crawler.signals.connect(self._closed, signals.spider_closed)
 
@@ -148,15 +158,14 @@ class Wiring:
         self.engine.count_pages_only(is_page)
         self.reporter.start(self.identity.default_token)
         # After all that may fail, so that no request passes hooks which are not ready.
-        self.engine.attach(self.inflight, self._closing)
+        self.engine.attach(self.inflight, self._begin_closing, self._closing.cut_off)
         self._sharing.start()
 
-    def _closing(self) -> None:
+    def _begin_closing(self) -> None:
         self.ending.closing()
         self.unfinished.closing()
         self.dispatch.close()
-        self.room.close()
-        self.fetcher.abort()
+        self._closing.begin()
 
     async def _closed(self, reason: str) -> None:
         self._limit_reports.finish()

@@ -60,6 +60,11 @@ def normal_host(host: str) -> str:
     return host.rstrip(".").lower()
 
 
+def bare(host: str) -> str:
+    """Return the name that a host shares with its `www.` twin."""
+    return host.removeprefix("www.")
+
+
 def resolve(base: str, reference: str) -> str | None:
     """Return the absolute URL, or None when the reference is not one at all."""
     if reference.startswith(("https://", "http://")):

@@ -98,3 +98,35 @@ def test_a_later_page_that_shares_media_which_was_given_up_on_is_kept_too(web, f
     media.routes["/robots.txt"] = robots()
     second = crawl(site.urls(4), Spider, **files, **job)
     assert (second.reason, whole(second)) == ("finished", ["p0", "p1", "p2", "p3"])
+
+
+class ClosesAtFirstPage(WithFiles):
+    def parse(self, response):
+        deferred_from_coro(self.crawler.engine.close_spider_async(reason="shutdown"))
+        yield from super().parse(response)
+
+
+@pytest.mark.parametrize("purpose", [None, "ai-train"])
+def test_closing_lets_the_last_items_wait_for_a_first_robots_txt(web, files, purpose):
+    media = web.site(Reply(status=404, delay=0.2))
+    arguments = web.site().urls(1), ClosesAtFirstPage, {"media": media.url}
+    result = crawl(*arguments, ROBOTS_PURPOSE=purpose, **files)
+    assert (result.reason, whole(result)) == ("shutdown", ["p0"])
+
+
+def test_closing_does_not_wait_out_a_robots_txt_that_hangs(web, files, job):
+    site, media = web.site(), web.site(Reply(fault="hang"))
+    # Longer than a crawl may take in a test.
+    patient = {"ROBOTS_TIMEOUT": 600, **files, **job}
+    first = crawl(site.urls(1), ClosesAtFirstPage, {"media": media.url}, **patient)
+    media.routes["/robots.txt"] = robots()
+    second = crawl([], WithFiles, {"media": media.url}, **patient)
+    assert (first.reason, whole(first), whole(second)) == ("shutdown", [], ["p0"])
+
+
+def test_one_long_pause_is_announced_once_however_many_downloads_it_stops(web, files, log):
+    media = web.site()
+    media.default = Reply(status=429, headers={"Retry-After": 7200})
+    result = crawl(web.site(delay(0.05)).urls(6), WithFiles, {"media": media.url}, **files)
+    assert result.stats["robots/refused/retry_after"] == 6
+    assert log.count("Holding the requests") == 1

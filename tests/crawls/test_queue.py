@@ -10,7 +10,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy_robots_ext import CrawlClosing
 from scrapy_robots_ext.components.loop import sleep
 
-from ..support.content import delay, robots
+from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl
 from ..support.server import Reply, in_turn
 from .test_pacing import Downloading
@@ -220,3 +220,16 @@ def test_an_error_among_the_start_requests_loses_none_and_is_logged_once(web, lo
     crawl((), Spider)
     assert len(site.pages) == 40
     assert caplog.text.count("Error while reading start") == 1
+
+
+def test_the_crawl_goes_on_at_once_after_a_scheduler_drops_a_request(web):
+    """Left to itself, the engine would ask again only after 5 s, and the crawl would time out."""
+
+    class Dropping(Scheduler):
+        def next_request(self):
+            request = super().next_request()
+            return None if request and "drop" in request.url else request
+
+    site = web.site(routes={"/": page(*(f"/drop{number}" for number in range(30)))})
+    result = crawl([f"{site.url}/"], SCHEDULER=Dropping)
+    assert (result.reason, site.paths) == ("finished", ["/"])

@@ -4,6 +4,8 @@ import pytest
 from msgspec.structs import astuple, replace
 
 from scrapy_robots_ext.decisions.answers import Cause, Go, Reason, Refuse, Wait
+from scrapy_robots_ext.decisions.limits import Answer
+from scrapy_robots_ext.formats.rate_limits import Quota, Stated
 
 from ..support.content import robots
 from ..support.core import Core, target_of
@@ -156,3 +158,16 @@ def test_tdmrep_is_awaited_only_for_a_purpose_that_it_speaks_of(fake, purpose):
     core.give_file(TARGET, RESERVED, core.reservations)
     assert outcome(core) == (Refuse, Reason.PURPOSE)
     assert outcome(core, replace(TARGET, is_content=False)) == "go"
+
+
+def test_an_agent_that_is_new_to_a_site_keeps_its_own_hours(fake):
+    core = knowing(fake, "Allow: /", "", "User-agent: Other", "Visit-time: 0500-0600")
+    assert outcome(core) == "go"
+    assert outcome(core, replace(TARGET, token="Other")) == (Wait, Cause.VISIT_TIME)
+
+
+def test_a_quota_that_an_earlier_run_used_up_binds_the_first_request(fake):
+    earlier, core = knowing(fake), knowing(fake)
+    earlier.pacer.overheard(TARGET.site, Answer(200, Stated(None, (Quota("", 0, 30),)), ""))
+    core.pacer.restore(earlier.pacer.snapshot(), str)
+    assert outcome(core) == (Wait, Cause.RATE_LIMIT)

@@ -57,13 +57,19 @@ class Engine:
         self._engine: Any = None
         self._resends = True
         self.is_closing = False
+        # Later than that: our own fetches have had to end too.
+        self.is_cut_off = False
 
-    def attach(self, hooks: Hooks, on_closing: Callable[[], None]) -> None:
+    def attach(
+        self, hooks: Hooks, on_closing: Callable[[], None], on_drained: Callable[[], None]
+    ) -> None:
         engine: Any = self._crawler.engine
         require(engine, "_slot.nextcall.schedule", "_slot.inprogress", "_slot.close")
-        require(engine, "_slot.scheduler", "scraper.slot", "downloader.active")
+        require(engine, "_slot.scheduler", "scraper.slot", "scraper.enqueue_scrape")
         downloader, slot = engine.downloader, engine._slot
-        require(downloader, "middleware.download_async", "handlers.download_request_async")
+        require(
+            downloader, "active", "middleware.download_async", "handlers.download_request_async"
+        )
         require(downloader, "middleware.middlewares", "handlers._handlers", "handlers._get_handler")
         self._engine, self._downloader, self._slot = engine, downloader, slot
         downloader.active = _PartlyCounted(downloader.active)
@@ -75,11 +81,12 @@ class Engine:
             download = partial(run_middlewares, partial(self.after_middlewares, send))
             return hooks.around_middlewares(download, request)
 
-        def close_hooked() -> Any:
+        async def close_hooked() -> None:
             self.is_closing = True
             slot.inprogress.uncounted.clear()
             on_closing()
-            return close()
+            await close()
+            on_drained()
 
         slot.scheduler.next_request = lambda: hooks.dequeued(next_request())
         slot.close = close_hooked
@@ -125,10 +132,24 @@ class Engine:
         """Tell whether a download, a callback or an item has yet to end."""
         return bool(self._slot.inprogress or self.pages_being_scraped())
 
+    def requests_under_way(self) -> set[Request]:
+        requests: set[Request] = self._slot.inprogress
+        return requests
+
     def pages_being_scraped(self) -> set[Request]:
         """Return the requests whose callback, errback or items have not finished."""
         slot = self._engine.scraper.slot
         return slot.active if slot else set()
+
+    def before_each_scrape(self, call: Callable[[Request], None]) -> None:
+        scraper = self._engine.scraper
+        enqueue = scraper.enqueue_scrape
+
+        def enqueue_hooked(result: object, request: Request, *more: Any) -> Any:
+            call(request)
+            return enqueue(result, request, *more)
+
+        scraper.enqueue_scrape = enqueue_hooked
 
     def after_pipelines_close(self, call: Callable[[], None]) -> None:
         """Call once every item pipeline has closed without an error, which Scrapy only logs."""
@@ -149,6 +170,7 @@ class Engine:
         try:
             response: Response = await self._engine.download_async(request)
         except exceptions.CloseSpider as error:
+            self.is_cut_off = True
             if not self.is_closing:
                 self.is_closing = True
                 spawn(self._engine.close_spider_async(reason=error.reason or "cancelled"))

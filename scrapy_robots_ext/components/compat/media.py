@@ -7,7 +7,7 @@ from typing import Any
 from scrapy.crawler import Crawler
 from twisted.python.failure import Failure
 
-from ..exceptions import RobotsRefusal
+from ..exceptions import comes_of_passing_refusal
 
 _HOOK = "_cache_result_and_execute_waiters"
 
@@ -16,7 +16,7 @@ def forget_passing_refusals(crawler: Crawler, on_forgotten: Callable[[], None]) 
     """Have a later item ask again for a download that was refused for a cause that may pass."""
 
     def settle(remember: Callable[..., None], result: object, key: bytes, info: Any) -> None:
-        is_passing = isinstance(result, Failure) and _is_passing(result.value)
+        is_passing = isinstance(result, Failure) and comes_of_passing_refusal(result.value)
         if is_passing:
             on_forgotten()
         remember(result, key, info)
@@ -26,10 +26,3 @@ def forget_passing_refusals(crawler: Crawler, on_forgotten: Callable[[], None]) 
     for pipeline in getattr(crawler.engine.scraper.itemproc, "middlewares", ()):
         if hasattr(pipeline, _HOOK) and _HOOK not in vars(pipeline):
             setattr(pipeline, _HOOK, partial(settle, getattr(pipeline, _HOOK)))
-
-
-def _is_passing(error: BaseException | None) -> bool:
-    # The pipeline raises an error of its own while it handles ours.
-    while error and not isinstance(error, RobotsRefusal):
-        error = error.__context__
-    return isinstance(error, RobotsRefusal) and error.is_passing

@@ -82,7 +82,7 @@ class Fetcher:
 
     def start(self, files: Origins[Any], target: Target, trigger: Request) -> bool:
         """Start a fetch, unless too many are under way."""
-        if self._engine.is_closing or not self._has_room():
+        if self._engine.is_cut_off or not self._has_room():
             return False
         files.start_fetch(target.origin)
         self._begun.enter(target.origin.url + files.kind.path)
@@ -129,7 +129,7 @@ class Fetcher:
         watch = Watch(self._now, patience, partial(self._held, files, target))
         get = partial(self._http.get, url, route, watch)
         via, (outcome, had_login), stored = await self._get(files.kind, target, url, get)
-        if self._engine.is_closing:
+        if self._engine.is_cut_off:
             return
         had_login |= target.has_login
         if isinstance(outcome, Answer):

@@ -87,7 +87,7 @@ class RobotsHttp:
         stats = _stats_of(url)
         # Any other file is subject to robots.txt and the pace, like a page.
         meta = _META | {FETCH_KEY: attempt, "dont_obey_robotstxt": is_robots_txt(url)}
-        while not self._engine.is_closing:
+        while not self._engine.is_cut_off:
             arguments = for_fetch(route, url)
             request = attempt.request = Request(
                 url,

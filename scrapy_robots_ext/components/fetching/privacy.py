@@ -7,7 +7,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
-from ...formats.urls import normal_host, origin_of
+from ...formats.urls import bare, normal_host, origin_of
 from ..marks import is_page
 
 # Holds a `Home`, on a request whose URL a site chose.
@@ -29,7 +29,7 @@ class Home(NamedTuple):
 
 
 def is_same_site(host: str, other: str) -> bool:
-    return host.removeprefix("www.") == other.removeprefix("www.")
+    return bare(host) == bare(other)
 
 
 class Privacy:

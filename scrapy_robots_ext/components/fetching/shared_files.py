@@ -35,7 +35,7 @@ class SharedFiles:
         link, stored, deadline = self._link, None, self._now() + self._config.timeout
         rule = partial(files.load_or_claim, url=url, max_age=self._config.cache_ttl)
         poll = _FIRST_POLL
-        while link and not (link.is_down or self._engine.is_closing):
+        while link and not (link.is_down or self._engine.is_cut_off):
             look: Look | None = await wait_for(
                 lambda then: link.send(Errand(files.keys(url), rule, then, is_optional=True))
             )

@@ -156,7 +156,7 @@ class Transfers:
             self._alarm.set(0)
 
     def _settle(self) -> None:
-        if not self._engine.is_closing:
+        if not self._engine.is_cut_off:
             self._connections.settle()
             self._alarm.set(self._connections.wake_at)
 
@@ -172,7 +172,7 @@ class Transfers:
                 timer.cancel()
 
     async def _run(self, job: _Job[T], work: Deferred[T]) -> T:
-        if self._engine.is_closing:
+        if self._engine.is_cut_off:
             job.stop(IgnoreRequest(_CLOSING))
         self._jobs.add(job)
         try:

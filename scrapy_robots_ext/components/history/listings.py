@@ -6,10 +6,9 @@ from collections.abc import Callable
 from ...decisions.history.ledger import Ledger
 from ...decisions.history.visits import Freshness, State, Visit
 from ...formats.sitemap.entry import SitemapEntry
-from ...formats.urls import origin_of
+from ...formats.urls import bare, origin_of
 from ..sitemaps.hooks import Page
 from ..sitemaps.options import Options
-from ..sitemaps.scope import bare
 from ..sitemaps.tasks import Breaks
 from .recipes import page_key
 

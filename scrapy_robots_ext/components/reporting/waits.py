@@ -44,7 +44,9 @@ class Waits:
         until = wait.until if wait.detail else wait.wake_at
         is_long = until - clock.now() >= _LONG_WAIT
         if wait.cause in CLOSURES:
-            if self._is_new(site, wait.cause) or is_long:
+            # Each request that is refused meanwhile begins the same wait anew.
+            is_another = is_long and self._is_new(site, wait.cause, round(until / 60))
+            if self._is_new(site, wait.cause) or is_another:
                 logger.info(
                     "Holding the requests for %s: %s. Other sites go on, and ROBOTS_MAX_WAIT "
                     "limits the wait.",

@@ -4,11 +4,11 @@ from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from ...formats.sitemap.locations import resolve_listed
-from ...formats.urls import Origin, origin_of
+from ...formats.urls import Origin, bare, origin_of
 from ..fetching.route import Route
 from ..fetching.site_rules import SiteRules
 from .options import Options
-from .scope import Scope, bare
+from .scope import Scope
 
 _USUAL_NAMES = ("sitemap.xml", "sitemap_index.xml")
 # Start URLs may lie in thousands of folders, and each guess takes one of the site's turns.

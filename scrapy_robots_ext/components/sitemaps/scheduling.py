@@ -8,12 +8,12 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.statscollectors import StatsCollector
 
 from ...formats.sitemap.entry import SitemapEntry
-from ...formats.urls import origin_of
+from ...formats.urls import bare, origin_of
 from ..compat.scheduler import Ask, is_unfiltered
 from ..marks import SEED_KEY, is_seed
 from .duplicates import Duplicates
 from .sameness import CHOICES_KEY
-from .scope import Domains, bare
+from .scope import Domains
 
 ENTRY_KEY = "sitemap_entry"
 # On a start request and its redirects: the URL of the origin that it began at.

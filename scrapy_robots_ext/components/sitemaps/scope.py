@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-
-def bare(host: str) -> str:
-    return host.removeprefix("www.")
+from ...formats.urls import bare
 
 
 class Domains:

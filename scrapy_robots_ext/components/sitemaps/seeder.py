@@ -9,7 +9,7 @@ from scrapy import Request
 from ...decisions.answers import Reason, Refuse, Target
 from ...decisions.forecast import Backlog
 from ...formats.text import printable
-from ...formats.urls import Origin, origin_of
+from ...formats.urls import Origin, bare, origin_of
 from ..fetching.route import Route, restored_route, route_of
 from ..loop import Alarm
 from ..reporting.deferrals import Deferrals
@@ -17,7 +17,6 @@ from .discovery import folder_of
 from .duplicates import Duplicates
 from .progress import Progress
 from .scheduling import START_KEY, START_ROUTE_KEY
-from .scope import bare
 from .seeds import SeededSite, Seeds
 
 logger = logging.getLogger(__name__)

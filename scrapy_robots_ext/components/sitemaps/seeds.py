@@ -12,7 +12,7 @@ from scrapy.http import Response, TextResponse
 
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.text import printable
-from ...formats.urls import Origin, origin_of
+from ...formats.urls import Origin, bare, origin_of
 from ..fetching.route import Route, for_page
 from .discovery import Sitemap
 from .download import File
@@ -20,7 +20,6 @@ from .feeder import Feeder
 from .hooks import Page, Seeding
 from .requests import SeedRequests
 from .scheduling import Scheduling
-from .scope import bare
 from .tools import Tools
 from .walk import Walk
 
