@@ -11,7 +11,7 @@ from .exceptions import error_for
 from .inflight import START_OVER
 from .landing import LANDED_KEY, has_moved, note_verdict
 from .marks import is_page
-from .services import is_exempt, keep_exemption
+from .services import is_exempt, keep_exemption, url_of
 from .spidermw import read_response
 from .wiring import Wiring
 
@@ -45,7 +45,7 @@ class RobotsMiddleware(Component):
         go = await self._holding.admit(request, flight, needs_turn=False)
         if go is None:
             return START_OVER
-        note_verdict(request, flight.url, go)
+        note_verdict(request, url_of(request), go)
         self._reporter.passed(request, flight.target, go)
         return None
 

@@ -27,8 +27,9 @@ class Holding:
         """Return why the request may go on, or None when it is to start over from the queue."""
         assert flight.target
         has_grace = not flight.is_scheduled and (is_page(request) or is_own_fetch(request))
-        how = needs_turn, flight.may_go_back, is_urgent, has_grace
-        waiter = Waiter(flight.target, request, *how, flight.url)
+        waiter = Waiter(
+            flight.target, request, needs_turn, flight.may_go_back, is_urgent, has_grace
+        )
         decision = flight.refusal or self._room.attempt(waiter)
         if decision is None:
             # Scheduled requests keep counting, or the whole queue would pour in here.

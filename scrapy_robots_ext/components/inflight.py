@@ -14,14 +14,15 @@ from ..decisions.pacer import Pacer, Turn
 from ..decisions.ready import Waiting
 from .compat.engine import Download, Engine
 from .compat.middlewares import Lenders
-from .compat.requests import filter_again, past_dupefilter
+from .compat.requests import filter_again, repeat_of
 from .compat.slots import Slot, Slots
 from .exceptions import CrawlClosing, comes_of_passing_refusal, going_back
 from .fetching.watch import leave_fetch
 from .identity import TOKEN_KEY, Identity
 from .marks import NOT_BEFORE_KEY, is_own_fetch
 from .requeue import Requeue, unshield
-from .services import is_relay_for, url_of
+from .rewrites import note_change_in_place, note_replacement
+from .services import url_of
 from .unfinished import UnfinishedPages
 
 # Stands in for a request that starts over. Unlike an exception, it passes every middleware.
@@ -39,8 +40,9 @@ class Flight:
     # None for a request that is neither judged nor paced.
     target: Target | None
     is_scheduled: bool = False
-    # What the site is asked for. Empty for a request that no middleware can change.
+    # As the request had them before any middleware, to tell a change in place.
     url: str = ""
+    meta_keys: tuple[str, ...] = ()
     has_entered: bool = False
     # Our queue chose it because it could be sent, and takes it back if that has changed.
     may_go_back: bool = False
@@ -52,6 +54,12 @@ class Flight:
     has_skipped_a_wait: bool = False
     # Set when its answer is not simply to be delivered.
     outcome: Outcome | None = None
+
+
+def _is_stand_in(result: Request, request: Request, flight: Flight) -> bool:
+    """Tell whether a middleware's request replaces one that was not sent, nor cached as moved."""
+    is_redirect = result.meta.get("redirect_times") != request.meta.get("redirect_times")
+    return flight.sent_at is None and not is_redirect
 
 
 @dataclass(eq=False)
@@ -120,7 +128,7 @@ class Inflight:
         flight = self._flights.get(request)
         if flight is None or flight.has_entered:
             request = self._begin(request, flight := self._flight_for(request))
-        flight.has_entered, flight.url = True, url_of(request)
+        flight.has_entered, flight.url, flight.meta_keys = True, request.url, tuple(request.meta)
         if is_own_fetch(request):
             self._engine.put_in_background(request)
         elif leave_fetch() and flight.target and not flight.is_scheduled:
@@ -145,20 +153,24 @@ class Inflight:
             if flight.outcome:
                 unshield(request)
         if result is START_OVER:
-            return past_dupefilter(request) if flight.is_scheduled else request.copy()
+            return repeat_of(request, is_scheduled=flight.is_scheduled)
+        if isinstance(result, Request) and _is_stand_in(result, request, flight):
+            note_replacement(result, url_of(request))
         if outcome := flight.outcome:
             return self._requeue.settle(request, result, outcome, is_scheduled=flight.is_scheduled)
         return result
 
     def follow_url(self, flight: Flight, request: Request) -> None:
         """Take note of a URL that a middleware has changed in place, not in a new request."""
-        if (url := url_of(request)) == flight.url or is_own_fetch(request):
+        if request.url == flight.url:
             return
-        # Back in the queue, it would be changed a second time.
-        flight.may_go_back = False
-        if not is_relay_for(url, flight.url):
+        note_change_in_place(request, flight.url, flight.meta_keys)
+        flight.url = request.url
+        if url_of(request) == request.url:
             self.release(flight)
-            flight.url, flight.target, flight.refusal = url, self._identity.target(request), None
+            # The queue knows it by its old site, and would hand it out again at once.
+            flight.target, flight.may_go_back = self._flight_for(request).target, False
+            flight.refusal = None
 
     def enter_slot(self, flight: Flight, name: str) -> None:
         """Count the request in its download slot, which a middleware may have renamed."""

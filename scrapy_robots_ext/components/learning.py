@@ -15,6 +15,7 @@ from ..formats.urls import origin_of
 from .compat.requests import header
 from .marks import REFUSED_KEY
 from .reporting.limits import LimitReports
+from .services import url_of
 
 _says_nothing = frozenset(name.lower().encode() for name in TELLING_HEADERS).isdisjoint
 
@@ -41,9 +42,10 @@ class Learning:
 
         `turn` is None for a fetch that takes none. The outcome says what becomes of the request.
         """
-        answer, url = self._read(request, response), response.url
+        answer, has_moved = self._read(request, response), response.url != request.url
+        url = response.url if has_moved else url_of(request)
         # A handler, such as a browser, may have followed a redirect to another site.
-        site = turn.name if turn and url == request.url else self._site_at(url)
+        site = turn.name if turn and not has_moved else self._site_at(url)
         if site is None:
             return AS_USUAL
         if turn and site == turn.name:

@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ..decisions.limits import REFUSING_STATUSES, Action, Outcome
-from .compat.requests import past_dupefilter
+from .compat.requests import repeat_of
 from .integrations.cluster.settings import uses_scrapy_redis
 from .marks import NOT_BEFORE_KEY, is_own_fetch
 
@@ -47,7 +47,7 @@ class Requeue:
         is_refusal = isinstance(result, Response) and result.status in REFUSING_STATUSES
         if is_refusal and outcome.action is Action.REQUEUE:
             self._crawler.stats.inc_value("robots/rate_limit/requeued")
-            result = past_dupefilter(request) if is_scheduled else request.copy()
+            result = repeat_of(request, is_scheduled=is_scheduled)
             # Behind the site's other pages, which show whether it is this page that is at fault.
             result.priority -= 1
             result.meta.pop("cached_response", None)

@@ -31,8 +31,6 @@ class Waiter:
     is_urgent: bool = False
     # No queue would keep it, so it may wait for a file a little into the crawl's closing.
     has_grace: bool = False
-    # What is judged, where that is not the request's own URL.
-    url: str = ""
     # Set when the answer is Go and it needs one. Whoever waited must give it back.
     turn: Turn | None = None
     decision: Decision = CLOSING
@@ -110,8 +108,7 @@ class WaitingRoom:
     def _settle(self, waiter: Waiter) -> Wait | None:
         """Give the waiter its decision and its turn, or else return what it must wait for here."""
         request, target = waiter.request, waiter.target
-        url = waiter.url or url_of(request)
-        decision = self._asker.ask(target, url, request, needs_turn=waiter.needs_turn)
+        decision = self._asker.ask(target, url_of(request), request, needs_turn=waiter.needs_turn)
         if isinstance(decision, Go):
             if waiter.needs_turn:
                 waiter.turn = self._pacer.take_turn(target, decision.pace)

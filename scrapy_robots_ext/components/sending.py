@@ -29,12 +29,12 @@ class Sending:
     def check(self, request: Request, flight: Flight) -> Go | None:
         """Return why the turn is still good. A new file or a pause may have come since."""
         assert flight.target
-        go = self._admission.admit(flight.target, flight.url or url_of(request), turn=flight.turn)
+        go = self._admission.admit(flight.target, url_of(request), turn=flight.turn)
         return go if isinstance(go, Go) else None
 
     def start(self, request: Request, flight: Flight) -> bool:
         """Record that the request leaves. It must not if this returns False: its turn is lost."""
-        target, turn, url = flight.target, flight.turn, flight.url or url_of(request)
+        target, turn, url = flight.target, flight.turn, url_of(request)
         assert target
         assert turn
         if (go := self.check(request, flight)) is None:

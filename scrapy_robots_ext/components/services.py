@@ -1,18 +1,17 @@
-"""Sees through a rendering service to the site behind it.
+"""Sees through a rendering service, or a scraping API, to the site behind it.
 
 scrapy-splash replaces a request with a POST to the Splash server. Rules, pace and records all
 belong to the page that the POST asks for.
 """
 
 from typing import Any
-from urllib.parse import unquote, urldefrag
 
 import msgspec
 from scrapy import Request
 from scrapy.http import Response
 
-from ..formats.urls import origin_of
 from .compat.requests import header
+from .rewrites import REWRITE_KEY, rewrite_of
 
 _REWRITTEN_KEY = "_splash_processed"
 # The user's own `dont_obey_robotstxt`, as scrapy-splash sets that key on all that it rewrites.
@@ -39,17 +38,13 @@ class _SplashResult(msgspec.Struct):
 
 def url_of(request: Request) -> str:
     """Return the URL that the site is asked for."""
-    if "splash" not in request.meta:
+    meta = request.meta
+    if REWRITE_KEY in meta and (rewrite := rewrite_of(request)) and rewrite.page != request.url:
+        return rewrite.page
+    if "splash" not in meta:
         return request.url
     url = _splash_arguments(request).get("url")
     return url if isinstance(url, str) else request.url
-
-
-def is_relay_for(url: str, page: str) -> bool:
-    """Tell whether the URL asks another host, such as a scraping API, to fetch the page."""
-    return origin_of(url) != origin_of(page) and unquote(urldefrag(page).url) in unquote(
-        unquote(url)
-    )
 
 
 def agent_of(request: Request) -> str:

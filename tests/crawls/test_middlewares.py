@@ -1,7 +1,5 @@
 """A project's own downloader middlewares cause no hang, no lost page and no false permission."""
 
-from urllib.parse import quote
-
 import pytest
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -186,30 +184,3 @@ def test_pages_whose_token_was_given_up_on_are_left_for_the_next_run(
     assert (first.reason, site.paths) == ("robots_deferred", [])
     tokens.routes["/robots.txt"] = robots()
     assert (crawl(**settings).reason, site.paths) == ("finished", ["/p0", "/p1", "/p2"])
-
-
-@pytest.mark.parametrize("priority", [50, 543])
-def test_a_url_that_is_changed_in_place_falls_under_its_new_site(web, queue, priority):
-    class ToMirror:
-        def process_request(self, request):
-            if not request.meta.get("is_robotstxt_request"):
-                request._set_url(request.url.replace(site.url, mirror.url))
-
-    site, mirror = web.site(), web.site(robots("Disallow: /p0", "Crawl-delay: 0.1"))
-    result = crawl(site.urls(4), DOWNLOADER_MIDDLEWARES={ToMirror: priority}, **queue)
-    assert (mirror.paths, len(result.errors)) == (["/p1", "/p2", "/p3"], 1)
-    assert min(mirror.gaps) >= 0.1
-
-
-def test_a_url_that_is_wrapped_in_place_for_a_relay_stays_under_its_own_site(web, tmp_path):
-    class Relay:
-        def process_request(self, request):
-            if not request.meta.get("is_robotstxt_request"):
-                request._set_url(f"{relay.url}/?key=secret&url={quote(request.url, safe='')}")
-
-    site = web.site(robots("Disallow: /p0", "Disallow: /*?", "Crawl-delay: 0.1"))
-    relay, audit = web.site(robots("Disallow: /")), tmp_path / "audit.jsonl"
-    result = crawl(site.urls(4), DOWNLOADER_MIDDLEWARES={Relay: 543}, ROBOTS_AUDIT_LOG=str(audit))
-    assert (len(result.items), len(relay.hits), len(result.errors)) == (3, 3, 1)
-    assert min(relay.gaps) >= 0.1
-    assert "secret" not in audit.read_text()

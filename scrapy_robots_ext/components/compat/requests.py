@@ -6,6 +6,8 @@ from scrapy import Request, exceptions, signals
 from scrapy.http import Headers, Response
 from twisted.internet import error
 
+from ..rewrites import before_change_in_place
+
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 NAME_ERRORS = (
     error.DNSLookupError,
@@ -41,10 +43,19 @@ def header(message: Request | Response, name: str) -> str:
     return values[-1].decode("utf-8", "replace") if values else ""
 
 
+def set_url(request: Request, url: str) -> None:
+    request._set_url(url)
+
+
 def past_dupefilter(request: Request) -> Request:
     """Only Scrapy's own newest scheduler knows `skip_dupefilter_once`, so this does without."""
+    request = before_change_in_place(request)
     mark = {} if request.dont_filter else {_PAST_FILTER_KEY: True}
     return request.replace(dont_filter=True, meta=request.meta | mark)
+
+
+def repeat_of(request: Request, *, is_scheduled: bool) -> Request:
+    return past_dupefilter(request) if is_scheduled else before_change_in_place(request).copy()
 
 
 def filter_again(request: Request) -> None:

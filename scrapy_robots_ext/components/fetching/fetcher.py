@@ -154,7 +154,8 @@ class Fetcher:
         is_first = files[origin].failure is None
         files.fail(origin, outcome, self._pacer.paused_until(target.site), old)
         has_copy = files[origin].copy_for(target.has_login) is not None
-        self._reporter.fetch_failed(files.kind, origin, outcome, is_first, has_copy)
+        if not self._engine.is_closing:
+            self._reporter.fetch_failed(files.kind, origin, outcome, is_first, has_copy)
 
     def _held(self, files: Origins[Any], target: Target) -> None:
         state = files[target.origin]

@@ -96,7 +96,11 @@ class RobotsHttp:
                 meta=arguments["meta"] | meta | {"download_timeout": self._timeout},
                 dont_filter=True,
             )
+            request_url = request.url
             response = await self._download(request, attempt)
+            if response.url == attempt.request.url != request_url:
+                # A middleware has changed the URL, and may have put a key in it.
+                response = response.replace(url=url)
             outcome = meaning_of(response)
             if self._engine.cache and not (attempt.is_replay or isinstance(outcome, Failure)):
                 self._engine.cache.save(_without_secrets(request), response)

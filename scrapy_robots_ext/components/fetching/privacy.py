@@ -8,6 +8,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
 from ...formats.urls import bare, normal_host, origin_of
+from ..compat.requests import set_url
 from ..marks import is_page
 
 # Holds a `Home`, on a request whose URL a site chose.
@@ -49,6 +50,9 @@ class Privacy:
             # The spider's own request, with the meta of a seed.
             return
         request.cookies = {}
+        if reached == asked and request.url != url and not is_page(request):
+            # A middleware may add a key to every query.
+            set_url(request, url)
         # A middleware that sends it to a scraping API has added what that API needs.
         is_relayed = reached.host != asked.host
         for name in self._passed_on() if is_relayed else list(request.headers):
