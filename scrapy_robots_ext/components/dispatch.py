@@ -38,6 +38,11 @@ class Head(Struct, frozen=True):
     def origin(self) -> str:
         return self.target.origin.url if self.target else ""
 
+    @property
+    def key(self) -> object:
+        """Equal for requests that wait for the same things."""
+        return self.target, self.slot
+
 
 @dataclass(eq=False)
 class Dispatch:

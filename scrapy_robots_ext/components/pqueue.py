@@ -27,7 +27,6 @@ _LANES_FOR_EACH_ORIGIN = 64
 @dataclass(slots=True, eq=False)
 class _Lane(Lane):
     origin: str
-    # Equal for requests that wait for the same things.
     key: object
     name: str
     # That of all its requests, or None when they may differ.
@@ -77,8 +76,7 @@ class ReadyQueue:
 
     def push(self, request: Request) -> None:
         head = self._dispatch.head(request)
-        origin, target = head.origin, head.target
-        key: object = target, head.slot
+        origin, key, target = head.origin, head.key, head.target
         lanes = self._lanes.get(origin, {})
         if len(lanes) >= _LANES_FOR_EACH_ORIGIN and key not in lanes:
             key = target = None
@@ -158,8 +156,7 @@ class ReadyQueue:
         queue = self._queues[name]
         if first := queue.peek():
             head = self._dispatch.head(first)
-            key: object = head.target, head.slot
-            key = name if key in self._lanes.get(head.origin, ()) else key
+            key = name if head.key in self._lanes.get(head.origin, ()) else head.key
             self._add(_Lane(head.site, head.origin, key, name), queue, len(queue))
         else:
             self._discard(name)

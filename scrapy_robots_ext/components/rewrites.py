@@ -24,16 +24,15 @@ class Rewrite(NamedTuple):
     added_keys: Sequence[str] = ()
 
 
-def rewrite_of(request: Request) -> Rewrite | None:
-    # Meta outlives a redirect, and spiders copy it.
+def rewrite_to(url: str, request: Request) -> Rewrite | None:
+    """Return the change that led to this URL. Meta outlives a redirect, and spiders copy it."""
     saved = request.meta.get(REWRITE_KEY)
-    return Rewrite(*saved) if saved and saved[0] == request.url else None
+    return Rewrite(*saved) if saved and saved[0] == url else None
 
 
 def note_change_in_place(request: Request, url_before: str, keys_before: Iterable[str]) -> None:
-    saved = request.meta.get(REWRITE_KEY)
-    is_second = saved and saved[0] == url_before
-    earlier = Rewrite(*saved) if saved and is_second else Rewrite(*[url_before] * 3)
+    unchanged = Rewrite(url=url_before, page=url_before, original=url_before)
+    earlier = rewrite_to(url_before, request) or unchanged
     page = earlier.page if _is_api_call_for(request.url, earlier.page) else request.url
     added = {*earlier.added_keys, *request.meta.keys() - set(keys_before)}
     keys = [key for key in added if isinstance(key, str) and not key.startswith("_robots")]
@@ -48,7 +47,7 @@ def note_replacement(request: Request, page: str) -> None:
 
 def before_change_in_place(request: Request) -> Request:
     """Return what may pass the middlewares again, whether or not they can tell their own work."""
-    rewrite = rewrite_of(request)
+    rewrite = rewrite_to(request.url, request)
     if rewrite is None or rewrite.original == request.url:
         return request
     dropped = {REWRITE_KEY, *rewrite.added_keys}

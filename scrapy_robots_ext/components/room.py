@@ -65,7 +65,7 @@ class WaitingRoom:
 
     def attempt(self, waiter: Waiter) -> Decision | None:
         """Return the decision, or None when the request has to `wait` for it."""
-        is_behind_others = waiter.needs_turn and waiter.target.site in self._ready.sites
+        is_behind_others = waiter.needs_turn and waiter.target.site in self
         return None if is_behind_others or self._settle(waiter) else waiter.decision
 
     async def wait(self, waiter: Waiter) -> Decision:

@@ -11,7 +11,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from .compat.requests import header
-from .rewrites import REWRITE_KEY, rewrite_of
+from .rewrites import REWRITE_KEY, rewrite_to
 
 _REWRITTEN_KEY = "_splash_processed"
 # The user's own `dont_obey_robotstxt`, as scrapy-splash sets that key on all that it rewrites.
@@ -39,7 +39,8 @@ class _SplashResult(msgspec.Struct):
 def url_of(request: Request) -> str:
     """Return the URL that the site is asked for."""
     meta = request.meta
-    if REWRITE_KEY in meta and (rewrite := rewrite_of(request)) and rewrite.page != request.url:
+    rewrite = rewrite_to(request.url, request) if REWRITE_KEY in meta else None
+    if rewrite and rewrite.page != request.url:
         return rewrite.page
     if "splash" not in meta:
         return request.url

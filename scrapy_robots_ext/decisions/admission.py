@@ -74,9 +74,7 @@ class Admission:
             obstacles += pacer.turn_waits(target.site, pace, behind, turn)
 
         refusal = wait = None
-        for obstacle in obstacles:
-            if obstacle is None:
-                continue
+        for obstacle in filter(None, obstacles):
             if self._is_enforced(obstacle, target, turn):
                 return obstacle
             if isinstance(obstacle, Refuse):

@@ -14,7 +14,7 @@ from .values import AS_USUAL, REFUSING_STATUSES, Answer, Flight, Hold, Outcome, 
 class Limit:
     """A site that neither refuses nor states a limit has a few counters and none of the parts."""
 
-    __slots__ = ("_learns", "_parts", "_patience", "_proxies", "_quotas", "_traffic", "is_watched")
+    __slots__ = ("_learns", "_parts", "_patience", "_proxies", "_quotas", "_traffic")
 
     def __init__(self, patience: Patience, *, learns: bool) -> None:
         self._patience = patience
@@ -23,8 +23,6 @@ class Limit:
         self._quotas: Quotas | None = None
         self._proxies: Proxies | None = None
         self._parts: tuple[Learner, Refusals] | None = None
-        # Whether the site has ever refused or stated a limit. No other is ever held.
-        self.is_watched = False
 
     @property
     def is_known(self) -> bool:
@@ -43,6 +41,11 @@ class Limit:
     @property
     def in_flight(self) -> int:
         return self._traffic.in_flight
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the site has ever refused or stated a limit. No other is ever held."""
+        return self._parts is not None or self._quotas is not None
 
     @property
     def own_pages(self) -> int:
@@ -115,7 +118,7 @@ class Limit:
         """Take the site's word on the requests that remain."""
         quotas = answer.stated.quotas if answer else ()
         if quotas and self._quotas is None:
-            self._quotas, self.is_watched = Quotas(), True
+            self._quotas = Quotas()
         if self._quotas is not None:
             self._quotas.hear(sent_at, now, quotas)
 
@@ -138,7 +141,7 @@ class Limit:
         if snapshot["has_served"]:
             traffic.latest_served = max(traffic.latest_served, 0)
         if snapshot["quotas"]:
-            self._quotas, self.is_watched = self._quotas or Quotas(), True
+            self._quotas = self._quotas or Quotas()
             self._quotas.restore(snapshot["quotas"], then)
         if snapshot["learnt"] and self._learns:
             self._made_parts()[0].restore(snapshot["learnt"], then, now)
@@ -155,5 +158,4 @@ class Limit:
         if self._parts is None:
             learner = Learner(self._traffic, self._patience, learns=self._learns)
             self._parts = learner, Refusals(self._traffic, learner, self._patience)
-            self.is_watched = True
         return self._parts

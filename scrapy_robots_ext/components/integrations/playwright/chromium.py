@@ -18,7 +18,7 @@ from ....formats.urls import is_same_resource, origin_of, resolve
 from .owners import Owner, Owners
 from .popups import Popups
 from .scripts import ASK, HOLD_DOWNLOADS, WORLD
-from .sessions import Event, Sessions, is_download
+from .sessions import Event, Sessions, is_download, session_of
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, CDPSession, Page
@@ -66,9 +66,7 @@ class Chromium:
     async def watch(self, page: "Page") -> None:
         if page in self._owners.pages:
             return
-        session = await page.context.new_cdp_session(page)
-        # A page's main frame has the id of the page.
-        main_frame = (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+        session, main_frame = await session_of(page)
         self._owners.add(owner := Owner(page, session, main_frame))
 
         def navigating(event: Event) -> None:

@@ -8,7 +8,7 @@ from scrapy.http import Response
 
 from .bridge import Bridge
 from .popup import Popup
-from .sessions import Event
+from .sessions import Event, session_of
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
@@ -62,8 +62,7 @@ class Popups:
 
         # It may have closed already.
         with suppress(Exception):
-            session = await page.context.new_cdp_session(page)
-            frame = (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+            _, frame = await session_of(page)
             page.on("load", loaded)
             page.on("download", loaded)
             await page.wait_for_load_state(timeout=0)

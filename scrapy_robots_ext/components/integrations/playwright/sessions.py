@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, CDPSession
+    from playwright.async_api import Browser, CDPSession, Page
 
 Event = dict[str, Any]
 
@@ -22,6 +22,12 @@ _PATIENCE = 5.0
 def is_download(event: Event) -> bool:
     """A download is the one request for a document that has no network id."""
     return event["resourceType"] == "Document" and "networkId" not in event
+
+
+async def session_of(page: "Page") -> tuple["CDPSession", str]:
+    """Return a new session on the page, and the id of its main frame, which is that of the page."""
+    session = await page.context.new_cdp_session(page)
+    return session, (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
 
 
 class Sessions:
