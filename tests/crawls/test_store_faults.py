@@ -62,7 +62,7 @@ def at_page(site, number, action):
     site.default = reply
 
 
-@pytest.mark.parametrize("fault", ["replica", "maxmemory", "hang", "locked"])
+@pytest.mark.parametrize("fault", ["replica", "hang", "locked"])
 def test_a_store_that_takes_no_writes_ends_the_crawl_with_every_request_accounted_for(
     web, request, fault
 ):
@@ -79,10 +79,8 @@ def test_a_store_that_takes_no_writes_ends_the_crawl_with_every_request_accounte
             server.process.send_signal(signal.SIGSTOP)
         else:
             # It follows itself, and so never has a primary.
-            replica = "REPLICAOF", "127.0.0.1", server.port
-            full = "CONFIG", "SET", "maxmemory", 1
             with redis.from_url(address) as client:
-                client.execute_command(*replica if fault == "replica" else full)
+                client.execute_command("REPLICAOF", "127.0.0.1", server.port)
         return page(*other.urls(3), *paced.urls(3))
 
     other, paced = web.site(), web.site(delay(GAP), {"/": fail})

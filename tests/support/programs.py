@@ -41,13 +41,15 @@ def as_options(settings):
 class RedisServer:
     """Keeps nothing on disk, so a restart loses every row, unless `options` say otherwise."""
 
+    program = ("redis-server",)
+
     def __init__(self, *options):
         self.options = options
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
     def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        command = [*self.program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.DEVNULL)
         wait_until(lambda: is_listening(self.port))
 

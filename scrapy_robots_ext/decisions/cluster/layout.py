@@ -64,6 +64,10 @@ local epoch, count = known[1] or '', tonumber(known[2]) or 0
 local last = redis.call('GET', prefix .. 'worker:' .. worker)
 last = last and cmsgpack.unpack(last) or {number = 0, epoch = ''}
 
+-- A full Redis refuses only a script's first write. So find out, then begin with one that it takes.
+local is_full = type(redis.pcall('ZADD', working, 'XX', 0, worker)) == 'table'
+redis.call('ZREM', working, worker)
+
 local is_repeat = last.number == number
 local done = is_repeat and last or {number = number, seen = {}, taken = {}}
 done.has_lost = done.has_lost or last.number < number - 1
@@ -131,12 +135,11 @@ redis.call('SET', prefix .. 'worker:' .. worker, cmsgpack.pack(done), 'EX', 8640
 
 local now = tonumber(redis.call('TIME')[1])
 redis.call('ZREMRANGEBYSCORE', working, '-inf', now)
-redis.call('ZREM', working, worker)
 local others = redis.call('ZCARD', working)
 if ARGV[6] == '1' then redis.call('ZADD', working, now + 5, worker) end
 
 return {
-  was_current and count or cursor, was_current and 0 or 1, others,
+  was_current and count or cursor, was_current and 0 or 1, others, is_full and 1 or 0,
   done.is_reset and 1 or 0, done.has_lost and 1 or 0, done.seen, done.taken, rows,
   page > 0 and redis.call('ZRANGE', plain, 0, page - 1) or {},
 }
@@ -163,6 +166,8 @@ class Answer(NamedTuple):
     # Lanes have changed that are not among the rows.
     is_behind: bool
     are_others_working: bool
+    # Redis is past its `maxmemory`. It has taken the pushes all the same.
+    is_full: bool
     # What the worker knew of the lanes no longer holds: they were flushed, or lost.
     is_reset: bool
     # Redis has forgotten an exchange that it had answered.
@@ -208,13 +213,14 @@ class RedisLanes:
         """
         arguments = [VERSION, self.worker, self._number, self._cursor, _PAGE * reads]
         arguments += [int(is_working), len(pushes), *chain(*pushes, *takes.items())]
-        cursor, is_behind, others, is_reset, has_lost, duplicates, taken, rows, plain = (
+        cursor, is_behind, others, is_full, is_reset, has_lost, duplicates, taken, rows, plain = (
             self._exchange([self._key, self.filter_key], arguments)
         )
         self._number, self._cursor = self._number + 1, cursor
         return Answer(
             bool(is_behind),
             bool(others),
+            bool(is_full),
             bool(is_reset),
             bool(has_lost),
             duplicates,

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...formats.text import printable
-from .layout import Answer, Push, RedisLanes
+from .layout import FROM_PLAIN, GIVEN_BACK, Answer, Push, RedisLanes
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,9 @@ class Link:
         self._run = run
         self._on_answer = on_answer
         self._outbox: deque[Parcel] = deque()
+        # New requests that wait here while Redis is full.
+        self._kept: deque[Parcel] = deque()
+        self._is_full = self._was_ever_full = False
         self._sent: list[Parcel] = []
         self._exchange: Callable[[], Answer] | None = None
         self._has_failed = False
@@ -46,20 +49,36 @@ class Link:
     def unsettled(self) -> int:
         return self.posted - self.settled
 
+    def has_stored(self, posted: int) -> bool:
+        """Tell whether the first so many parcels have reached Redis."""
+        return posted <= self.settled and not self._kept
+
     def post(self, push: Push, note: object = None) -> None:
         self._outbox.append((push, note))
         self.posted += 1
 
     def discard(self) -> list[Parcel]:
         """Forget, and return, what has not been sent."""
-        parcels, self._outbox = list(self._outbox), deque()
+        parcels, self._kept, self._outbox = [*self._kept, *self._outbox], deque(), deque()
         self.settled += len(parcels)
         return parcels
 
-    def send(self, takes: dict[str, int], *, reads: bool, is_working: bool) -> None:
+    def prepare(self, *, even_if_full: bool) -> bool:
+        """Choose the pushes for `send`, and tell whether there are any."""
         assert self.is_free
-        count = min(len(self._outbox), _PUSHES_AT_ONCE)
-        self._sent = [self._outbox.popleft() for _ in range(count)]
+        has_room = even_if_full or not self._is_full
+        while len(self._sent) < _PUSHES_AT_ONCE:
+            if has_room and self._kept:
+                self._sent.append(self._kept.popleft())
+            elif self._outbox:
+                parcel = self._outbox.popleft()
+                takes_no_room = parcel[0].condition in (FROM_PLAIN, GIVEN_BACK)
+                (self._sent if has_room or takes_no_room else self._kept).append(parcel)
+            else:
+                break
+        return bool(self._sent)
+
+    def send(self, takes: dict[str, int], *, reads: bool, is_working: bool) -> None:
         pushes = [push for push, _ in self._sent]
         self._exchange = partial(self._lanes.exchange, pushes, takes, reads, is_working)
         self._run(self._exchange, self._answered)
@@ -76,6 +95,13 @@ class Link:
             return
         if self.error:
             logger.info("The queue in Redis is back, and the crawl goes on.")
+        if answer.is_full and not self._was_ever_full:
+            logger.warning(
+                "Redis is full. This worker goes on taking requests, and keeps its new ones in "
+                "memory until there is room or few are queued. Raise Redis's `maxmemory`."
+            )
+        self._is_full = answer.is_full
+        self._was_ever_full |= answer.is_full
         sent, self._sent, self._exchange, self.error = self._sent, [], None, ""
         self.settled += len(sent)
         self._on_answer(sent, answer)

@@ -30,7 +30,11 @@ for _, name in ipairs(redis.call('ZRANGEBYSCORE', order, '(' .. ARGV[1], '+inf')
 end
 return cjson.encode({{rows, notes, redis.call('GET', counter) or '0', time[1], time[2]}})
 """
-_WRITE = f"""{_NAMES}
+# A full Redis refuses only a script's first write. Turns are small and expire, and without them
+# no queued request of a paced site could leave it.
+_EVEN_IF_FULL = "redis.call('ZREM', order, '')"
+_SET_VERSION = f"{_NAMES}{_EVEN_IF_FULL} redis.call('SET', KEYS[5], ARGV[1], 'NX')"
+_WRITE = f"""{_NAMES}{_EVEN_IF_FULL}
 local changed, notes = {{}}, cjson.decode(ARGV[2])
 for i, row in ipairs(cjson.decode(ARGV[1])) do
   if (redis.call('GET', KEYS[i + 4]) or '') == row[1] then
@@ -76,7 +80,7 @@ class RedisStore:
             if version := self._command("GET", f"{_PREFIX}version"):
                 check_version(version)
             else:
-                self._command("SET", f"{_PREFIX}version", SCHEMA_VERSION, "NX")
+                self._run(_SET_VERSION, ["version"], SCHEMA_VERSION)
         except StoreError:
             self.close()
             raise
@@ -123,6 +127,8 @@ class RedisStore:
 
     def _command(self, *words: object) -> Any:
         try:
+            # Only this asks Sentinel for the address. Sending would dial an old one, or localhost.
+            self._connection.connect()
             self._connection.send_command(*words)
             return self._connection.read_response()
         except redis.RedisError as error:

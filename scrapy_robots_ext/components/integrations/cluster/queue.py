@@ -22,6 +22,8 @@ from .seeding import SharedSeeding
 # How often a worker reads what the others have changed.
 _TICK = 0.1
 _CLOSING_WAIT = 5.0
+# With fewer queued, taking them would not make room in a full Redis.
+_FEW = 100
 
 
 class RedisReadyQueue(Base):  # type: ignore[misc]
@@ -124,7 +126,9 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         takes = self._hand.choose(room)
         if len(self._hand) < room and not self._link.unsettled:
             self._intake.all_is_waiting()
-        if takes or self._link.unsettled or self._must_read:
+        ready = self._hand.ready
+        must_push = self._engine.is_closing or ready.size < _FEW or ready.is_all_overdue
+        if self._link.prepare(even_if_full=must_push) or takes or self._must_read:
             self._is_reading, self._is_confirming = self._must_read, self._must_confirm
             self._must_read = self._must_confirm = False
             is_working = self._engine.has_pages_under_way() or self._is_busy()

@@ -90,7 +90,7 @@ class SharedSeeding(Watcher):
         self._alarm.set(0)
 
     def _stored(self) -> list[str]:
-        return [origin for origin, posted in self._seeded.items() if posted <= self._link.settled]
+        return [origin for origin, posted in self._seeded.items() if self._link.has_stored(posted)]
 
     def _visit(self) -> None:
         if not self._engine.is_closing:

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
-from ....decisions.stores import Store
+from ....decisions.stores import Store, StoreError
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +43,24 @@ def is_queue_kept(settings: BaseSettings) -> bool:
 
 def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:
     """Return how to open the Redis that scrapy-redis uses as a store, if it is in use."""
-    if not (uses_scrapy_redis(settings) or uses_scrapy_redis(settings, PROJECT_SCHEDULER)):
-        return None
+    for setting in ("SCHEDULER", PROJECT_SCHEDULER):
+        if uses_scrapy_redis(settings, setting):
+            return partial(_open_store, load_object(settings[setting]), settings)
+    return None
+
+
+def _open_store(scheduler: Any, settings: BaseSettings) -> Store:
+    from redis import RedisError
     from scrapy_redis.connection import get_redis_from_settings
 
     from ....decisions.stores.redis import RedisStore
 
-    return lambda: RedisStore(get_redis_from_settings(settings).connection_pool)
+    try:
+        if scheduler.from_settings.__module__ == "scrapy_redis.scheduler":
+            server = get_redis_from_settings(settings)
+        else:
+            # A subclass may make its own client, as for Sentinel.
+            server = scheduler.from_settings(settings).server
+    except RedisError as error:
+        raise StoreError(str(error)) from None
+    return RedisStore(server.connection_pool)
