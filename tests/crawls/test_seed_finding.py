@@ -11,6 +11,9 @@ from ..support.seeding import MAP, Seeded, seed, seeds_of
 from ..support.server import Reply, in_turn, redirect
 
 MISSING = Reply(status=404)
+NAMES = ["sitemap.xml", "sitemap_index.xml", "sitemap-index.xml"]
+GUESSES = [folder + name for folder in ("/", "/docs/") for name in NAMES]
+LINK = '<html><head><link rel="sitemap" href="/maps/all.xml"></head></html>'
 
 
 def bare_site(web, rules=None, routes=()):
@@ -43,11 +46,10 @@ def named(web, monkeypatch):
 
 
 def test_guesses_go_in_order_and_stop_at_the_first_that_answers(web):
-    order = ["/sitemap.xml", "/sitemap_index.xml", "/docs/sitemap.xml", "/docs/sitemap_index.xml"]
-    for number, path in enumerate(order, 1):
+    for number, path in enumerate(GUESSES, 1):
         site = bare_site(web, routes={path: urlset("/docs/a"), "/docs/a": page()})
         assert seed(site, start="/docs/index.html") == ["/docs/a"]
-        assert guesses(site) == order[:number]
+        assert guesses(site) == GUESSES[:number]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +58,75 @@ def test_guesses_go_in_order_and_stop_at_the_first_that_answers(web):
 def test_dead_sitemap_lines_lead_to_the_guesses(web, dead):
     routes = {"/map.xml": dead, "/sitemap.xml": dead, "/sitemap_index.xml": urlset("/a")}
     assert "/a" in seed(web.site(MAP, routes))
+
+
+@pytest.mark.parametrize("delay", [0, 0.3], ids=["before the guesses end", "after"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        LINK,
+        "<html><LINK TYPE=application/xml HREF=' maps/all.xml ' REL='index Sitemap'>",
+        '<html><base href="/maps/"><link rel=sitemap href=gone.xml><link rel=sitemap href=all.xml>',
+    ],
+)
+def test_the_start_pages_link_leads_to_the_sitemap(web, log, head, delay):
+    routes = {"/": Reply(head, delay=delay), "/maps/all.xml": urlset("/a"), "/a": page()}
+    assert (seed(bare_site(web, routes=routes)), log.warnings) == (["/a"], [])
+
+
+@pytest.mark.parametrize("case", ["named", "guessed", "not the start page", "another site"])
+def test_a_link_is_left_alone(web, case):
+    other = web.site(routes={"/": LINK})
+    rules, routes = {
+        "named": (MAP, {"/": LINK, "/map.xml": urlset()}),
+        "guessed": (None, {"/": LINK, "/sitemap.xml": urlset()}),
+        "not the start page": (None, {"/": page("/b"), "/b": LINK}),
+        "another site": (None, {"/": redirect(f"{other.url}/")}),
+    }[case]
+    site = bare_site(web, rules, routes)
+    seed(site)
+    assert "/maps/all.xml" not in site.paths + other.paths
+
+
+def test_a_resumed_job_remembers_the_link(web, tmp_path):
+    routes = {"/": LINK, "/maps/all.xml": in_turn(*[Reply(status=502)] * 2, urlset("/a"))}
+    site = bare_site(web, routes=routes | {"/a": page()})
+    settings = {"JOBDIR": str(tmp_path / "job"), "RETRY_ENABLED": False}
+    assert crawl([site.url + "/"], Seeded, **settings).reason == "robots_deferred"
+    assert seeds_of(crawl([], Seeded, **settings)) == [f"{site.url}/a"]
+
+
+@pytest.mark.parametrize("rules", [None, robots("Sitemap: /sitemap.xml")])
+def test_a_well_formed_sitemap_is_read_despite_a_404(web, log, rules):
+    routes = {"/sitemap.xml": Reply(index("/1.xml"), 404), "/1.xml": Reply(urlset("/a"), 404)}
+    assert (seed(web.site(rules, routes)), log.warnings) == (["/a"], [])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        page("/a"),
+        "/a",
+        urlset(),
+        urlset("/a").replace("</urlset>", ""),
+        "<rss><channel><item><link>/a</link></item></channel></rss>",
+    ],
+)
+def test_any_other_404_is_a_missing_sitemap(web, log, body):
+    assert seed(web.site(MAP, {"/map.xml": Reply(body, 404)})) == []
+    assert log.count("The sitemap") >= log.count("was not read (HTTP 404).") == 1
+
+
+@pytest.mark.parametrize("path", ["/map.xml", "/MAP.XML?page=2", "/map.xml.gz", "/moved"])
+@pytest.mark.parametrize("reply", [page("/a"), redirect("/home")])
+def test_a_page_in_place_of_an_xml_file_is_a_failed_sitemap(web, log, path, reply):
+    if path == "/moved":
+        reply = redirect("/new.xml")
+    routes = {path: reply, "/home": page("/a"), "/new.xml": page("/a")}
+    site = bare_site(web, robots(f"Sitemap: {path}"), routes)
+    result = crawl([site.url], Seeded)
+    assert ("/a" in site.paths, result.stats["robots/sitemap/failed"]) == (False, 1)
+    assert log.count("The sitemap") == 1 <= log.count("it is an HTML page")
 
 
 def test_nothing_is_guessed_when_one_line_answers(web):
@@ -67,7 +138,7 @@ def test_nothing_is_guessed_when_one_line_answers(web):
 def test_guesses_obey_the_rules_and_the_pace(web):
     site = bare_site(web, robots("Disallow: /sitemap.xml", "Crawl-delay: 0.1"))
     seed(site, start="/docs/")
-    assert guesses(site) == ["/sitemap_index.xml", "/docs/sitemap.xml", "/docs/sitemap_index.xml"]
+    assert guesses(site) == GUESSES[1:]
     assert min(site.gaps) >= 0.1
 
 
@@ -75,7 +146,7 @@ def test_each_folder_may_have_its_own_sitemap_and_few_are_tried_in_vain(web):
     site = bare_site(web, routes={f"/{n}/sitemap.xml": urlset(f"/{n}/a") for n in (0, 1)})
     crawl([f"{site.url}/{n}/" for n in range(30)], Seeded)
     assert {"/0/a", "/1/a"} <= set(site.paths)
-    assert len(guesses(site)) == 2 + 2 + 3 * 2
+    assert len(guesses(site)) == 3 + 2 + 3 * 3
 
 
 def test_a_folder_is_found_through_the_start_pages_redirect(web, log):

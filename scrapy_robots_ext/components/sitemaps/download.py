@@ -10,7 +10,7 @@ from scrapy.exceptions import StopDownload
 from scrapy.http import Headers, Response
 from scrapy.http.request import NO_CALLBACK
 
-from ...formats.sitemap.reader import MAX_SIZE
+from ...formats.sitemap.reader import MAX_SIZE, is_well_formed
 from ...formats.unpack import is_gzip
 from ..compat.engine import Engine
 from ..exceptions import CrawlClosing
@@ -77,10 +77,13 @@ class Downloads:
         arguments["meta"] |= _META | {SITEMAP_KEY: number}
         request = Request(url, NO_CALLBACK, dont_filter=True, **arguments)
         response = await self._engine.download(request)
-        if not 200 <= (status := response.status) < 300:
-            del response
-            raise BadStatus(status)
-        return response
+        status = response.status
+        # WordPress sends a sitemap with a 404 when its main query has found no post.
+        check = partial(is_well_formed, response.body, response.url)
+        if 200 <= status < 300 or (status == 404 and await self._packer.result(check)):
+            return response
+        del response, check
+        raise BadStatus(status)
 
     async def _keep(self, body: bytes) -> int:
         if len(body) > SMALL and not is_gzip(body):

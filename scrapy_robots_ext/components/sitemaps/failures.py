@@ -18,6 +18,10 @@ class BadStatus(Exception):
         self.status = status
 
 
+class NotASitemap(Exception):
+    """A missing file is often answered with the home page."""
+
+
 def cause_of(error: Exception) -> str:
     return str(error).removeprefix(f"{NOT_SENT}: ") or type(error).__name__
 

@@ -21,6 +21,8 @@ class Progress:
         # By origin: those that are not yet seeded to the end, and their start pages' folders.
         self.unfinished: dict[str, Route] = saved["sites"]
         self.folders: dict[str, list[str]] = saved.setdefault("folders", {})
+        # By origin: the sitemaps that its start pages link to.
+        self.links: dict[str, list[str]] = saved.setdefault("links", {})
         # The (site, URL) of each sitemap whose every page is with the scheduler.
         self.done: set[tuple[str, str]] = saved["done"]
         # Version 1 left its seeds in the duplicate filter as if they were the spider's own.
@@ -34,6 +36,7 @@ class Progress:
     def finish(self, origin_url: str) -> None:
         self.unfinished.pop(origin_url, None)
         self.folders.pop(origin_url, None)
+        self.links.pop(origin_url, None)
 
     def forget(self) -> None:
         """Have the next run of a finished job read the sitemaps afresh."""

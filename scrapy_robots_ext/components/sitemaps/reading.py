@@ -1,5 +1,6 @@
 """Reads a downloaded sitemap, and sorts what it lists into pages and child sitemaps."""
 
+import re
 from collections.abc import Callable
 from itertools import islice
 from typing import Protocol
@@ -10,6 +11,7 @@ from ...formats.urls import origin_of
 from ..exceptions import CrawlClosing
 from .discovery import Sitemap
 from .download import File
+from .failures import NotASitemap
 from .filtering import RawEntry, filtered, unfiltered
 from .hooks import Page
 from .scope import Scope
@@ -22,6 +24,7 @@ from .tools import Tools
 _FIRST_BATCHES = 6
 # While every site has seeds enough, reading leaves most of the time to the crawl.
 _LEISURE = 0.03
+_promises_xml = re.compile(r"\.(?:xml|gz)(?:$|[?#])", re.IGNORECASE).search
 
 
 class Taker(Protocol):
@@ -56,6 +59,9 @@ class Reading:
         self._file = file
         self._taker = taker
         self._add_children = add_children
+        self._may_be_html = not (
+            sitemap.is_guess or _promises_xml(sitemap.url) or _promises_xml(file.url)
+        )
         self._breaks = Breaks()
         self._for_filter: list[RawEntry] = []
         self.has_entries = self.is_index = False
@@ -72,13 +78,11 @@ class Reading:
                     await self._sort(pages)
                     await self._rest()
         assert reader
+        if reader.form == "html" and not (self._may_be_html or self._sitemap.is_guess):
+            raise NotASitemap("it is an HTML page")
         if self.has_entries or not self._sitemap.is_guess:
             self._tally.count_damage(reader.faults)
-        if reader.form == "html":
-            # A missing file is often answered with the home page.
-            is_sitemap = self.has_entries and not self._sitemap.url.endswith((".xml", ".gz"))
-        else:
-            is_sitemap = self.has_entries or reader.form not in (None, "text")
+        is_sitemap = self.has_entries or reader.form not in (None, "text", "html")
         if not reader.is_complete and (is_sitemap or not self._sitemap.is_guess):
             self._tally.is_whole = False
         return is_sitemap
@@ -86,9 +90,15 @@ class Reading:
     async def _read(self, start: int, stop: int | None) -> SitemapReader | None:
         """Read these batches, and return the reader if the file has ended."""
         self._stop_if_closing()
-        file, is_guess = self._file, self._sitemap.is_guess
+        file = self._file
         body = self._tools.spool.body(file.body)
-        reader = SitemapReader(body, file.url, html=not is_guess, is_cut=file.is_cut)
+        reader = SitemapReader(
+            body,
+            file.url,
+            html=self._may_be_html,
+            is_guess=self._sitemap.is_guess,
+            is_cut=file.is_cut,
+        )
         for batch in islice(reader.batches(), start, stop):
             start += 1
             if batch:

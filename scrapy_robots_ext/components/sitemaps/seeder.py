@@ -5,6 +5,7 @@ from math import inf
 from time import monotonic
 
 from scrapy import Request
+from scrapy.http import HtmlResponse, Response
 
 from ...decisions.answers import Reason, Refuse, Target
 from ...decisions.forecast import Backlog
@@ -13,7 +14,7 @@ from ...formats.urls import Origin, bare, origin_of
 from ..fetching.route import Route, restored_route, route_of
 from ..loop import Alarm
 from ..reporting.deferrals import Deferrals
-from .discovery import folder_of
+from .discovery import folder_of, linked_sitemaps
 from .duplicates import Duplicates
 from .progress import Progress
 from .scheduling import START_KEY, START_ROUTE_KEY
@@ -69,9 +70,36 @@ class Seeder:
             self._add_folder(site, folder_of(request.url))
             self._begin(origin.host)
 
-    def resume(self, origin_url: str, route: Route) -> None:
+    def read_start_page(self, response: Response, request: Request) -> None:
+        """Hear of a response, which may be a start page that links to a sitemap."""
+        if not (START_KEY in request.meta and isinstance(response, HtmlResponse)):
+            return
+        origin, final = origin_of(request.meta[START_KEY]), origin_of(response.url)
+        # A start page may lead to a login service.
+        if not (origin and final and bare(origin.host) == bare(final.host)):
+            return
+        route = request.meta.get(START_ROUTE_KEY) or route_of(request)
+        for url in linked_sitemaps(response):
+            site = self._sites.get(origin.url)
+            if site and (site.has_begun or not self._hooks.claim):
+                self._add_link(site, url)
+            elif self._hooks.claim:
+                # Another worker has the origin, or its seeding has ended.
+                self.resume(f"{origin.url} {url}", route)
+            else:
+                # An earlier run had the start request.
+                self.resume(origin.url, route)
+                self._add_link(self._sites[origin.url], url)
+                self._begin(origin.host)
+
+    def resume(self, key: str, route: Route) -> None:
         """Take up an origin that an earlier run, or another worker, has left unfinished."""
-        if origin := origin_of(origin_url):
+        origin_url, _, link = key.partition(" ")
+        origin = origin_of(origin_url)
+        if origin and link:
+            if key not in self._sites:
+                self._add(origin, restored_route(route, origin.host), link)
+        elif origin:
             usual = [] if origin in self._tools.options.urls_by_origin else [f"{origin.url}/"]
             folders = list(self._progress.folders.get(origin.url, usual))
             site = self._sites.get(origin.url) or self._add(
@@ -79,6 +107,8 @@ class Seeder:
             )
             for folder in folders:
                 self._add_folder(site, folder)
+            for url in list(self._progress.links.get(key, ())):
+                self._add_link(site, url)
 
     def add_remaining_sites(self) -> None:
         """Add those of an interrupted run and of `sitemap_urls`, which have no start request."""
@@ -151,9 +181,12 @@ class Seeder:
             name = self._seeds.site_of(site.origin.host)
             self._deferrals.note(name, cause, "were not made, as sitemaps were left unread")
 
-    def _add(self, origin: Origin, route: Route) -> SeededSite:
-        site = self._sites[origin.url] = SeededSite(self._seeds, origin, route, self._seeded)
-        self._progress.unfinished[origin.url] = route
+    def _add(self, origin: Origin, route: Route, only_link: str = "") -> SeededSite:
+        key = f"{origin.url} {only_link}" if only_link else origin.url
+        site = self._sites[key] = SeededSite(self._seeds, origin, route, self._seeded, key)
+        if only_link:
+            site.walk.add_link(only_link)
+        self._progress.unfinished[key] = route
         self._unbegun.setdefault(origin.host, []).append(site)
         for watcher in self._hooks.watchers:
             watcher.began(origin.url)
@@ -164,12 +197,19 @@ class Seeder:
 
     def _add_folder(self, site: SeededSite, folder: str) -> None:
         if site.walk.add_folder(folder):
-            self._progress.unfinished[site.origin.url] = site.route
-            if folder not in (saved := self._progress.folders.setdefault(site.origin.url, [])):
-                saved.append(folder)
-            if site.has_begun:
-                self._silent.pop(site, None)
-                site.walk.go_on()
+            self._search_more(site, folder, self._progress.folders)
+
+    def _add_link(self, site: SeededSite, url: str) -> None:
+        if site.walk.add_link(url):
+            self._search_more(site, url, self._progress.links)
+
+    def _search_more(self, site: SeededSite, url: str, kept: dict[str, list[str]]) -> None:
+        self._progress.unfinished[site.key] = site.route
+        if url not in (saved := kept.setdefault(site.key, [])):
+            saved.append(url)
+        if site.has_begun:
+            self._silent.pop(site, None)
+            site.walk.go_on()
 
     def _begin_all(self) -> None:
         for host in list(self._unbegun):
@@ -182,23 +222,26 @@ class Seeder:
 
     async def _claim(self, site: SeededSite) -> None:
         site.route["meta"] |= self._login_meta
-        if self._hooks.claim is None or await self._hooks.claim(site.origin.url, site.route):
+        if self._hooks.claim is None or await self._hooks.claim(site.key, site.route):
             site.has_begun = True
             site.walk.go_on()
         else:
-            del self._sites[site.origin.url]
-            self._progress.finish(site.origin.url)
+            del self._sites[site.key]
+            self._progress.finish(site.key)
 
     def _seeded(self, site: SeededSite) -> None:
         if site.walk.postponed:
             return
-        self._progress.finish(site.origin.url)
+        self._progress.finish(site.key)
         for watcher in self._hooks.watchers:
-            watcher.seeded(site.origin.url)
-        if self._hooks.claim and self._sites.pop(site.origin.url, None):
+            watcher.seeded(site.key)
+        if self._hooks.claim and self._sites.pop(site.key, None):
             # The claim decides whether it is seeded again: a cluster runs for weeks.
             self._tools.seen.forget(bare(site.origin.host))
-        if not site.has_pages:
+        if site.key != site.origin.url:
+            if site.has_pages:
+                self._silent = {each: None for each in self._silent if each.origin != site.origin}
+        elif not site.has_pages:
             self._silent[site] = None
             self._alarm.set(monotonic() + _GRACE)
 

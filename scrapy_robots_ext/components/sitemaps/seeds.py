@@ -64,7 +64,10 @@ class SeededSite:
         origin: Origin,
         route: Route,
         on_seeded: Callable[["SeededSite"], None],
+        key: str,
     ) -> None:
+        # What workers claim: the origin's URL, or that of a linked sitemap which is read alone.
+        self.key = key
         self._seeds = seeds
         self._on_seeded = on_seeded
         self.origin = origin

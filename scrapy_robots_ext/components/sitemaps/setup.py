@@ -105,6 +105,7 @@ class Setup:
         wiring.inflight.on_dequeued.append(seeder.dequeued)
         reporter.progress.backlogs.append(seeder.backlog)
         crawler.signals.connect(self._scheduled, signals.request_scheduled)
+        crawler.signals.connect(seeder.read_start_page, signals.response_received)
 
     def _scheduled(self, request: Request) -> None:
         assert self._seeder

@@ -17,7 +17,7 @@ class Tally:
         self._origin_url = origin_url
         self._skipped: Counter[str] = Counter()
         self.faults: deque[str] = deque(maxlen=5)
-        self.missed_guesses: deque[str] = deque(maxlen=4)
+        self.missed_guesses: deque[str] = deque(maxlen=6)
         # False once some page that the site lists may not have been seen.
         self.is_whole = True
         # Another origin, or an earlier run, has read some of its sitemaps.

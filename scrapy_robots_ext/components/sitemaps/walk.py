@@ -62,6 +62,12 @@ class Walk:
             self.has_ended = False
         return is_new
 
+    def add_link(self, url: str) -> bool:
+        """Try a sitemap that a start page links to, and tell whether that is new."""
+        if is_new := self._discovery.add_link(url):
+            self.has_ended = False
+        return is_new
+
     def try_again(self) -> None:
         postponed, self.postponed, self.has_ended = self.postponed, {}, False
         self._may_guess = True

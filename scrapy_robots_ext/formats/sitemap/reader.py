@@ -39,17 +39,36 @@ def read_sitemap(body: Body, url: str) -> Iterator[SitemapEntry]:
     return chain.from_iterable(read_batches(body, url))
 
 
-def read_batches(body: Body, url: str, *, html: bool = True) -> Iterator[list[SitemapEntry]]:
-    return SitemapReader(body, url, html=html).batches()
+def read_batches(body: Body, url: str) -> Iterator[list[SitemapEntry]]:
+    return SitemapReader(body, url).batches()
+
+
+def is_well_formed(body: Body, url: str) -> bool:
+    """Tell whether it is a URL set or an index that has entries and no fault."""
+    reader, has_entries = SitemapReader(body, url, html=False, is_guess=True), False
+    for batch in reader.batches():
+        if reader.form not in (None, *_ROOT_OF.values()) or reader.faults != Faults():
+            return False
+        has_entries = has_entries or bool(batch)
+    return has_entries and reader.is_complete
 
 
 class SitemapReader:
-    """Reads one sitemap, once. `html=False` is for a guessed URL: an HTML page gives nothing.
+    """Reads one sitemap, once. With `html=False`, an HTML page gives nothing.
 
+    With `is_guess`, the faults of a file without entries are not logged.
     `is_cut` says that the body is known to lack its end, which a text file cannot show.
     """
 
-    def __init__(self, body: Body, url: str, *, html: bool = True, is_cut: bool = False) -> None:
+    def __init__(
+        self,
+        body: Body,
+        url: str,
+        *,
+        html: bool = True,
+        is_guess: bool = False,
+        is_cut: bool = False,
+    ) -> None:
         # The root element's name, "text" or "html". None until it is known, and for an empty file.
         self.form: str | None = None
         self.faults = Faults(cut_short="broke off while it was sent" if is_cut else None)
@@ -57,6 +76,7 @@ class SitemapReader:
         self._body = body.encode("utf-8-sig", "replace") if isinstance(body, str) else body
         self._url = url
         self._reads_html = html
+        self._is_guess = is_guess
         self._is_finished = False
 
     @property
@@ -84,7 +104,7 @@ class SitemapReader:
             yield batch
         self._is_finished = True
         # A site that answers every guess with "Not found" has no sitemap, not a faulty one.
-        if self._reads_html or has_entries:
+        if has_entries or not self._is_guess:
             self._log_faults()
 
     def _read(self, head: str, rest: Iterator[str]) -> Iterator[list[SitemapEntry]]:
