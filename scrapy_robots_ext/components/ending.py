@@ -12,6 +12,7 @@ from scrapy.utils.asyncio import call_later
 
 from ..decisions.answers import give_up
 from ..decisions.ready import Lane, Ready
+from .compat.closing import AS_ERROR
 from .compat.engine import Engine
 from .marks import is_page
 from .reporting.reporter import Reporter
@@ -72,10 +73,10 @@ class Ending:
             call_later(0, self._give_up)
             raise DontCloseSpider
         if any(queue.overdue for queue in self._queues):
-            raise CloseSpider(DEFERRED)
+            raise CloseSpider(DEFERRED, **AS_ERROR)
         is_unfinished = [source.finish() for source in self.sources]
         if any(is_unfinished) or self._reporter.deferrals.has_given_up:
-            raise CloseSpider(DEFERRED)
+            raise CloseSpider(DEFERRED, **AS_ERROR)
         if not self._has_page and (denied := self._reporter.denied_start):
             logger.error(
                 "Stopping the crawl: a start request leads to a forbidden URL, and no page was "

@@ -8,6 +8,7 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from .compat.checks import UnsupportedScrapy
+from .compat.closing import AS_ERROR
 from .compat.requests import past_dupefilter
 from .loop import sleep, spawn
 
@@ -67,4 +68,4 @@ class Guard:
         while engine.spider and not engine.running:
             await sleep(0.05)
         if engine.spider:
-            await engine.close_spider_async(reason=UNPROTECTED)
+            await engine.close_spider_async(reason=UNPROTECTED, **AS_ERROR)

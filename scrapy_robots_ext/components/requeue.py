@@ -15,14 +15,16 @@ from ..decisions.limits import REFUSING_STATUSES, Action, Outcome
 from .compat.requests import repeat_of
 from .integrations.cluster.settings import uses_scrapy_redis
 from .marks import NOT_BEFORE_KEY, is_own_fetch
+from .reporting.faults import Stats
 
 _SHIELD = {"dont_retry": True, "dont_cache": True}
 _BEFORE_KEY = "_robots_before_shield"
 
 
 class Requeue:
-    def __init__(self, crawler: Crawler, wall: Callable[[], float]) -> None:
+    def __init__(self, crawler: Crawler, wall: Callable[[], float], stats: Stats) -> None:
         self._crawler = crawler
+        self._stats = stats
         self._wall = wall
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
 
@@ -46,7 +48,7 @@ class Requeue:
         """Return what the engine is to get for what the middlewares returned."""
         is_refusal = isinstance(result, Response) and result.status in REFUSING_STATUSES
         if is_refusal and outcome.action is Action.REQUEUE:
-            self._crawler.stats.inc_value("robots/rate_limit/requeued")
+            self._stats.inc_value("robots/rate_limit/requeued")
             result = repeat_of(request, is_scheduled=is_scheduled)
             # Behind the site's other pages, which show whether it is this page that is at fault.
             result.priority -= 1

@@ -6,6 +6,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.misc import load_object
 
 from ..decisions.config import Config, SettingError
+from .compat.commands import running_command
 
 # Each relies on the others: with one missing, requests would go unchecked or never end.
 _REQUIRED = {
@@ -13,11 +14,21 @@ _REQUIRED = {
     "scrapy_robots_ext.RobotsGate": "DOWNLOADER_MIDDLEWARES",
     "scrapy_robots_ext.RobotsThrottle": "EXTENSIONS",
 }
+# Someone is watching these, and plain Scrapy fails them as soon as its retries are spent.
+_INTERACTIVE_COMMANDS = ("check", "fetch", "parse", "shell")
+# Long enough for three tries, as many as Scrapy makes.
+_INTERACTIVE_WAIT = 1.0
 
 
 def read_config(settings: BaseSettings) -> Config:
     _require_components(settings)
     config = Config.read(settings.get)
+    is_wait_typed = (
+        settings.getpriority("ROBOTS_UNREACHABLE_WAIT") == SETTINGS_PRIORITIES["cmdline"]
+    )
+    if not is_wait_typed and running_command() in _INTERACTIVE_COMMANDS:
+        wait = min(config.unreachable_wait, _INTERACTIVE_WAIT)
+        config = dataclasses.replace(config, unreachable_wait=wait)
     is_obey_chosen = (settings.getpriority("ROBOTSTXT_OBEY") or 0) > SETTINGS_PRIORITIES["addon"]
     if config.report_only and not is_obey_chosen:
         # The add-on's own default is not something that the project obeyed before.

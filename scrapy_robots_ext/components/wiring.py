@@ -76,9 +76,9 @@ class Wiring:
         if self._pace_file:
             self._pace_file.restore(sharing.site_of, sharing.doubt)
         self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting)
-        self._limit_reports = LimitReports(crawler.stats, clock.now, pacer, reporter)
+        self._limit_reports = LimitReports(clock.now, pacer, reporter)
         learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
-        self.requeue = Requeue(crawler, clock.wall)
+        self.requeue = Requeue(crawler, clock.wall, reporter.stats)
 
         def has_requests(host: str) -> bool:
             return sites.key(host) in waiting
@@ -110,7 +110,7 @@ class Wiring:
         asker: Asker[Request] = Asker(admission, pacer, self.fetcher.start, reporter.waits.begin)
 
         self.room = room = WaitingRoom(clock, asker, pacer, waiting)
-        self.site_rules = SiteRules(identity, room, self.robots)
+        self.site_rules = SiteRules(identity, room, self.robots, reporter)
         is_kept = is_queue_kept(crawler.settings)
         self.unfinished = unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
         self.inflight = inflight = Inflight(

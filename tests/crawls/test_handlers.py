@@ -63,7 +63,7 @@ def test_a_failed_tls_handshake_is_a_dead_link(web, handler, log, tmp_path, has_
     result = crawl([f"{url}/a", f"{url}/b"], **settings, **handler)
     assert ["TLS handshake failed" in str(error) for error in result.errors] == [True, True]
     assert (result.reason, result.stats["robotstxt/request_count"]) == ("finished", 1)
-    assert log.lines(logging.ERROR) == []
+    assert log.count("Error downloading", logging.ERROR) == 2
 
 
 class SpeaksPlainHttp(asyncio.Protocol):
@@ -94,7 +94,7 @@ def test_a_connection_always_refused_is_a_dead_link(
     urls = [f"https://{closed_port}/a", f"https://{closed_port}/b"]
     result = crawl(urls, ROBOTS_UNREACHABLE_WAIT=0, ROBOTS_TIMEOUT=3, **settings, **handler)
     assert [type(error) for error in result.errors] == [Unreachable] * 2
-    assert (result.reason, log.lines(logging.ERROR)) == ("finished", [])
+    assert (result.reason, log.count("Error downloading", logging.ERROR)) == ("finished", 2)
 
 
 @pytest.mark.parametrize("has_jobdir", [False, True])
@@ -104,7 +104,7 @@ def test_a_name_that_does_not_resolve_is_a_dead_link(names, handler, log, tmp_pa
         ["https://gone.test/a", "https://gone.test/b"], ROBOTS_TIMEOUT=3, **settings, **handler
     )
     assert [type(error) for error in result.errors] == [Unreachable] * 2
-    assert (result.reason, log.lines(logging.ERROR)) == ("finished", [])
+    assert (result.reason, log.count("Error downloading", logging.ERROR)) == ("finished", 2)
 
 
 @pytest.mark.parametrize("name", ["twisted", "httpx", "aiohttp"])
@@ -137,7 +137,7 @@ def test_dead_links_leave_nothing_behind_for_sitemaps_or_tdmrep_either(
     settings |= {"ROBOTS_PURPOSE": "ai-train", "ROBOTS_UNREACHABLE_WAIT": 0}
     result = crawl([f"http://{closed_port}/", "http://gone.test/"], Seeded, **settings, **queue)
     assert [type(error) for error in result.errors] == [Unreachable] * 2
-    assert (result.reason, log.lines(logging.ERROR)) == ("finished", [])
+    assert (result.reason, log.count("Error downloading", logging.ERROR)) == ("finished", 2)
 
 
 def test_a_redirect_to_a_dead_link_leaves_a_living_site_to_wait_for(web, names, closed_port):

@@ -210,7 +210,8 @@ def test_a_connection_that_is_always_refused_is_a_dead_link(web, log, tmp_path, 
         urls = [f"http://127.0.0.1:{unused.getsockname()[1]}/", web.site().url]
         job = str(tmp_path / "job") if keeps_a_job else None
         result = crawl(urls, ROBOTS_UNREACHABLE_WAIT=0, JOBDIR=job)
-    assert (result.reason, len(result.errors), log.lines(logging.ERROR)) == ("finished", 1, [])
+    assert (result.reason, len(result.errors)) == ("finished", 1)
+    assert log.count(f"Error downloading <GET {urls[0]}>", logging.ERROR) == 1
 
 
 @pytest.mark.parametrize("setting", ["CLOSESPIDER_PAGECOUNT", "CLOSESPIDER_PAGECOUNT_NO_ITEM"])

@@ -9,12 +9,16 @@ from ...formats.robotstxt import RobotsTxt
 from ...formats.urls import Origin
 from ..exceptions import error_for
 from ..identity import Identity
+from ..reporting.reporter import Reporter
 from ..room import Waiter, WaitingRoom
 from .route import Route, for_fetch
 
 
 class SiteRules:
-    def __init__(self, identity: Identity, room: WaitingRoom, robots: Origins[RobotsTxt]) -> None:
+    def __init__(
+        self, identity: Identity, room: WaitingRoom, robots: Origins[RobotsTxt], reporter: Reporter
+    ) -> None:
+        self._reporter = reporter
         self._identity = identity
         self._room = room
         self._robots = robots
@@ -30,5 +34,6 @@ class SiteRules:
         decision = await self._room.decide(Waiter(target, trigger, needs_turn=False))
         copy = self._robots[origin].copy_for(target.has_login)
         if isinstance(decision, Refuse) and (copy is None or decision.reason is Reason.CLOSING):
+            self._reporter.site_failed(origin.host, decision)
             raise error_for(decision)
         return copy

@@ -19,6 +19,7 @@ from ..compat.engine import Engine
 from ..compat.feeds import Feeds
 from ..exceptions import RobotsRefusal
 from ..loop import Worker
+from ..reporting.faults import Stats
 from ..sitemaps.hooks import Page, Seeding, Watcher
 from ..sitemaps.options import Options
 from ..sitemaps.scope import Domains
@@ -41,7 +42,7 @@ class Recrawl(Watcher):
         engine: Engine,
         seeding: Seeding,
     ) -> None:
-        self._stats = crawler.stats
+        self._stats = Stats(crawler.stats)
         self._engine = engine
         self._path = path
         self._max_age = max_age

@@ -2,10 +2,9 @@
 
 import logging
 
-from scrapy.statscollectors import StatsCollector
-
 from ...decisions.answers import Refuse
 from ...formats.text import printable
+from .faults import Stats, never_raises
 
 logger = logging.getLogger(__name__)
 
@@ -13,7 +12,7 @@ _SITES_NAMED = 20
 
 
 class Deferrals:
-    def __init__(self, stats: StatsCollector) -> None:
+    def __init__(self, stats: Stats) -> None:
         self._stats = stats
         self._sites: set[str] = set()
 
@@ -21,6 +20,7 @@ class Deferrals:
     def has_given_up(self) -> bool:
         return bool(self._sites)
 
+    @never_raises
     def note(
         self, site: str, refusal: Refuse, fate: str = "fail to their errbacks", count: int = 0
     ) -> None:
@@ -39,6 +39,7 @@ class Deferrals:
         if requests:
             self._stats.inc_value("robots/deferred", requests)
 
+    @never_raises
     def finish(self) -> None:
         if len(self._sites) > _SITES_NAMED:
             logger.error(

@@ -3,21 +3,18 @@
 import logging
 from collections.abc import Callable
 
-from scrapy.statscollectors import StatsCollector
-
 from ...decisions.limits import Answer, Lesson, Outcome
 from ...decisions.pacer import Pacer
 from ...formats.text import printable
+from .faults import never_raises
 from .reporter import Reporter
 
 logger = logging.getLogger(__name__)
 
 
 class LimitReports:
-    def __init__(
-        self, stats: StatsCollector, now: Callable[[], float], pacer: Pacer, reporter: Reporter
-    ) -> None:
-        self._stats = stats
+    def __init__(self, now: Callable[[], float], pacer: Pacer, reporter: Reporter) -> None:
+        self._stats = reporter.stats
         self._now = now
         self._pacer = pacer
         self._reporter = reporter
@@ -25,6 +22,7 @@ class LimitReports:
         self._untold: dict[str, Lesson] = {}
         self._told: dict[str, Lesson] = {}
 
+    @never_raises
     def answered(self, url: str, site: str, answer: Answer, outcome: Outcome) -> None:
         if outcome.pause:
             self._reporter.paused(url, outcome.pause, "retry_after")
@@ -36,6 +34,7 @@ class LimitReports:
         if outcome.lesson:
             self._learnt(url, site, outcome.lesson)
 
+    @never_raises
     def finish(self) -> None:
         for site, lesson in list(self._untold.items()):
             self._tell(site, lesson)

@@ -3,6 +3,12 @@
 import logging
 from typing import Any
 
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http.request import NO_CALLBACK
+from scrapy.utils.log import logformatter_adapter
+from twisted.python.failure import Failure as TwistedFailure
+
 from ...decisions.answers import Refuse
 from ...decisions.config import Config
 from ...decisions.outcomes import ROBOTS_TXT, Copy, Failure, FileKind, Source
@@ -72,6 +78,21 @@ def log_failed(
         "The %s of %s is unreachable (%s). %s",
         *(kind.name, printable(origin.url), failure.detail, effect),
     )
+
+
+def log_download_error(crawler: Crawler, request: Request, error: Exception) -> None:
+    """Log a request to a dead link as Scrapy would have. It logs no `IgnoreRequest` itself."""
+    assert crawler.spider
+    failure = TwistedFailure(error)  # type: ignore[no-untyped-call]
+    entry = crawler.logformatter.download_error(failure, request, crawler.spider, str(error))
+    settings = crawler.settings
+    if request.errback or request.callback is NO_CALLBACK:
+        # Whoever gets the error may handle it, which leaves Scrapy's "Gave up retrying".
+        if request.meta.get("dont_retry") or not settings.getbool("RETRY_ENABLED"):
+            return
+        level = request.meta.get("give_up_log_level") or settings.get("RETRY_GIVE_UP_LOG_LEVEL")
+        entry["level"] = logging.getLevelNamesMapping().get(level, level) or logging.ERROR
+    logger.log(*logformatter_adapter(entry), extra={"spider": crawler.spider})
 
 
 def log_blocked(url: str, page_url: str | None, refusal: Refuse) -> None:

@@ -15,6 +15,7 @@ from ...formats.dates import show_time
 from ...formats.pace import Pace
 from ...formats.text import count, printable
 from ..loop import Alarm
+from .faults import never_raises
 
 logger = logging.getLogger(__name__)
 
@@ -40,12 +41,14 @@ class Progress:
     def finish(self) -> None:
         self._alarm.cancel()
 
+    @never_raises
     def served(self, turn: Turn, pace: Pace, began: float) -> None:
         speed, now = self.speeds[turn.name], self._clock.now()
         speed.pace = pace
         has_more = turn.site.turns_out > 1 or turn.name in self._waiting
         speed.served(now, now - began, turn.gap, has_more=has_more)
 
+    @never_raises
     def _log(self) -> None:
         self.start()
         counts: Counter[str] = Counter()

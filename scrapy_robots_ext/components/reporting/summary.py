@@ -2,8 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from ...decisions.config import Config
 from ...formats.text import printable
@@ -13,11 +11,10 @@ logger = logging.getLogger(__name__)
 _TOP = 5
 
 
-def log_refusals(refusals: Counter[tuple[str, str]], stats: Mapping[str, Any]) -> None:
+def log_refusals(refusals: Counter[tuple[str, str]], enforced: int, waived: int) -> None:
     if not refusals:
         return
-    # Report-only mode still enforces what Scrapy did, so the mode does not tell which they are.
-    enforced, waived = _total(stats, "robots/refused/"), _total(stats, "robots/would_refuse/")
+    # Report-only mode still enforces what Scrapy did, so there may be both kinds.
     note = ""
     if waived:
         note = f" ({enforced:,} enforced, {waived:,} report only)" if enforced else " (report only)"
@@ -30,7 +27,3 @@ def log_waits(waits: Counter[str], config: Config) -> None:
     if parts := [f"{seconds:.1f} s for {site}" for site, seconds in rounded if seconds]:
         note = " (report only)" if config.report_only else ""
         logger.info("Longest waits%s: %s", note, printable("; ".join(parts)))
-
-
-def _total(stats: Mapping[str, Any], prefix: str) -> int:
-    return sum(value for name, value in stats.items() if name.startswith(prefix))

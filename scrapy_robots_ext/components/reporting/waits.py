@@ -5,7 +5,6 @@ from collections import Counter
 from math import inf
 
 from scrapy.signalmanager import SignalManager
-from scrapy.statscollectors import StatsCollector
 
 from ... import signals
 from ...decisions.answers import CLOSURES, Cause, Target, Wait
@@ -13,6 +12,7 @@ from ...decisions.clock import Clock
 from ...decisions.pacer import Pacer, Turn
 from ...decisions.recent import Seen, tally
 from ...formats.text import printable
+from .faults import Stats, never_raises
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _LONG_WAIT = 30.0
 
 class Waits:
     def __init__(
-        self, stats: StatsCollector, signal_manager: SignalManager, clock: Clock, pacer: Pacer
+        self, stats: Stats, signal_manager: SignalManager, clock: Clock, pacer: Pacer
     ) -> None:
         self._stats = stats
         self._signals = signal_manager
@@ -29,8 +29,10 @@ class Waits:
         self._pacer = pacer
         self._is_new = Seen().is_new
         self._running: dict[str, tuple[Cause, float]] = {}
+        self._totals: dict[str, float] = {}
         self.seconds: Counter[str] = Counter()
 
+    @never_raises
     def begin(self, target: Target, wait: Wait) -> None:
         """Note that the site's requests are held. Only a new cause is reported."""
         if wait.cause is Cause.BUSY or (not wait.detail and wait.wake_at == inf):
@@ -80,6 +82,7 @@ class Waits:
         self._add("wait_seconds", site, cause, seconds)
         return seconds
 
+    @never_raises
     def skip(self, turn: Turn, wait: Wait) -> None:
         """Count a wait that report-only mode left out."""
         seconds = wait.until - self._clock.now() if wait.detail else turn.gap
@@ -89,6 +92,8 @@ class Waits:
         self._stats.inc_value(f"robots/would_delay/{wait.cause}")
 
     def _add(self, stat: str, site: str, cause: Cause, seconds: float) -> None:
-        stats, key = self._stats, f"robots/{stat}/{cause}"
-        stats.set_value(key, round(stats.get_value(key, 0) + seconds, 3))
+        key = f"robots/{stat}/{cause}"
+        # Not `inc_value`, which some collectors allow for whole numbers only.
+        self._totals[key] = self._totals.get(key, 0.0) + seconds
+        self._stats.set_value(key, round(self._totals[key], 3))
         tally(self.seconds, site, seconds)
