@@ -1,8 +1,12 @@
-"""Seeding that the first release stopped in the middle of a sitemap goes on under this one."""
+"""Seeding that an earlier release stopped in the middle of a sitemap goes on under this one."""
 
 import json
+from collections import Counter
 
-from ..support.content import index, robots, urlset
+import pytest
+
+from ..support.cluster import worker_settings
+from ..support.content import index, page, robots, urlset
 from ..support.crawling import LOOP_SETTINGS
 from ..support.programs import SCRAPY, as_options
 from ..support.released import released_package
@@ -55,3 +59,49 @@ def test_no_seed_of_the_first_release_is_lost_or_repeated(web, start, tmp_path, 
     assert {item["day"] for item in items} == {2}
     assert proxy.paths.count("/done.xml") == 1
     assert not [hit for hit in proxy.hits if "other.test" in hit.target]
+
+
+FOLLOWING_SPIDER = """
+import scrapy
+import scrapy_robots_ext
+
+class Shop(scrapy_robots_ext.SitemapSeedMixin, scrapy.Spider):
+    name = "shop"
+
+    async def start(self):
+        print("running", scrapy_robots_ext.__file__)
+        yield scrapy.Request(self.url)
+
+    def parse(self, response):
+        yield {"url": response.url}
+        yield from response.follow_all(css="a")
+"""
+
+
+@pytest.mark.parametrize("place", ["JOBDIR", "Redis"])
+def test_a_job_whose_filter_holds_its_seeds_resumes_whole(
+    web, start, tmp_path, monkeypatch, request, place
+):
+    """Release 0.2.0 kept its keys in the duplicate filter, as made-up requests."""
+
+    def run(**more):
+        settings = {"ADDONS": json.dumps({"scrapy_robots_ext.Addon": 100}), **kept, **more}
+        quiet = {"TELNETCONSOLE_ENABLED": 0, "REMOTE_CONTROL_ENABLED": 0}
+        options = ["-a", f"url={site.url}/", *as_options(settings | quiet | LOOP_SETTINGS)]
+        return start([*SCRAPY, "runspider", "shop.py", *options]).output()
+
+    kept = {"JOBDIR": "job"}
+    if place == "Redis":
+        kept = worker_settings(request.getfixturevalue("redis_server").url)
+    seeds = [f"/s{number}" for number in range(100)]
+    routes = {"/": page("/own", "/s90"), "/sitemap.xml": urlset(*seeds)}
+    site = web.site(robots(), routes | {path: page(f"{path}/link", "/") for path in seeds})
+    (tmp_path / "shop.py").write_text(FOLLOWING_SPIDER)
+    with monkeypatch.context() as old:
+        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old", "b9988ee")))
+        assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=20, CONCURRENT_REQUESTS=1)
+    assert len(site.pages) < 100
+    assert "'finish_reason': 'finished'" in run()
+    fetched = Counter(site.paths)
+    assert fetched.keys() == {*routes, "/own", *seeds, *(f"{path}/link" for path in seeds)}
+    assert max(fetched.values()) <= 2

@@ -1,7 +1,7 @@
 """Keeps seeds, and whatever they lead to, from shadowing the spider's own requests.
 
 A request is the spider's own when it would be made without seeds too. Only those enter the
-duplicate filter as themselves, so among them it works as ever. The others enter it as markers:
+duplicate filter, so among them it works as ever. The others are known by keys of ours:
 
 | Request | Is dropped after |
 |---|---|
@@ -24,14 +24,15 @@ from ..compat.requests import past_dupefilter
 from ..compat.scheduler import DupeFilter
 from ..marks import is_seed
 from .kept_links import KeptLinks
-from .sameness import Sameness
+from .keys import SeenKeys
+from .sameness import Sameness, as_own
 from .tasks import Breaks, Tasks
 
 # The key of a request that is not the spider's own. Its links and its redirect inherit it.
 PAGE_KEY = "_robots_page"
 # Stands in for that key once a seed's redirect has become the spider's own.
 _ADOPTED = "adopted"
-# Most links are repeats, and a marker costs as much as the link itself.
+# Most links are repeats, and a key in Redis costs a round trip.
 _RECENT_MARKS = 20_000
 
 
@@ -41,6 +42,7 @@ class Duplicates:
         engine: Engine,
         tasks: Tasks,
         dupefilter: DupeFilter,
+        keys: SeenKeys,
         fingerprint: Callable[[Request], bytes],
         sameness: Sameness,
         kept_links: KeptLinks,
@@ -50,6 +52,7 @@ class Duplicates:
         self._engine = engine
         self._tasks = tasks
         self._filter = dupefilter
+        self._keys = keys
         self._fingerprint = fingerprint
         self._sameness = sameness
         self._kept_links = kept_links
@@ -130,8 +133,13 @@ class Duplicates:
         if self._filter.seen(request):
             return True
         key = self._sameness.key(request, fingerprint)
+        # A seed stands in for one request only: the filter may let the spider repeat it.
+        is_repeat = self._mark(as_own(key))
+        # Last, since after an outage of Redis it is the last key that decides.
+        if not self._mark(key) or is_repeat:
+            return False
         # From deeper down, DEPTH_LIMIT may have cut off links that this request would reach.
-        if not self._mark(key) or self._depths.get(key, 0) > request.meta.get("depth", 0):
+        if self._depths.get(key, 0) > request.meta.get("depth", 0):
             return False
         self._adopted[key] = request.errback
         if request.errback not in (None, self._unanswered.get(key, request.errback)):
@@ -140,10 +148,10 @@ class Duplicates:
         return True
 
     def _mark(self, key: str) -> bool:
-        """Put a key in the filter, and tell whether it was there."""
+        """Remember a key, and tell whether it was known."""
         if key in self._recent_marks:
             return True
-        is_seen = self._filter.seen(Request(f"seed://{key}/{key}"))
+        is_seen = self._keys.seen(key)
         if len(self._recent_marks) >= _RECENT_MARKS:
             self._recent_marks.clear()
         if is_seen:

@@ -1,6 +1,6 @@
 """When two requests are the same in all that the spider chose.
 
-The keys are kept in the duplicate filter, so they must be equal across runs and workers.
+The keys are stored, so they must be equal across runs and workers.
 """
 
 import marshal
@@ -15,8 +15,10 @@ from ..compat.requests import has_headers
 from ..compat.scheduler import SCRAPYS_KEYS
 from ..compat.spiders import callback_of
 
-# On a link whose Referer, if it has one, is Scrapy's doing.
-NO_REFERER_KEY = "_robots_no_referer"
+# Until a request has a key: the names of the meta keys and headers that the spider itself set.
+_SET_KEY = "_robots_set_by_spider"
+# From then on: the meta keys that spider middlewares added.
+_ADDED_KEY = "_robots_added"
 # What the meta and headers were before the downloader added to them, for the sake of a redirect.
 CHOICES_KEY = "_robots_choices"
 # Scrapy and we set these, and `meta=response.meta` hands them on.
@@ -24,10 +26,25 @@ _OUR_KEYS = {"allow_offsite", "robots_basis", "robots_directives", "robots_usage
 _NOT_CHOSEN = SCRAPYS_KEYS | _OUR_KEYS
 
 
+def note_choices(request: Request) -> None:
+    """Note what a request holds as it leaves the spider, before any middleware adds to it."""
+    meta = request.meta
+    # `meta=response.meta` hands on what middlewares added to the page's own request.
+    added = meta.pop(_ADDED_KEY, ())
+    headers = [name.decode("latin-1") for name in request.headers] if has_headers(request) else []
+    meta[_SET_KEY] = [str(key) for key in meta if key not in added], headers
+
+
+def as_own(key: str) -> str:
+    """Return the key that says that the spider itself has made the request with this one."""
+    return _digest(("own", key))
+
+
 class Sameness:
     def __init__(self, spider: Spider) -> None:
         self._spider = spider
         self._usual_timeout = spider.settings.getfloat("DOWNLOAD_TIMEOUT")
+        self._sticky = spider.settings.getlist("STICKY_META_KEYS")
         members = (each for cls in reversed(type(spider).__mro__) for each in vars(cls).items())
         self._names = {
             member: name
@@ -57,22 +74,39 @@ class Sameness:
         return _digest((fingerprint, name, str(request.meta.get("rule"))))
 
     def chosen_meta(self, request: Request) -> dict[str, Any]:
-        meta = {
-            str(key): value
-            for key, value in request.meta.items()
-            if key not in _NOT_CHOSEN and not str(key).startswith("_robots")
-        }
+        meta = _candidates(request)
+        for key in self._added(request):
+            meta.pop(key, None)
         if meta.get("download_timeout") == self._usual_timeout:
             del meta["download_timeout"]
         return meta
 
+    def _added(self, request: Request) -> list[str]:
+        if _SET_KEY not in request.meta:
+            return list(request.meta.get(_ADDED_KEY, ()))
+        chosen = [*request.meta[_SET_KEY][0], *self._sticky]
+        return [key for key in _candidates(request) if key not in chosen]
+
     def _choices(self, request: Request) -> object:
         meta, headers = self.chosen_meta(request), {}
+        if added := self._added(request):
+            request.meta[_ADDED_KEY] = added
+        _, names = request.meta.pop(_SET_KEY, (None, None))
         if has_headers(request):
-            headers = {name.lower(): request.headers.getlist(name) for name in request.headers}
-        if request.meta.pop(NO_REFERER_KEY, False):
-            headers.pop(b"referer", None)
+            headers = {
+                name.lower(): request.headers.getlist(name)
+                for name in request.headers
+                if names is None or name.decode("latin-1") in names
+            }
         return sorted(meta.items()), sorted(headers.items()), request.cookies or None, request.flags
+
+
+def _candidates(request: Request) -> dict[str, Any]:
+    return {
+        str(key): value
+        for key, value in request.meta.items()
+        if key not in _NOT_CHOSEN and not str(key).startswith("_robots")
+    }
 
 
 def _digest(value: Any) -> str:

@@ -9,11 +9,10 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from ..base import Component
-from ..compat.requests import has_headers
 from ..marks import SEED_KEY
 from ..wiring import Wiring
 from .duplicates import PAGE_KEY
-from .sameness import CHOICES_KEY, NO_REFERER_KEY
+from .sameness import CHOICES_KEY, note_choices
 from .scheduling import START_KEY, START_ROUTE_KEY, TWIN_KEY
 
 # Next to the spider.
@@ -25,6 +24,12 @@ class SeedLinksMiddleware(Component):
         if (wiring := Wiring.find(crawler)) is None:
             raise NotConfigured
         self._seeding = wiring.seeding
+
+    async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        async for output in start:
+            if isinstance(output, Request):
+                note_choices(output)
+            yield output
 
     def process_spider_input(self, response: Response) -> None:
         if response.request:
@@ -58,7 +63,7 @@ def _marked(output: Any, source: Request | None) -> Any:
         meta.pop("allow_offsite", None)
     for key in (SEED_KEY, PAGE_KEY, CHOICES_KEY, START_KEY, START_ROUTE_KEY):
         meta.pop(key, None)
-    meta[NO_REFERER_KEY] = not (has_headers(output) and "Referer" in output.headers)
+    note_choices(output)
     if page:
         meta[PAGE_KEY] = page
     return output

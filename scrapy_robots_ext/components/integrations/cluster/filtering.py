@@ -19,7 +19,6 @@ from ....decisions.cluster.layout import FROM_PLAIN, UNSEEN, Data, RedisLanes
 from ....decisions.cluster.link import Parcel
 
 _ENQUEUED = "scheduler/enqueued/redis"
-_OUTAGES = (redis.ConnectionError, redis.TimeoutError)
 
 
 class Filtering:
@@ -50,7 +49,7 @@ class Filtering:
             return UNSEEN + fingerprint
         if not self._is_down:
             # The filter would stop it from now on, so a kill must not find it only in memory.
-            with suppress(*_OUTAGES):
+            with suppress(redis.RedisError):
                 self._lanes.push_plain(data, -request.priority)
                 return FROM_PLAIN
         self._is_down = True
@@ -78,12 +77,12 @@ class Filtering:
         return True
 
     def _add_or_put_off(self, add: Callable[..., int], key: str, *fingerprints: Data) -> int:
-        """While Redis is away, let the request pass: it is filtered as it reaches the queue."""
+        """While Redis takes no writes, let the request pass: it is filtered at the queue."""
         if key != self._lanes.filter_key:
             return add(key, *fingerprints)
         self._unchecked = b""
         if not self._is_down:
-            with suppress(*_OUTAGES):
+            with suppress(redis.RedisError):
                 return add(key, *fingerprints)
         self._is_down, self._unchecked = True, self._encode(fingerprints[0])
         return 1
