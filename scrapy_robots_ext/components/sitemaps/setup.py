@@ -10,9 +10,11 @@ from scrapy.crawler import Crawler
 
 from ..compat.scheduler import DupeFilter, hook_queue
 from ..compat.spiders import users_callback_of
+from ..integrations.cluster.settings import uses_scrapy_redis
 from ..wiring import Wiring
 from .duplicates import Duplicates
 from .kept_links import KeptLinks
+from .keys import JobKeys, MemoryKeys, SeenKeys
 from .options import Options
 from .progress import Progress
 from .reach import Reach
@@ -37,6 +39,8 @@ class Setup:
         self._seeder: Seeder | None = None
         self._error: Exception | None = None
         self._logins: WeakSet[Request] = WeakSet()
+        jobdir = crawler.settings.get("JOBDIR")
+        self._job_keys = JobKeys(jobdir) if jobdir else None
         if not crawler.settings.frozen:
             add = crawler.settings.setdefault_in_component_priority_dict
             add("SPIDER_MIDDLEWARES", SeedLinksMiddleware, PRIORITY)
@@ -72,16 +76,20 @@ class Setup:
                 'Set ADDONS = {"scrapy_robots_ext.Addon": 100}.'
             )
             return
+        wiring.guard.attach()
         self._hooks = hooks = wiring.seeding
         engine, reporter, waiting = wiring.engine, wiring.reporter, wiring.waiting
         site_of = wiring.sites.key
         reach = Reach(engine, wiring.site_rules, crawler.stats, crawler.signals, reporter.is_new)
         domains = Domains(lambda: getattr(spider, "allowed_domains", None))
         tools, sameness = Tools(reach, self._options, domains), Sameness(spider)
+        keys = self._open_keys(engine.scheduler)
+        crawler.signals.connect(keys.close, signals.spider_closed)
         self._duplicates = duplicates = Duplicates(
             engine,
             tools.tasks,
             DupeFilter(crawler),
+            keys,
             crawler.request_fingerprinter.fingerprint,
             sameness,
             KeptLinks(tools.spool, spider, sameness),
@@ -106,6 +114,15 @@ class Setup:
         reporter.progress.backlogs.append(seeder.backlog)
         crawler.signals.connect(self._scheduled, signals.request_scheduled)
         crawler.signals.connect(seeder.read_start_page, signals.response_received)
+
+    def _open_keys(self, scheduler: Any) -> SeenKeys:
+        if uses_scrapy_redis(self._crawler.settings):
+            from ..integrations.cluster.keys import RedisKeys
+
+            return RedisKeys(scheduler)
+        if self._job_keys:
+            self._job_keys.load()
+        return self._job_keys or MemoryKeys()
 
     def _scheduled(self, request: Request) -> None:
         assert self._seeder
