@@ -150,3 +150,10 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
     crawl([*(url for site in sites for url in site.urls(2)), *limited.urls(20)], Spider)
     assert len(quoted) == 11
     assert [quote for quote in [*quoted, "Longest waits: "] if not is_logged(quote)] == []
+
+
+def test_the_package_allows_only_the_scrapy_releases_that_the_readme_names():
+    oldest, newest = re.search(
+        r"Scrapy 2\.(\d+) to 2\.(\d+)", (ROOT / "README.md").read_text()
+    ).groups()
+    assert f"scrapy>=2.{oldest},<2.{int(newest) + 1}\n" in (ROOT / "setup.cfg").read_text()
