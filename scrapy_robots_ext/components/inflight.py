@@ -19,7 +19,7 @@ from .compat.slots import Slot, Slots
 from .exceptions import CrawlClosing, comes_of_passing_refusal, going_back
 from .fetching.watch import leave_fetch
 from .identity import TOKEN_KEY, Identity
-from .marks import NOT_BEFORE_KEY, is_own_fetch
+from .marks import NOT_BEFORE_KEY, is_own_fetch, is_page
 from .requeue import Requeue, unshield
 from .rewrites import note_change_in_place, note_replacement
 from .services import url_of
@@ -146,6 +146,9 @@ class Inflight:
         except Exception as error:
             if flight.is_scheduled and comes_of_passing_refusal(error):
                 self._unfinished.keep(request)
+            if not is_page(request):
+                # Scrapy leaves the error in a reference cycle, and its frames may hold a response.
+                error.__traceback__ = None
             raise
         finally:
             self.release(self._flights.pop(request))

@@ -65,6 +65,9 @@ class RobotsHttp:
                     stats.inc_value(f"{_stats_of(url)}/exception_count/{type(error)}")
                 if not is_unresolved(error) or (retries := retries - 1) < 0:
                     return Fetched(_failure(error, attempt))
+            finally:
+                # Its requests point back at it, and Scrapy counts a response while it lives.
+                attempt.request = attempt.result = None
 
     async def at_gate(self, go_on: Download, request: Request) -> Response | Request:
         """See a fetch after the last middleware, and answer it if it is a replay."""
@@ -122,13 +125,16 @@ class RobotsHttp:
             with attempt.watch.in_downloader(is_tdmrep=not request.meta["dont_obey_robotstxt"]):
                 response = await self._engine.download(request)
         except IgnoreRequest as error:
+            # Scrapy leaves an error in a reference cycle, so its frames must hold no response.
+            error.__traceback__ = None
             dropped = None if isinstance(error, RobotsRefusal) else attempt.result
             if isinstance(dropped, Response) and _is_sites_own(dropped, request.url):
                 return dropped
             raise
         # A middleware may truly have got it by another way.
         if isinstance(attempt.result, Exception) and not _looks_like_the_file(response.body):
-            raise attempt.result
+            del response
+            raise attempt.result.with_traceback(None)
         return response
 
 
