@@ -16,6 +16,7 @@ from ..decisions.ready import Lane
 from .compat.queues import PeekableQueue, queue_folder
 from .dispatch import NOT_SENT, Head
 from .open_queues import OpenQueues, most_on_disk
+from .priorities import queue_priority
 from .wiring import Wiring
 
 # Part of the JOBDIR format: marks the lanes that this queue wrote.
@@ -56,6 +57,7 @@ class ReadyQueue:
         self._crawler = crawler
         self._classes = downstream_queue_cls, start_queue_cls
         self._folder = key
+        self._priority = queue_priority(crawler.settings)
         self._dispatch = wiring.dispatch
         self._ready = self._dispatch.open_queue(self._check, is_persistent=bool(key))
         self._lanes: dict[str, dict[object, _Lane]] = {}
@@ -165,7 +167,14 @@ class ReadyQueue:
         is_nested = self._folder and name is not None
         path = f"{self._folder}/{queue_folder(name or '')}" if is_nested else self._folder
         queue_cls, start_cls = self._classes
-        return PeekableQueue(self._crawler, queue_cls, path, priorities, start_queue_cls=start_cls)
+        return PeekableQueue(
+            self._crawler,
+            queue_cls,
+            path,
+            priorities,
+            start_queue_cls=start_cls,
+            priority=self._priority,
+        )
 
     def _discard(self, name: str) -> None:
         self._queues.close(name)

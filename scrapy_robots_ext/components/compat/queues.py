@@ -1,6 +1,7 @@
 """Scrapy's priority queue, made to show its next request truly in every version."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from queuelib import LifoDiskQueue
@@ -15,7 +16,8 @@ queue_folder = _path_safe
 class PeekableQueue(ScrapyPriorityQueue):
     """Before 2.20, an empty level or a stale `curprio` makes `pop` and `peek` miss requests."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, priority: Callable[[Request], int], **kwargs: Any) -> None:
+        self._priority = priority
         # Taken out to be looked at, as custom queues need not have `peek`.
         self._held: Request | None = None
         super().__init__(*args, **kwargs)
@@ -24,6 +26,9 @@ class PeekableQueue(ScrapyPriorityQueue):
 
     def __len__(self) -> int:
         return super().__len__() + (self._held is not None)
+
+    def priority(self, request: Request) -> int:
+        return self._priority(request)
 
     def push(self, request: Request) -> None:
         try:
