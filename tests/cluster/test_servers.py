@@ -41,6 +41,24 @@ def test_a_worker_empties_a_full_redis_before_it_adds_to_it(web, cluster, server
     assert log.count("Redis is full") == len(log.warnings) == 1
 
 
+def test_a_crawl_that_outgrows_redis_loses_nothing(web, cluster, server, log):
+    class Bulky(Recorder):
+        def parse(self, response):
+            yield from response.follow_all(css="a", meta={"padding": "x" * 20_000})
+
+    def reply(hit):
+        return page(*(hit.path + letter for letter in "abcdefgh" if len(hit.path) < 4))
+
+    site = web.site()
+    site.default = reply
+    # The 512 deepest requests take 10 MB.
+    limit = server.info("memory")["used_memory"] + 3_000_000
+    server.config_set("maxmemory", limit)
+    assert crawl([f"{site.url}/"], Bulky, **cluster).reason == "finished"
+    assert len(set(site.paths)) == len(site.pages) == 1 + 8 + 64 + 512
+    assert log.count("Redis is full") == 1
+
+
 def test_a_worker_that_is_stopped_leaves_its_new_requests_in_a_full_redis(web, cluster, server):
     site = growing_site(web, server)
     crawl([f"{site.url}/"], CLOSESPIDER_PAGECOUNT=80, **cluster)

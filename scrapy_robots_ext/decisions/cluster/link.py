@@ -33,7 +33,7 @@ class Link:
         self._outbox: deque[Parcel] = deque()
         # New requests that wait here while Redis is full.
         self._kept: deque[Parcel] = deque()
-        self._is_full = self._was_ever_full = False
+        self.is_full = self._was_ever_full = False
         self._sent: list[Parcel] = []
         self._exchange: Callable[[], Answer] | None = None
         self._has_failed = False
@@ -66,7 +66,7 @@ class Link:
     def prepare(self, *, even_if_full: bool) -> bool:
         """Choose the pushes for `send`, and tell whether there are any."""
         assert self.is_free
-        has_room = even_if_full or not self._is_full
+        has_room = even_if_full or not self.is_full
         while len(self._sent) < _PUSHES_AT_ONCE:
             if has_room and self._kept:
                 self._sent.append(self._kept.popleft())
@@ -100,7 +100,7 @@ class Link:
                 "Redis is full. This worker goes on taking requests, and keeps its new ones in "
                 "memory until there is room or few are queued. Raise Redis's `maxmemory`."
             )
-        self._is_full = answer.is_full
+        self.is_full = answer.is_full
         self._was_ever_full |= answer.is_full
         sent, self._sent, self._exchange, self.error = self._sent, [], None, ""
         self.settled += len(sent)

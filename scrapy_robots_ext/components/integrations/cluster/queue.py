@@ -124,7 +124,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
             return
         room = self._engine.room()
         takes = self._hand.choose(room)
-        if len(self._hand) < room and not self._link.unsettled:
+        if len(self._hand) < room and not (self._link.unsettled or self._link.is_full):
             self._intake.all_is_waiting()
         ready = self._hand.ready
         must_push = self._engine.is_closing or ready.size < _FEW or ready.is_all_overdue
