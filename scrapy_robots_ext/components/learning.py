@@ -79,5 +79,7 @@ class Learning:
             return NOTHING_STATED
         fields = {name.lower(): b", ".join(values) for name, values in headers.items()}
         return read_limits(
-            lambda name: fields.get(name.lower().encode(), b"").decode("latin-1"), self._wall()
+            lambda name: fields.get(name.lower().encode(), b"").decode("latin-1"),
+            self._wall(),
+            response.status,
         )

@@ -36,19 +36,30 @@ class Quota(NamedTuple):
 class Stated(NamedTuple):
     retry_after: float | None = None
     quotas: tuple[Quota, ...] = ()
+    # A copy from a cache tells of another client's quota, at another time, so it has none here.
+    is_cached: bool = False
 
 
 NOTHING_STATED = Stated()
 
 
-def read_limits(header: Callable[[str], str], timestamp: float) -> Stated:
+def read_limits(header: Callable[[str], str], timestamp: float, status: int) -> Stated:
     """Read a response that came at a Unix time. `header` joins a field's lines, or gives ""."""
     date = header("Date")
-    now = _server_time(date, timestamp)
-    # A copy from a cache tells of another client's quota, at another time.
-    is_cached = _number(header("Age"))
-    quotas = () if is_cached else (*_combined_field(header), *_separate_fields(header, now))
-    return Stated(read_retry_after(header("Retry-After"), date, timestamp), quotas)
+    quotas = (*_combined_field(header), *_separate_fields(header, _server_time(date, timestamp)))
+    wait = read_retry_after(header("Retry-After"), date, timestamp)
+    if wait and _only_tells_the_reset(wait, quotas, status):
+        wait = None
+    return Stated(wait, is_cached=True) if _number(header("Age")) else Stated(wait, quotas)
+
+
+def _only_tells_the_reset(retry_after: float, quotas: tuple[Quota, ...], status: int) -> bool:
+    """Flask-Limiter puts its window's end in Retry-After on every response, used up or not."""
+    if status == 429 or not (quotas and all(quota.remaining for quota in quotas)):
+        return False
+    resets = (quota.reset for quota in quotas if quota.reset)
+    # Each of the two is rounded to seconds, and so is the Date.
+    return status < 400 or any(abs(reset - retry_after) <= 2 for reset in resets)
 
 
 def read_retry_after(value: str, date_header: str, timestamp: float) -> float | None:

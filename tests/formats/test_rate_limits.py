@@ -8,9 +8,9 @@ from scrapy_robots_ext.formats.rate_limits import DAY, NOTHING_STATED, read_limi
 NOW = 1_800_000_000
 
 
-def read(text):
+def read(text, status=429):
     fields = dict(line.split(": ", 1) for line in text.splitlines())
-    return read_limits(lambda name: fields.get(name, ""), NOW)
+    return read_limits(lambda name: fields.get(name, ""), NOW, status)
 
 
 def date(offset):
@@ -91,13 +91,28 @@ def test_every_form_of_a_quota_gives_the_requests_and_seconds_left(text, quotas)
     ],
 )
 def test_nonsense_is_ignored(text):
-    assert read(text) == NOTHING_STATED
+    assert read(text)._replace(is_cached=False) == NOTHING_STATED
 
 
 def test_any_headers_give_values_in_range():
     draw = random.Random(0)
     pieces = [*'";,=\\ .-', "r=", "t=", "remaining=", "reset=", "w=", "0", "7", "9" * 30, date(5)]
     for _ in range(2000):
-        stated = read_limits(lambda _: "".join(draw.choices(pieces, k=draw.randrange(7))), NOW)
+        stated = read_limits(lambda _: "".join(draw.choices(pieces, k=draw.randrange(7))), NOW, 429)
         assert 0 <= (stated.retry_after or 0) <= DAY
         assert all(each.remaining >= 0 and 0 <= (each.reset or 0) <= DAY for each in stated.quotas)
+
+
+@pytest.mark.parametrize(
+    ("status", "remaining", "retry_after", "wait"),
+    [
+        (302, 999, 3600, None),
+        (503, 999, 3599, None),
+        (503, 999, 30, 30),
+        (302, 0, 3600, 3600),
+        (429, 999, 3600, 3600),
+    ],
+)
+def test_retry_after_that_only_tells_the_reset_asks_no_wait(status, remaining, retry_after, wait):
+    quota = f"X-RateLimit-Remaining: {remaining}\nX-RateLimit-Reset: {NOW + 3600}"
+    assert read(f"{quota}\nRetry-After: {retry_after}", status).retry_after == wait

@@ -197,6 +197,25 @@ def test_a_site_that_states_its_quota_never_has_to_refuse(web, fields):
     assert (len(result.items), site.refused) == (25, [])
 
 
+def test_the_quota_of_one_page_holds_no_other(web):
+    login = Reply(headers={"X-RateLimit-Remaining": 4, "X-RateLimit-Reset": 900})
+    cached = Reply(headers={"RateLimit": '"default";r=0;t=600'})
+    site = web.site(routes={"/login": login, "/p20": cached})
+    result = crawl([Request(f"{site.url}/login", priority=1), *site.urls(40)], ROBOTS_MAX_WAIT=5)
+    assert (len(result.items), result.reason) == (41, "finished")
+
+
+def test_flask_limiters_retry_after_on_a_redirect_delays_nothing(web):
+    moved = redirect("/new")
+    moved.headers |= {
+        "X-RateLimit-Remaining": 999,
+        "X-RateLimit-Reset": ceil(time.time()) + 3600,
+        "Retry-After": 3600,
+    }
+    site = web.site(routes={"/old": moved})
+    assert crawl([f"{site.url}/old"], ROBOTS_MAX_WAIT=5).items == [{"url": f"{site.url}/new"}]
+
+
 def test_the_quota_on_robots_txt_holds_for_the_first_requests(web):
     window = FixedWindow(3, 0.5)
 

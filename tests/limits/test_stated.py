@@ -1,6 +1,7 @@
 """Sites that say what their limit is."""
 
 import json
+from itertools import count
 from math import ceil
 
 import pytest
@@ -77,6 +78,53 @@ def test_the_tightest_policy_binds_and_one_request_goes_after_its_reset():
 
 def test_a_snapshot_keeps_the_quota():
     limit, resumed = Limit(PATIENCE, learns=True), Limit(PATIENCE, learns=True)
-    limit.end(limit.start(0), 1, answer(Quota("", 0, 100)))
+    for left in (1, 0):
+        limit.end(limit.start(1), 1, answer(Quota("", left, 100)))
     resumed.restore(json.loads(json.dumps(limit.snapshot(11))), age=20, now=500)
     assert resumed.hold(500).until == 570
+
+
+def one_page_says(number, quota, others=lambda is_served, now: NOTHING_STATED):
+    hits = count()
+    return lambda *hit: Stated(quotas=(quota,)) if next(hits) == number else others(*hit)
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.parametrize("number", [0, 3, 40])
+@pytest.mark.parametrize("remaining", [4, 1, 0])
+def test_responses_that_name_no_quota_do_not_use_it_up(concurrency, number, remaining):
+    shape = {"pages": 200, "concurrency": concurrency}
+    crawl = Crawl(states=one_page_says(number, Quota("", remaining, 900)), **shape).run()
+    assert crawl.now < Crawl(**shape).run().now + 0.5
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.parametrize("number", [0, 3, 40])
+def test_a_zero_that_other_responses_contradict_holds_nothing(concurrency, number):
+    window = FixedWindow(1000, 600)
+    states = one_page_says(number, Quota("", 0, 600), quota_headers(window))
+    assert Crawl(window, pages=200, concurrency=concurrency, states=states).run().now < 15
+
+
+def test_a_true_zero_is_doubted_with_one_request_and_only_once():
+    window, hits = FixedWindow(20, 100), count()
+    headers = quota_headers(window)
+    crawl = Crawl(window, 100, states=lambda *hit: headers(*hit) if next(hits) else NOTHING_STATED)
+    assert (crawl.run().refused, len(crawl.served)) == (1, 100)
+
+
+def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
+    limit = Limit(PATIENCE, learns=True)
+    for each in (answer(Quota("", 1, 100)), Answer(200, Stated(is_cached=True), "")):
+        limit.end(limit.start(1), 1, each)
+    limit.end(limit.start(1), 1, answer(Quota("", 0, 100)))
+    assert limit.hold(1).until == 101
+
+
+@pytest.mark.parametrize("quotas", [(), (Quota("", 0, 3600),)])
+def test_retry_after_on_a_429_outranks_the_reset(quotas):
+    limit = Limit(PATIENCE, learns=True)
+    slow, refused = limit.start(0), limit.start(0)
+    assert limit.end(refused, 1, Answer(429, Stated(5, quotas), "page")).pause == 5
+    limit.end(slow, 2, answer(Quota("", 0, 3600)))
+    assert limit.hold(6) is None

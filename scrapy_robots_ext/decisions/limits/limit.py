@@ -95,7 +95,7 @@ class Limit:
         self._traffic.in_flight -= 1
         if self._parts:
             self._parts[0].ended(flight, now)
-        self.hear(flight.at, now, answer)
+        self.hear(flight.at, now, answer, flight.beside + self._traffic.sent - flight.number - 1)
         if answer is None:
             return AS_USUAL
         if answer.proxy and self._proxies is None:
@@ -114,13 +114,17 @@ class Limit:
         wait = answer.stated.retry_after if 300 <= answer.status < 400 else None
         return Outcome(page_wait=wait or 0.0, lesson=lesson) if wait or lesson else AS_USUAL
 
-    def hear(self, sent_at: float, now: float, answer: Answer | None) -> None:
+    def hear(self, sent_at: float, now: float, answer: Answer | None, overlapping: int = 0) -> None:
         """Take the site's word on the requests that remain."""
         quotas = answer.stated.quotas if answer else ()
-        if quotas and self._quotas is None:
-            self._quotas = Quotas()
+        if (
+            self._quotas is None
+            and answer
+            and (quotas or (answer.status == 429 and answer.is_stated))
+        ):
+            self._quotas = Quotas(has_served=self._traffic.latest_served >= 0)
         if self._quotas is not None:
-            self._quotas.hear(sent_at, now, quotas)
+            self._quotas.hear(sent_at, now, answer, (overlapping + 1) * self.jobs(now) - 1)
 
     def snapshot(self, now: float) -> dict[str, Any]:
         """Return what is known as JSON values, with times counted from now."""
@@ -141,7 +145,7 @@ class Limit:
         if snapshot["has_served"]:
             traffic.latest_served = max(traffic.latest_served, 0)
         if snapshot["quotas"]:
-            self._quotas = self._quotas or Quotas()
+            self._quotas = self._quotas or Quotas(has_served=False)
             self._quotas.restore(snapshot["quotas"], then)
         if snapshot["learnt"] and self._learns:
             self._made_parts()[0].restore(snapshot["learnt"], then, now)

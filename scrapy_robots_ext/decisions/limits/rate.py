@@ -154,7 +154,7 @@ class Rate:
         known = self._known
         if not known.first_pages:
             known.first_pages = max(end.served - self._mark.served, 0)
-            known.first_seconds = episode.first.at - self._mark.at
+            known.first_seconds = max(episode.first.at - self._mark.at, 0.0)
 
     def learn(self, episode: Episode, end: Mark, refused_share: float, *, is_sure: bool) -> None:
         """Set the rate from an episode that ended when the request at `end` was served."""
