@@ -25,6 +25,7 @@ class RobotsThrottle(Component):
     def __init__(self, crawler: Crawler) -> None:
         wiring = Wiring.of(crawler)
         self._engine = wiring.engine
+        self._handlers = wiring.handlers
         self._flight_of = wiring.inflight.get
         self._sending = wiring.sending
         self._browser = wiring.browser
@@ -46,7 +47,8 @@ class RobotsThrottle(Component):
         try:
             if flight and turn and not self._sending.start(request, flight):
                 raise TurnLost
-            self._engine.allow_resending(not (turn and turn.gap and self._paces))
+            if self._paces:
+                self._handlers.allow_resending(request, allowed=not (turn and turn.gap))
             response = await send(request)
             answer = answer_of(request, response)
         finally:

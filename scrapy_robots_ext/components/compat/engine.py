@@ -1,10 +1,10 @@
 """One crawler's engine and downloader, with the hooks that Scrapy does not offer."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Protocol
 
+import scrapy
 from scrapy import Request, exceptions, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
@@ -19,6 +19,8 @@ Send = Callable[[Request], Awaitable[Response]]
 Download = Callable[[Request], Awaitable[Response | Request]]
 
 _ROOM_WITHOUT_LIMIT = 64
+# RESPONSE_MAX_ACTIVE_SIZE counts downloads under way, and the `delay` meta key holds a request.
+_COUNTS_SIZES = _HAS_DELAY_KEY = scrapy.version_info >= (2, 20)
 
 
 class Hooks(Protocol):
@@ -55,7 +57,6 @@ class Engine:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._engine: Any = None
-        self._resends = True
         self.is_closing = False
         # Later than that: our own fetches have had to end too.
         self.is_cut_off = False
@@ -70,7 +71,12 @@ class Engine:
         require(
             downloader, "active", "middleware.download_async", "handlers.download_request_async"
         )
-        require(downloader, "middleware.middlewares", "handlers._handlers", "handlers._get_handler")
+        require(downloader, "middleware.middlewares")
+        if _COUNTS_SIZES:
+            sizes = "_rough_sizes", "_discount_rough_size", "_unscheduled_requests"
+            require(downloader.middleware, *sizes)
+        if _HAS_DELAY_KEY:
+            require(downloader, "_delay_request")
         self._engine, self._downloader, self._slot = engine, downloader, slot
         downloader.active = _PartlyCounted(downloader.active)
         slot.inprogress = _PartlyCounted(slot.inprogress)
@@ -182,7 +188,7 @@ class Engine:
         if request in self._downloader.active:
             self._downloader.active.uncounted.add(request)
         middleware = self._downloader.middleware
-        if request in getattr(middleware, "_rough_sizes", ()):
+        if _COUNTS_SIZES and request in middleware._rough_sizes:
             middleware._discount_rough_size(request)
             middleware._rough_sizes[request] = 0
         self.wake()
@@ -193,27 +199,13 @@ class Engine:
     def put_in_background(self, request: Request) -> None:
         """Keep a fetch from using up any limit, or keeping the spider from being idle."""
         self.stop_counting(request)
-        getattr(self._downloader.middleware, "_unscheduled_requests", set()).discard(request)
+        if _COUNTS_SIZES:
+            self._downloader.middleware._unscheduled_requests.discard(request)
         if not self.is_closing and request in self._slot.inprogress:
             self._slot.inprogress.uncounted.add(request)
 
-    def allow_resending(self, allowed: bool) -> None:
-        """Let HTTP clients resend at once when a reused connection drops, or stop them.
-
-        They read the switch as a download starts, so it can differ for each request.
-        """
-        if allowed != self._resends:
-            self._resends = allowed
-            for handler in self._downloader.handlers._handlers.values():
-                with suppress(AttributeError):
-                    handler._pool.retryAutomatically = allowed
-                if hasattr(getattr(handler, "_session", None), "_retry_connection"):
-                    handler._session._retry_connection = allowed
-
     def has_own_delay(self, request: Request) -> bool:
-        meta = request.meta
-        has_key = "delay" in meta or "_delay_deadline" in meta
-        return has_key and hasattr(self._downloader, "_delay_request")
+        return _HAS_DELAY_KEY and ("delay" in request.meta or "_delay_deadline" in request.meta)
 
     async def wait_own_delay(self, request: Request) -> None:
         await self._downloader._delay_request(request)

@@ -16,6 +16,13 @@ from twisted.internet.error import DNSLookupError
 
 from .checks import require
 
+# For Scrapy's handlers whose client resends at once when a reused connection drops: the attribute
+# that holds the client, and its switch. httpx and HTTP/2 never resend.
+_RESEND_SWITCHES = {
+    "HTTP11DownloadHandler": ("_pool", "retryAutomatically"),
+    "AiohttpDownloadHandler": ("_session", "_retry_connection"),
+}
+
 
 class Handlers:
     def __init__(self, crawler: Crawler) -> None:
@@ -23,6 +30,26 @@ class Handlers:
         self._has_reactor = crawler.settings.getbool("TWISTED_REACTOR_ENABLED", True)
         self._watchers: dict[Request, Callable[[Any], None]] = {}
         self._http2_pools: set[object] = set()
+        # By the handler's id, as a plugin's need not be hashable.
+        self._switches: dict[int, list[tuple[object, str]]] = {}
+
+    def attach(self, *, paces: bool) -> None:
+        """Check the private parts of the HTTP handlers. A lazy one is loaded for that."""
+        handlers: Any = self._crawler.engine.downloader.handlers
+        require(handlers, "_get_handler")
+        for handler in map(handlers._get_handler, ("http", "https")):
+            if _is_scrapys(handler, "H2DownloadHandler"):
+                require(handler, "_pool.get_connection", "_pool._pending_requests")
+            if paces:
+                self._resend_switches(handler)
+
+    def allow_resending(self, request: Request, *, allowed: bool) -> None:
+        """Let the request's client resend at once when a reused connection drops, or stop it.
+
+        Clients read the switch as a download starts, so it can differ for each request.
+        """
+        for client, switch in self._resend_switches(self._handler(request)):
+            setattr(client, switch, allowed)
 
     def connects_directly(self, request: Request) -> bool:
         """Tell whether the name is looked up here. A proxy or a plugin may do that elsewhere."""
@@ -51,11 +78,11 @@ class Handlers:
         Twisted's HTTP/2 handler keeps the connection of a cancelled download. Up to Scrapy 2.17
         it does not send `bytes_received`, and tells no request that connecting has failed.
         """
-        pool = getattr(self._handler(request), "_pool", None)
-        if type(pool).__name__ != "H2ConnectionPool":
+        handler: Any = self._handler(request)
+        if not _is_scrapys(handler, "H2DownloadHandler"):
             yield
             return
-        self._watch_pool(pool)
+        self._watch_pool(handler._pool)
         streams: list[Any] = []
 
         def watch(stream: Any) -> None:
@@ -79,9 +106,20 @@ class Handlers:
         name = request.meta.get("download_handler") or urlparse_cached(request).scheme
         return handlers._get_handler(name)
 
+    def _resend_switches(self, handler: object) -> list[tuple[object, str]]:
+        if (switches := self._switches.get(id(handler))) is None:
+            switches = []
+            # A plugin's handler may keep one of Scrapy's for the requests that it does not take.
+            for each in (handler, *getattr(handler, "__dict__", {}).values()):
+                for name, (client, switch) in _RESEND_SWITCHES.items():
+                    if _is_scrapys(each, name):
+                        require(each, f"{client}.{switch}")
+                        switches.append((getattr(each, client), switch))
+            self._switches[id(handler)] = switches
+        return switches
+
     def _watch_pool(self, pool: Any) -> None:
         if pool not in self._http2_pools:
-            require(pool, "get_connection", "_pending_requests")
             self._http2_pools.add(pool)
             pool.get_connection = partial(self._get_connection, pool, pool.get_connection)
 
@@ -112,6 +150,12 @@ class Handlers:
         if "_new_stream" not in vars(connection):
             original, connection._new_stream = connection._new_stream, new_stream
         return connection
+
+
+def _is_scrapys(handler: object, name: str) -> bool:
+    """By name, as importing a handler needs its optional packages."""
+    classes = type(handler).__mro__
+    return any(each.__name__ == name and each.__module__.startswith("scrapy.") for each in classes)
 
 
 def _receive_up_to(limit: int, stream: Any, receive: Callable[..., None], *args: Any) -> None:

@@ -5,11 +5,19 @@ from functools import partial
 from typing import Any
 
 from scrapy.crawler import Crawler
+from scrapy.pipelines import ItemPipelineManager
+from scrapy.pipelines.media import MediaPipeline
 from twisted.python.failure import Failure
 
 from ..exceptions import comes_of_passing_refusal
+from .checks import require
 
 _HOOK = "_cache_result_and_execute_waiters"
+
+
+def check_media_pipelines(crawler: Crawler) -> None:
+    for pipeline in _media_pipelines(crawler):
+        require(pipeline, _HOOK)
 
 
 def forget_passing_refusals(crawler: Crawler, on_forgotten: Callable[[], None]) -> None:
@@ -23,6 +31,12 @@ def forget_passing_refusals(crawler: Crawler, on_forgotten: Callable[[], None]) 
         if is_passing:
             info.downloaded.pop(key, None)
 
-    for pipeline in getattr(crawler.engine.scraper.itemproc, "middlewares", ()):
-        if hasattr(pipeline, _HOOK) and _HOOK not in vars(pipeline):
+    for pipeline in _media_pipelines(crawler):
+        if _HOOK not in vars(pipeline):
             setattr(pipeline, _HOOK, partial(settle, getattr(pipeline, _HOOK)))
+
+
+def _media_pipelines(crawler: Crawler) -> list[MediaPipeline]:
+    manager = crawler.engine.scraper.itemproc
+    pipelines = manager.middlewares if isinstance(manager, ItemPipelineManager) else ()
+    return [each for each in pipelines if isinstance(each, MediaPipeline)]

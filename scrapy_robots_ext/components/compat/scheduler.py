@@ -6,6 +6,9 @@ from typing import Any
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.dupefilters import RFPDupeFilter
+
+from .checks import UnsupportedScrapy
 
 Ask = Callable[[Request], bool]
 
@@ -47,6 +50,12 @@ class DupeFilter:
         methods = self.seen, getattr(self._filter, "request_fingerprint", self.seen)
         self.goes_by_fingerprint = all(each.__module__ in _BY_FINGERPRINT for each in methods)
         self.is_shared = hasattr(self._filter, "server")
+
+    def check(self) -> None:
+        """Make sure that `holds` can look into Scrapy's own filter."""
+        is_scrapys = getattr(self.seen, "__func__", None) is RFPDupeFilter.request_seen
+        if is_scrapys and not vars(self._filter).keys() & {"_fingerprints", "fingerprints"}:
+            raise UnsupportedScrapy("RFPDupeFilter has no _fingerprints")
 
     def replace(self, seen: Ask) -> None:
         if self._filter is not None:
