@@ -17,7 +17,9 @@ from ..decisions.sites import Sites
 from .closing import Closing
 from .compat.engine import Engine
 from .compat.handlers import Handlers
+from .compat.media import check_media_pipelines
 from .compat.middlewares import Lenders
+from .compat.scheduler import DupeFilter
 from .compat.slots import Slots
 from .dispatch import Dispatch
 from .ending import Ending
@@ -89,7 +91,7 @@ class Wiring:
             config, clock, self.robots, self.reservations, pacer, reporter.audit_wait
         )
         self.privacy = Privacy(crawler)
-        handlers = Handlers(crawler)
+        self.handlers = handlers = Handlers(crawler)
         self.transfers = Transfers(clock.now, crawler.signals, engine, handlers)
         self.zyte_files = ZyteFiles(crawler.settings, handlers)
         self.http = RobotsHttp(crawler, engine, config.timeout)
@@ -155,6 +157,10 @@ class Wiring:
 
     def _attach(self) -> None:
         self.slots.attach(self._crawler.engine.downloader)
+        self.handlers.attach(paces=self.config.paces)
+        check_media_pipelines(self._crawler)
+        if self.unfinished.is_kept:
+            DupeFilter(self._crawler).check()
         self.engine.count_pages_only(is_page)
         self.reporter.start(self.identity.default_token)
         # After all that may fail, so that no request passes hooks which are not ready.
