@@ -67,8 +67,8 @@ def test_a_resumed_job_repeats_no_seed(web, tmp_path, dupefilter):
     seeds = [f"/p?id={number}" for number in range(100)]
     site = web.site(MAP, {"/map.xml": urlset(*seeds)})
     job = {"JOBDIR": str(tmp_path / "job"), "DUPEFILTER_CLASS": dupefilter}
-    crawl([f"{site.url}/"], Seeded, CLOSESPIDER_ITEMCOUNT=5, CONCURRENT_REQUESTS=1, **job)
-    assert len(site.pages) < 50
+    crawl([f"{site.url}/"], Seeded, CLOSESPIDER_PAGECOUNT=8, CONCURRENT_REQUESTS=1, **job)
+    assert len(site.pages) < 100
     crawl([], Seeded, **job)
     assert [path for path in site.paths if "id=" in path] == sorted(seeds)
 

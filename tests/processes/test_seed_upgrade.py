@@ -45,7 +45,7 @@ def test_no_seed_of_the_first_release_is_lost_or_repeated(web, start, tmp_path, 
     monkeypatch.setenv("http_proxy", proxy.url)
     (tmp_path / "shop.py").write_text(SPIDER)
     with monkeypatch.context() as old:
-        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old")))
+        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old")), prepend=":")
         assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=10, CONCURRENT_REQUESTS=1)
     assert ("/begun.xml" in proxy.paths, "/unread.xml" in proxy.paths) == (True, False)
 
@@ -98,8 +98,8 @@ def test_a_job_whose_filter_holds_its_seeds_resumes_whole(
     site = web.site(robots(), routes | {path: page(f"{path}/link", "/") for path in seeds})
     (tmp_path / "shop.py").write_text(FOLLOWING_SPIDER)
     with monkeypatch.context() as old:
-        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old", "b9988ee")))
-        assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=20, CONCURRENT_REQUESTS=1)
+        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old", "b9988ee")), prepend=":")
+        assert f"running {tmp_path}/old/" in run(CLOSESPIDER_PAGECOUNT=20, CONCURRENT_REQUESTS=1)
     assert len(site.pages) < 100
     assert "'finish_reason': 'finished'" in run()
     fetched = Counter(site.paths)
