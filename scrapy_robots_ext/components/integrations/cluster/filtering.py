@@ -93,5 +93,10 @@ def _runs(method: object, function: object) -> bool:
 
 
 def _is_same(*servers: Any) -> bool:
-    settings = (server.connection_pool.connection_kwargs for server in servers)
-    return len({tuple(map(each.get, ("host", "port", "path", "db"))) for each in settings}) == 1
+    return len({_address(server.connection_pool) for server in servers}) == 1
+
+
+def _address(pool: Any) -> tuple[object, ...]:
+    # A pool of Sentinel's has a service name in place of a host.
+    parts = map(pool.connection_kwargs.get, ("host", "port", "path", "db"))
+    return getattr(pool, "service_name", None), *parts
