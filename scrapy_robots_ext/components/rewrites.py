@@ -12,7 +12,10 @@ from ..formats.urls import origin_of
 # Holds a `Rewrite` as a plain tuple, since queues store it.
 REWRITE_KEY = "_robots_rewrite"
 
-_names_a_key = re.compile("key|token", re.IGNORECASE).search
+# The whole name, as `keyword`, `sort_key` and `page_token` belong to ordinary sites.
+_names_a_key = re.compile(
+    r"(x[-_])?((api|access|auth|secret)[-_]?)?(key|token)", re.IGNORECASE
+).fullmatch
 
 
 class Rewrite(NamedTuple):

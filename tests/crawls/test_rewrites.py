@@ -84,12 +84,22 @@ def test_tdmrep_json_is_read_through_a_scraping_api(web, tmp_path, in_place):
     assert "secret" not in audit.read_text()
 
 
-def test_an_archive_of_pages_is_a_site_of_its_own(web):
+@pytest.mark.parametrize("name", ["key", "apiKey", "x-api-key", "access_key", "TOKEN"])
+def test_a_scraping_api_is_known_by_the_name_of_its_key(web, name):
+    site = web.site()
+    api = serving(web, site)
+    crawl(site.urls(1), **rewriting(through(api, **{name: "secret"}), in_place=False))
+    assert api.paths == ["/p0"]
+
+
+@pytest.mark.parametrize("name", ["year", "keyword", "monkey", "sort_key", "pageToken"])
+def test_an_archive_or_a_search_that_names_the_page_is_a_site_of_its_own(web, name):
     site = web.site()
     archive = serving(web, site)
 
     def change(request):
-        return not request.meta.get("is_robotstxt_request") and through(archive)(request)
+        is_page = not request.meta.get("is_robotstxt_request")
+        return is_page and through(archive, **{name: "x"})(request)
 
     result = crawl(site.urls(2), **rewriting(change, in_place=False))
     assert (archive.pages, [error.reason for error in result.errors]) == ([], ["rule", "rule"])
