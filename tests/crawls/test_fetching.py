@@ -42,6 +42,9 @@ UNREACHABLE = [
     (Reply(status=202, headers={"x-amzn-waf-action": "challenge"}), "bot challenge"),
     (Reply(status=405, headers={"x-amzn-waf-action": "captcha"}), "bot challenge"),
     (Reply(status=202, headers={"sg-captcha": "challenge"}), "bot challenge"),
+    (Reply("<!DOCTYPE html><script src=/check.js></script>", 202), "bot challenge"),
+    (Reply("Checking your browser", 202, {"Content-Type": "text/html"}), "bot challenge"),
+    (Reply(gzip.compress(b"\n<p>Wait"), 202, {"Content-Encoding": "gzip"}), "bot challenge"),
     (Reply(RULES, headers={"Content-Encoding": "compress"}), "unknown Content-Encoding compress"),
     (packed(gzip.compress(b"?"), "aes128gcm, gzip"), "unknown Content-Encoding aes128gcm"),
     (packed(zlib.compress(RULES.encode()), "gzip"), "not packed as gzip"),
@@ -331,3 +334,10 @@ def test_the_recipe_for_a_site_that_gave_permission_works(web, monkeypatch):
     crawl([f"http://{url}" for url in urls], **settings)
     targets = ["http://other.example/robots.txt", "http://partner.example/a"]
     assert sorted(hit.target for hit in proxy.hits) == targets
+
+
+@pytest.mark.parametrize("body", [RULES, f"<html><body><pre>{RULES}</pre></body></html>"])
+def test_rules_that_come_with_a_202_are_no_challenge(web, body):
+    site = web.site(Reply(body, 202, {"Content-Type": "text/html"}))
+    result = crawl(both(site))
+    assert (site.paths, [type(each) for each in result.errors]) == (["/open"], [Disallowed])

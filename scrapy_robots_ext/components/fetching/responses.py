@@ -10,12 +10,17 @@ from ...formats.records import MAX_SIZE
 from ...formats.text import printable, without_credentials
 from ...formats.unpack import is_gzip, unpack
 from ...formats.urls import resolve
+from ...formats.wrapping import unwrapped
 from ..compat.requests import header
 from ..compat.unpacking import UNPACKERS
 
 # Those of Cloudflare, AWS WAF, Vercel and SiteGround.
 _CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha")
 _CHALLENGES = ("challenge", "captcha")
+_begins_with_tag = re.compile(rb"(\xef\xbb\xbf)?\s*<").match
+_has_record = re.compile(
+    rb'^(\xef\xbb\xbf)?[ \t]*user-agent[ \t]*:|"tdm-reservation"', re.IGNORECASE | re.MULTILINE
+).search
 _GZIP = ("gzip", "x-gzip")
 # Servers that mean "not packed" also write a character set there.
 _says_unpacked = re.compile(
@@ -42,7 +47,16 @@ def meaning_of(response: Response) -> Answer | Failure | str:
     if source is None:
         return Failure(f"HTTP {status}", status)
     # A middleware's own response has not come by us before.
-    return Answer(source, status, url, unpacked(response).body if source is Source.FILE else b"")
+    body = unpacked(response).body if source is Source.FILE else b""
+    if status == 202 and _is_page(response, body):
+        # Bot managers use this status for their challenges, and not all add a header.
+        return Failure("a bot challenge with HTTP 202", status)
+    return Answer(source, status, url, body)
+
+
+def _is_page(response: Response, body: bytes) -> bool:
+    is_html = "html" in header(response, "Content-Type").lower() or _begins_with_tag(body)
+    return bool(is_html) and not _has_record(unwrapped(body))
 
 
 def unpacked(response: Response) -> Response:
