@@ -8,7 +8,7 @@ import scrapy.utils.url
 import w3lib.url
 from scrapy import Request
 
-from scrapy_robots_ext import Disallowed
+from scrapy_robots_ext import Disallowed, SitemapSeedMixin
 
 from ..support.content import delay, robots
 from ..support.crawling import REACTOR, crawl
@@ -163,6 +163,53 @@ def test_robots_txt_goes_through_zyte_api_as_a_plain_file(web, zyte, meta, setti
         (f"{site.url}/yes", True),
     ]
     assert "ban-sensitive header Accept-Encoding" not in caplog.text
+
+
+@pytest.mark.parametrize("ignores_meta", [False, True])
+def test_our_files_use_no_zyte_session(web, zyte, monkeypatch, ignores_meta):
+    class Checker:
+        def check(self, response, request):
+            return b"page" in response.body
+
+    class Spider(SitemapSeedMixin, Collector):
+        pass
+
+    if ignores_meta:
+        monkeypatch.setattr("scrapy_zyte_api.SessionConfig.enabled", lambda self, request: True)
+    site = web.site(RULES + "Sitemap: /map.txt\n")
+    site.routes["/map.txt"] = f"{site.url}/seed\n"
+    sessions = {
+        "ZYTE_API_SESSION_ENABLED": True,
+        "ZYTE_API_SESSION_CHECKER": Checker,
+        "ZYTE_API_SESSION_POOL_SIZE": 1,
+        "ZYTE_API_SESSION_QUEUE_WAIT_TIME": 0.05,
+    }
+    result = crawl([f"{site.url}/yes", f"{site.url}/no"], Spider, **zyte.settings, **sessions)
+    assert urls_of(result) == [f"{site.url}/seed", f"{site.url}/yes"]
+    assert {(call["url"].removeprefix(site.url), "session" in call) for call in zyte.calls} == {
+        ("/robots.txt", False),
+        ("/map.txt", False),
+        ("/seed", True),
+        ("/yes", True),
+    }
+
+
+@pytest.mark.skipif(REACTOR != "asyncio", reason="scrapy-impersonate needs the asyncio reactor")
+def test_robots_txt_is_fetched_with_the_pages_impersonate_args(web):
+    pytest.importorskip("scrapy_impersonate")
+    site, proxy = web.site(), web.site()
+    proxy.routes["/robots.txt"] = lambda hit: RULES if "authorization" in hit.headers else ""
+    arguments = {"proxy": proxy.url, "auth": ("user", "secret"), "cookies": {"id": "secret"}}
+    meta = {"impersonate": "chrome", "impersonate_args": arguments}
+    crawl(
+        [Request(site.url + path, meta=meta) for path in ("/yes", "/no")],
+        DOWNLOAD_HANDLERS={"http": "scrapy_impersonate.ImpersonateDownloadHandler"},
+    )
+    assert site.hits == []
+    assert [(hit.path, "cookie" in hit.headers) for hit in proxy.hits] == [
+        ("/robots.txt", False),
+        ("/yes", True),
+    ]
 
 
 def test_the_recipe_keeps_zyte_api_from_following_a_forbidden_redirect(web, zyte):

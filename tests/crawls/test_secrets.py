@@ -235,6 +235,17 @@ def test_a_password_from_the_settings_or_a_wrong_one_costs_no_second_fetch(web, 
     ("given", "carried"),
     [
         ({"impersonate": "chrome", "playwright": True}, {"impersonate": "chrome"}),
+        (
+            {
+                "impersonate_args": {"verify": False, "params": {"key": "secret"}, "cookies": {}},
+                "impersonate_curl_options": {"proxy": "socks5://127.0.0.1", "COOKIE": "a=secret"},
+            },
+            {
+                "impersonate_args": {"verify": False},
+                "impersonate_curl_options": {"proxy": "socks5://127.0.0.1"},
+            },
+        ),
+        ({"zyte_api_provider": {"geolocation": "DE"}}, {"zyte_api_automap": {"geolocation": "DE"}}),
         ({"zyte_api_automap": False}, {"zyte_api_automap": False}),
         ({"zyte_api_automap": {"browserHtml": True}}, {"zyte_api_automap": True}),
         (

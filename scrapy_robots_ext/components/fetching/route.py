@@ -9,6 +9,7 @@ from w3lib.http import basic_auth_header
 
 from ...formats.urls import origin_of
 from ..compat.requests import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers
+from ..integrations import impersonate
 from ..services import url_of
 from .privacy import HOME_KEY, Home, is_same_site
 
@@ -40,7 +41,9 @@ def route_of(request: Request) -> Route:
     keys = (*HANDLER_KEYS, *ROUTE_KEYS) if is_proxy_own else HANDLER_KEYS
     names = ("User-Agent", "Proxy-Authorization") if is_proxy_own else ("User-Agent",)
     route = Route(
-        meta={key: meta[key] for key in (*keys, "impersonate") if key in meta} | _zyte_meta(meta),
+        meta={key: meta[key] for key in keys if key in meta}
+        | impersonate.route_meta(meta)
+        | _zyte_meta(meta),
         headers={name: value for name in names if (value := request.headers.get(name))},
         # A host does not become the user's because one of our own requests goes there.
         home=Home(*meta[HOME_KEY]).host if HOME_KEY in meta else origin.host,
@@ -82,6 +85,8 @@ def authorization_of(request: Request) -> bytes | None:
         return given
     user, password = meta.get("http_user", ""), meta.get("http_pass", "")
     try:
+        if login := impersonate.login(meta):
+            return basic_auth_header(*login)
         if "@" in url and "@" in (parts := urlsplit(url)).netloc:
             return basic_auth_header(unquote(parts.username or ""), unquote(parts.password or ""))
         if (user or password) and _is_meta_login_for(request):
@@ -102,7 +107,7 @@ def _is_meta_login_for(request: Request) -> bool:
 
 
 def _zyte_meta(meta: dict[str, Any]) -> dict[str, Any]:
-    options = meta.get("zyte_api") or meta.get("zyte_api_automap")
+    options = meta.get("zyte_api") or meta.get("zyte_api_automap", meta.get("zyte_api_provider"))
     if isinstance(options, dict):
         options = {key: options[key] for key in ZYTE_OPTIONS if key in options} or True
     return {} if options is None else {"zyte_api_automap": options}

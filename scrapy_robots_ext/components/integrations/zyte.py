@@ -6,6 +6,10 @@ from scrapy.settings import BaseSettings
 from ..compat.handlers import Handlers
 from ..fetching.route import ZYTE_OPTIONS
 
+# A session's checker looks for a page's content, and would reject every file. A session config
+# may ignore the public key, but the plugin never gives a session to a request with the other.
+_NO_SESSION = {"zyte_api_session_enabled": False, "_is_session_init_request": True}
+
 
 class ZyteFiles:
     def __init__(self, settings: BaseSettings, handlers: Handlers) -> None:
@@ -20,8 +24,11 @@ class ZyteFiles:
         }
 
     def prepare(self, request: Request) -> None:
+        if not self._handlers.is_from("scrapy_zyte_api", request):
+            return
+        request.meta.update(_NO_SESSION)
         options = request.meta.get("zyte_api_automap", self._takes_all)
-        if options is False or not self._handlers.is_from("scrapy_zyte_api", request):
+        if options is False:
             return
         request.meta["zyte_api_automap"] = self._unset | (
             options if isinstance(options, dict) else {}
