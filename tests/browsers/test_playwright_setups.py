@@ -4,15 +4,18 @@ import asyncio
 import json
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.request import Request as ClientRequest
 from urllib.request import urlopen
 
+import playwright
 from scrapy import Request
 
 from scrapy_robots_ext import Disallowed
 
-from ..support.browser import CHROMIUM, HANDLER, LOOPBACK_ONLY
+from ..support.browser import CHROMIUM, HANDLER, LAUNCH_OPTIONS, LOOPBACK_ONLY, PLAYWRIGHT
 from ..support.content import robots
+from ..support.crawling import crawl_together
 from ..support.programs import free_port, is_listening, wait_until
 from ..support.server import Reply, gaps_of, redirect
 from ..support.services import serving, zyte_api
@@ -34,6 +37,66 @@ def running_browser(profile):
             yield f"http://127.0.0.1:{port}"
         finally:
             process.terminate()
+
+
+@contextmanager
+def playwright_server():
+    """Yield the address of one browser from `launchServer()`, which all its clients share."""
+    driver = Path(playwright.__file__).parent / "driver"
+    options = {"host": "127.0.0.1", "executablePath": CHROMIUM, "args": LAUNCH_OPTIONS["args"]}
+    code = (
+        f"require({json.dumps(str(driver / 'package'))}).chromium"
+        f".launchServer({json.dumps(options)}).then(server => {{"
+        "console.log(server.wsEndpoint());"
+        "process.stdin.resume().on('end', () => server.kill().then(() => process.exit()))})"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([driver / "node", "-e", code], text=True, **pipes) as process:
+        yield process.stdout.readline().strip()
+
+
+def test_workers_on_a_playwright_server_judge_only_their_own_pages_and_leave_it_working(web):
+    body = "<img src=/no/image><iframe srcdoc='<img src=/no/framed>'></iframe>"
+    site = web.site(RULES, {"/ours": body, "/theirs": body, "/moved": redirect("/no/moved")})
+    has_loaded = {"/ours": False, "/theirs": False}
+
+    def staying_open(path):
+        async def wait_for_the_other(page):
+            has_loaded[path] = True
+            await asyncio.to_thread(wait_until, lambda: all(has_loaded.values()), 30)
+            await page.reload()
+
+        return rendered(site.url + path, (wait_for_the_other,))
+
+    with playwright_server() as address:
+        settings = PLAYWRIGHT | {"PLAYWRIGHT_CONNECT_URL": address}
+        ours, _ = crawl_together(
+            ([staying_open("/ours"), rendered(f"{site.url}/moved")], Keeper, (), settings),
+            ([staying_open("/theirs")], Keeper, (), settings | {"ADDONS": {}}),
+        )
+        later = render([rendered(f"{site.url}/later")], ADDONS={}, PLAYWRIGHT_CONNECT_URL=address)
+    forbidden = [hit for hit in site.pages if hit.path.startswith("/no")]
+    assert [hit.path for hit in forbidden].count("/no/image") == 2
+    assert {hit.path for hit in forbidden} == {"/no/framed", "/no/image"}
+    assert ours.stats["robots/blocked/rule"] == 4
+    assert [type(each) for each in ours.spider.failures.values()] == [Disallowed]
+    assert list(later.spider.responses) == [f"{site.url}/later"]
+
+
+def test_a_playwright_server_is_still_watched_after_the_spider_closes_all_contexts(web):
+    site = web.site(RULES, {"/p1": redirect("/no")})
+
+    class Spider(Keeper):
+        async def parse(self, response):
+            for context in response.meta["playwright_page"].context.browser.contexts:
+                await context.close()
+            yield rendered(f"{site.url}/p1").replace(errback=self.failed)
+
+    with playwright_server() as address:
+        first = rendered(f"{site.url}/p0", playwright_include_page=True)
+        result = render([first], Spider, PLAYWRIGHT_CONNECT_URL=address)
+    assert [path for path in site.paths if "favicon" not in path] == ["/p0", "/p1"]
+    assert [type(each) for each in result.spider.failures.values()] == [Disallowed]
 
 
 def test_another_programs_pages_in_a_shared_browser_are_left_alone(web, tmp_path):

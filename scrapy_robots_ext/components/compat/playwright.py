@@ -41,6 +41,13 @@ class _Timeout(float):
         call.add_done_callback(lambda _: timer.cancel())
 
 
+def is_remote(browser: Any) -> bool:
+    """Tell whether a Playwright server runs the browser, whichever provider connected to it."""
+    flag = browser._impl_obj._connection.is_remote
+    # An attribute up to 1.64, and a method since.
+    return bool(flag() if callable(flag) else flag)
+
+
 def hold_timeouts(page: Any, countdown: Countdown) -> bool:
     """Time each later call on the page by `countdown`, or return False if that cannot be done."""
     connection = page._impl_obj._connection

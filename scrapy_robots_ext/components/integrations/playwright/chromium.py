@@ -18,10 +18,10 @@ from ....formats.urls import is_same_resource, origin_of, resolve
 from .owners import Owner, Owners
 from .popups import Popups
 from .scripts import ASK, HOLD_DOWNLOADS, WORLD
-from .sessions import Event, Sessions, is_download, session_of
+from .sessions import Event, Session, Sessions, is_download, session_of
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, CDPSession, Page
+    from playwright.async_api import Page
 
 # Speculation rules, which have to go, may also come in a file that a header names.
 _RULES_FILE = "application/speculationrules+json"
@@ -39,23 +39,27 @@ class Chromium:
     """`allows` gets a request's page if that is known, its URL, and its kind in lower case.
 
     The kind is "navigation" for the document of the page itself. `on_answer` gets the site's
-    answer to one of those, before the page can act on it.
+    answer to one of those, before the page can act on it. In a browser that `is_shared` with
+    other programs, the requests of their contexts pass untouched.
     """
 
     def __init__(
         self,
-        browser: "Browser",
-        session: "CDPSession",
+        session: Session,
+        new_session: Callable[[], Awaitable[Session]],
         popups: Popups,
         allows: Callable[["Page | None", str, str], Awaitable[bool]],
         on_answer: Callable[["Page", Response], None],
+        *,
+        is_shared: bool,
     ) -> None:
+        self._is_shared = is_shared
         self._session = session
         self.popups = popups
         self._allows = allows
         self._on_answer = on_answer
         self._owners = Owners(session)
-        self._sessions = Sessions(browser, session, self._paused)
+        self._sessions = Sessions(new_session, session, self._paused)
 
     async def start(self, *, with_subrequests: bool) -> None:
         self._session.on("Fetch.requestPaused", partial(self._paused, self._session))
@@ -66,8 +70,9 @@ class Chromium:
     async def watch(self, page: "Page") -> None:
         if page in self._owners.pages:
             return
-        session, main_frame = await session_of(page)
-        self._owners.add(owner := Owner(page, session, main_frame))
+        session, target = await session_of(page)
+        main_frame = target["targetId"]
+        self._owners.add(owner := Owner(page, session, main_frame), target["browserContextId"])
 
         def navigating(event: Event) -> None:
             if event["frameId"] == main_frame and event["navigationType"] not in _WITHOUT_REQUEST:
@@ -106,12 +111,12 @@ class Chromium:
         send = partial(owner.session.send, "Runtime.callFunctionOn", call)
         await self._sessions.begin_alone(send)
 
-    async def _paused(self, session: "CDPSession", event: Event) -> None:
+    async def _paused(self, session: Session, event: Event) -> None:
         command = _STOP
         is_answer = "responseStatusCode" in event or "responseErrorReason" in event
         try:
             if is_answer:
-                command = self._answered(event)
+                command = await self._answered(event)
             elif await self._sessions.is_to_judge(session, event):
                 command = await self._judge(event)
             else:
@@ -128,6 +133,8 @@ class Chromium:
         request, frame, kind = event["request"], event.get("frameId", ""), event["resourceType"]
         url = request["url"]
         owner = await self._owners.of(frame, request["headers"])
+        if owner is None and await self._is_foreign(frame):
+            return _GO_ON
         if owner and frame == owner.main_frame:
             navigator = owner if kind == "Document" else None
         else:
@@ -150,13 +157,16 @@ class Chromium:
         navigator.unanswered = event["requestId"]
         return _GO_ON_AND_SHOW_ANSWER
 
+    async def _is_foreign(self, frame: str) -> bool:
+        return self._is_shared and not await self._owners.is_ours(frame)
+
     def _heading_for(self, url: str) -> Owner | None:
         for owner in self._owners.pages.values():
             if owner.heading_for and is_same_resource(owner.heading_for, url):
                 return owner
         return None
 
-    def _answered(self, event: Event) -> _Command:
+    async def _answered(self, event: Event) -> _Command:
         headers = {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
         owners = self._owners.pages.values()
         navigator = next((each for each in owners if each.unanswered == event["requestId"]), None)
@@ -168,4 +178,6 @@ class Chromium:
         if navigator and "location" in headers:
             navigator.heading_for = resolve(event["request"]["url"], headers["location"])
         is_rules_file = not navigator and _RULES_FILE in headers.get("content-type", "").lower()
-        return _STOP if is_rules_file else _GO_ON
+        if is_rules_file and not await self._is_foreign(event.get("frameId", "")):
+            return _STOP
+        return _GO_ON

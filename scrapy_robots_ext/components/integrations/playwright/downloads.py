@@ -45,8 +45,7 @@ class BrowserDownloads:
         self._parts = parts
         self._is_on = config.reads_robots_txt
         self._checks_subrequests = config.check_subrequests and config.judges
-        # Other programs may have pages in a browser that we have only connected to.
-        self._is_shared = bool(settings.get("PLAYWRIGHT_CDP_URL"))
+        self._is_over_cdp = bool(settings.get("PLAYWRIGHT_CDP_URL"))
 
     def takes(self, request: Request) -> bool:
         return bool(request.meta.get("playwright")) and self._is_on and is_asyncio_available()
@@ -144,7 +143,7 @@ class BrowserDownloads:
     async def _allows(self, tab: Tab | None, url: str, kind: str) -> bool:
         if tab and kind == "navigation":
             return await tab.navigate(url)
-        if not self._checks_subrequests or (tab is None and self._is_shared):
+        if not self._checks_subrequests:
             return True
         return await self._subrequests.allows(tab, url, kind)
 
@@ -155,7 +154,11 @@ class BrowserDownloads:
     @cached_property
     def _pages(self) -> Pages:
         return Pages(
-            self._bridge, self._allows, self._parts, with_subrequests=self._checks_subrequests
+            self._bridge,
+            self._allows,
+            self._parts,
+            with_subrequests=self._checks_subrequests,
+            is_over_cdp=self._is_over_cdp,
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ....formats.urls import Origin, origin_of
+from .sessions import Session
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Page
@@ -31,13 +32,17 @@ class Owner:
 
 
 class Owners:
-    def __init__(self, session: "CDPSession") -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
         self.pages: dict[Page, Owner] = {}
         self._by_part: dict[str, Owner] = {}
         self._closed_frames: deque[str] = deque(maxlen=_MOST_REMEMBERED)
+        self._context_ids: set[str] = set()
 
-    def add(self, owner: Owner) -> None:
+    def add(self, owner: Owner, context_id: str) -> None:
+        if context_id not in self._context_ids:
+            self._context_ids.add(context_id)
+            owner.page.context.once("close", lambda _: self._context_ids.discard(context_id))
         self.pages[owner.page] = owner
         self._adopt(owner, owner.main_frame)
         owner.page.once("close", self._forget)
@@ -47,6 +52,8 @@ class Owners:
         if frame in self._by_part:
             return self._by_part[frame]
         target = await self._target(frame)
+        if target and target.get("browserContextId") not in self._context_ids:
+            return None
         # A page that is closing is no longer named as an opener, but its frame is.
         links = (target.get(each, "") for each in ("openerId", "openerFrameId", "parentFrameId"))
         owner = next(filter(None, map(self._by_part.get, links)), None)
@@ -57,6 +64,12 @@ class Owners:
             if target.get("type") == "page":
                 owner.popups.add(frame)
         return owner
+
+    async def is_ours(self, frame: str) -> bool:
+        """Tell whether it is, or was, in a context of the crawl's, with an owner or without."""
+        if frame in self._by_part or frame in self._closed_frames:
+            return True
+        return (await self._target(frame)).get("browserContextId") in self._context_ids
 
     async def is_stray(self, frame: str) -> bool:
         """Tell whether it is a popup, still empty, of a page that has just closed."""

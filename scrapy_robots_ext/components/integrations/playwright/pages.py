@@ -3,20 +3,22 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from scrapy.http import Response
 
 from ....formats.text import printable
-from ...compat.playwright import before_each_call, extend_timeouts, hold_timeouts
+from ...compat.playwright import before_each_call, extend_timeouts, hold_timeouts, is_remote
 from ...turns import enclosing_turn
 from .bridge import Bridge
 from .chromium import Chromium
 from .popup import Popup
 from .popups import Popups
+from .remote import RemoteBrowser
 from .scripts import STOP_UNSEEN_REQUESTS
+from .sessions import Session
 from .tab import Tab, TabParts
 
 if TYPE_CHECKING:
@@ -33,12 +35,19 @@ class Pages:
     """`allows` runs on Scrapy's loop, with the arguments that `Chromium` describes."""
 
     def __init__(
-        self, bridge: Bridge, allows: Allows, parts: TabParts, *, with_subrequests: bool
+        self,
+        bridge: Bridge,
+        allows: Allows,
+        parts: TabParts,
+        *,
+        with_subrequests: bool,
+        is_over_cdp: bool,
     ) -> None:
         self._bridge = bridge
         self._allows = allows
         self._parts = parts
         self._with_subrequests = with_subrequests
+        self._is_over_cdp = is_over_cdp
         self.sees_redirects = self.holds_timeouts = True
         # The contexts whose new pages get our script. Replaced whole, as Scrapy's thread reads it.
         self.prepared: frozenset[playwright.BrowserContext] = frozenset()
@@ -151,9 +160,14 @@ class Pages:
         try:
             if browser is None:
                 raise RuntimeError("this Playwright names no browser for a persistent context")
-            session = await browser.new_browser_cdp_session()
+            new_session = await self._session_maker(browser)
+            session = await new_session()
             popups = Popups(session, self._bridge, self._new_popup)
-            chromium = Chromium(browser, session, popups, self._judge, self._answered_early)
+            # Other programs may have pages in a browser that we have only connected to.
+            is_shared = self._is_over_cdp or is_remote(browser)
+            chromium = Chromium(
+                session, new_session, popups, self._judge, self._answered_early, is_shared=is_shared
+            )
             await chromium.start(with_subrequests=self._with_subrequests)
         except Exception as error:
             logger.warning(
@@ -166,8 +180,18 @@ class Pages:
             return None
         return chromium
 
+    async def _session_maker(
+        self, browser: "playwright.Browser"
+    ) -> Callable[[], Awaitable[Session]]:
+        if not is_remote(browser):
+            return browser.new_browser_cdp_session
+        remote = await RemoteBrowser.connect(browser)
+        # A spider that closes all contexts closes that page too. The next request connects anew.
+        remote.blank_page.once("close", lambda _: self._forget(browser))
+        return remote.new_session
+
     def _forget(self, browser: "playwright.Browser") -> None:
-        del self._browsers[browser]
+        self._browsers.pop(browser, None)
 
     async def _route(self, page: "playwright.Page", route: "playwright.Route") -> None:
         request = route.request

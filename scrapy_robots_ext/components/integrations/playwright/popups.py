@@ -8,17 +8,17 @@ from scrapy.http import Response
 
 from .bridge import Bridge
 from .popup import Popup
-from .sessions import Event, session_of
+from .sessions import Event, Session, session_of
 
 if TYPE_CHECKING:
-    from playwright.async_api import CDPSession, Page
+    from playwright.async_api import Page
 
 
 class Popups:
     """Goes by their targets' ids, as Playwright shows a popup only after its first navigation."""
 
     def __init__(
-        self, session: "CDPSession", bridge: Bridge, new_popup: Callable[["Page"], Popup | None]
+        self, session: Session, bridge: Bridge, new_popup: Callable[["Page"], Popup | None]
     ) -> None:
         self._session = session
         self._bridge = bridge
@@ -62,7 +62,7 @@ class Popups:
 
         # It may have closed already.
         with suppress(Exception):
-            _, frame = await session_of(page)
+            frame = (await session_of(page))[1]["targetId"]
             page.on("load", loaded)
             page.on("download", loaded)
             await page.wait_for_load_state(timeout=0)

@@ -8,10 +8,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, CDPSession, Page
+    from playwright.async_api import CDPSession, Page
 
 Event = dict[str, Any]
 
@@ -19,15 +19,25 @@ Event = dict[str, Any]
 _PATIENCE = 5.0
 
 
+class Session(Protocol):
+    """What we use of a DevTools session on the browser."""
+
+    def on(self, event: str, listener: Callable[[Event], Awaitable[None] | None], /) -> None: ...
+
+    async def send(self, method: str, params: dict[str, Any] | None = None) -> Event: ...
+
+    async def detach(self) -> None: ...
+
+
 def is_download(event: Event) -> bool:
     """A download is the one request for a document that has no network id."""
     return event["resourceType"] == "Document" and "networkId" not in event
 
 
-async def session_of(page: "Page") -> tuple["CDPSession", str]:
-    """Return a new session on the page, and the id of its main frame, which is that of the page."""
+async def session_of(page: "Page") -> tuple["CDPSession", Event]:
+    """Return a new session on the page, and its target, whose id is that of its main frame."""
     session = await page.context.new_cdp_session(page)
-    return session, (await session.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+    return session, (await session.send("Target.getTargetInfo"))["targetInfo"]
 
 
 class Sessions:
@@ -35,16 +45,16 @@ class Sessions:
 
     def __init__(
         self,
-        browser: "Browser",
-        main: "CDPSession",
-        on_paused: Callable[["CDPSession", Event], Awaitable[None]],
+        new_session: Callable[[], Awaitable[Session]],
+        main: Session,
+        on_paused: Callable[[Session, Event], Awaitable[None]],
     ) -> None:
-        self._browser = browser
+        self._new_session = new_session
         self._main = self._free = main
         self._on_paused = on_paused
         # For each download, the id of its latest hop and the session that judges it.
-        self._judges: dict[str, CDPSession] = {}
-        self._spares: set[CDPSession] = set()
+        self._judges: dict[str, Session] = {}
+        self._spares: set[Session] = set()
         self._starting = asyncio.Lock()
         self._renewed = asyncio.Event()
         self._renewals = 0
@@ -61,7 +71,7 @@ class Sessions:
                     await begin()
                     await self._renewed.wait()
 
-    async def is_to_judge(self, session: "CDPSession", event: Event) -> bool:
+    async def is_to_judge(self, session: Session, event: Event) -> bool:
         """Several sessions may see a request, but it must take only one turn."""
         if not is_download(event):
             return session is self._main
@@ -93,7 +103,7 @@ class Sessions:
         self._renewed.clear()
         # The browser may be closing.
         with suppress(Exception):
-            session = await self._browser.new_browser_cdp_session()
+            session = await self._new_session()
             session.on("Fetch.requestPaused", partial(self._on_paused, session))
             await session.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
             self._free = session
