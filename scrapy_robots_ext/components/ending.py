@@ -13,6 +13,7 @@ from scrapy.utils.asyncio import call_later
 from ..decisions.answers import give_up
 from ..decisions.ready import Lane, Ready
 from .compat.closing import AS_ERROR
+from .compat.commands import running_command
 from .compat.engine import Engine
 from .marks import is_page
 from .reporting.reporter import Reporter
@@ -49,6 +50,9 @@ class Ending:
         self.sources: list[Source] = []
         self._signals.connect(self._received, signals.response_received)
         self._signals.connect(self._idle, signals.spider_idle)
+        if running_command() == "shell":
+            # Its spider is never idle, and before Scrapy 2.20 its requests pass the scheduler.
+            self._signals.connect(self._give_up_soon, signals.scheduler_empty)
 
     def closing(self) -> None:
         for queue, is_persistent in self._queues.items():
@@ -70,7 +74,7 @@ class Ending:
             raise DontCloseSpider
         if any(map(self._to_fail, self._queues)):
             # Later, as another handler of this signal may yet bring new work.
-            call_later(0, self._give_up)
+            call_later(0, self._give_up_if_idle)
             raise DontCloseSpider
         if any(queue.overdue for queue in self._queues):
             raise CloseSpider(DEFERRED, **AS_ERROR)
@@ -91,12 +95,19 @@ class Ending:
         waits = queue.overdue.items()
         return [lane for lane, wait in waits if wait.is_dead_link or not is_persistent]
 
-    def _give_up(self) -> None:
+    def _give_up_soon(self) -> None:
+        if any(map(self._to_fail, self._queues)):
+            call_later(0, self._give_up)
+
+    def _give_up_if_idle(self) -> None:
         if self._engine.is_idle():
-            for queue in self._queues:
-                lanes = self._to_fail(queue)
-                self._report(queue, lanes, "fail to their errbacks")
-                queue.give_up(lanes)
+            self._give_up()
+
+    def _give_up(self) -> None:
+        for queue in self._queues:
+            lanes = self._to_fail(queue)
+            self._report(queue, lanes, "fail to their errbacks")
+            queue.give_up(lanes)
 
     def _report(self, queue: Ready[Lane], lanes: list[Lane], fate: str) -> None:
         sizes: Counter[str] = Counter()

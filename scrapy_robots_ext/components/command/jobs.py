@@ -36,7 +36,7 @@ def _jobs(crawler: Crawler) -> dict[str, _Job]:
         parts.admission, parts.fetcher, parts.identity, parts.room, parts.robots, parts.reservations
     )
     reach = Reach(
-        parts.engine, parts.site_rules, crawler.stats, crawler.signals, parts.reporter.is_new
+        parts.engine, parts.site_rules, parts.reporter.stats, crawler.signals, parts.reporter.is_new
     )
     forecaster = Forecaster(crawler, sites, reach, parts.config.max_delay)
     return {

@@ -16,6 +16,7 @@ from ...formats.urls import origin_of
 from ..compat.engine import Download, Engine
 from ..exceptions import Disallowed, RobotsRefusal
 from ..marks import FETCH_KEY
+from ..reporting.faults import Stats
 from .errors import is_refused, is_unresolved, tls_fault
 from .responses import meaning_of, unpacked
 from .route import Route, for_fetch
@@ -46,12 +47,13 @@ class Fetched(NamedTuple):
 class RobotsHttp:
     def __init__(self, crawler: Crawler, engine: Engine, timeout: float) -> None:
         self._crawler = crawler
+        self._stats = Stats(crawler.stats)
         self._engine = engine
         self._timeout = timeout
 
     async def get(self, url: str, route: Route, watch: Watch, *, replay: bool = False) -> Fetched:
         """Download the file or, with `replay`, read it from Scrapy's HTTP cache."""
-        settings, stats = self._crawler.settings, self._crawler.stats
+        settings, stats = self._crawler.settings, self._stats
         retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
         while True:
             stats.inc_value(f"{_stats_of(url)}/request_count")
@@ -113,8 +115,8 @@ class RobotsHttp:
                     attempt.redirects += 1
                     continue
                 outcome = Answer(Source.NO_FILE, response.status, visited[0])
-            self._crawler.stats.inc_value(f"{stats}/response_count")
-            self._crawler.stats.inc_value(f"{stats}/response_status_count/{response.status}")
+            self._stats.inc_value(f"{stats}/response_count")
+            self._stats.inc_value(f"{stats}/response_status_count/{response.status}")
             return outcome
         return Failure("the crawl is closing")
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from scrapy.signalmanager import SignalManager
-from scrapy.statscollectors import StatsCollector
 
 from ..compat.engine import Engine
 from ..fetching.site_rules import SiteRules
+from ..reporting.faults import Stats
 
 
 class Reach(NamedTuple):
     engine: Engine
     site_rules: SiteRules
-    stats: StatsCollector
+    stats: Stats
     signals: SignalManager
     is_new: Callable[..., bool]

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
-from scrapy.statscollectors import StatsCollector
 
 from ...formats.sitemap.entry import SitemapEntry
 from ...formats.urls import bare, origin_of
 from ..compat.scheduler import Ask, is_unfiltered
 from ..marks import SEED_KEY, is_seed
+from ..reporting.faults import Stats
 from .duplicates import Duplicates
 from .sameness import CHOICES_KEY
 from .scope import Domains
@@ -29,7 +29,7 @@ class Scheduling:
         self,
         duplicates: Duplicates,
         domains: Domains,
-        stats: StatsCollector,
+        stats: Stats,
         site_of: Callable[[str], str],
     ) -> None:
         self._duplicates = duplicates

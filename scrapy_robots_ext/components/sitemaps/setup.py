@@ -80,7 +80,7 @@ class Setup:
         self._hooks = hooks = wiring.seeding
         engine, reporter, waiting = wiring.engine, wiring.reporter, wiring.waiting
         site_of = wiring.sites.key
-        reach = Reach(engine, wiring.site_rules, crawler.stats, crawler.signals, reporter.is_new)
+        reach = Reach(engine, wiring.site_rules, reporter.stats, crawler.signals, reporter.is_new)
         domains = Domains(lambda: getattr(spider, "allowed_domains", None))
         tools, sameness = Tools(reach, self._options, domains), Sameness(spider)
         keys = self._open_keys(engine.scheduler)
@@ -95,7 +95,7 @@ class Setup:
             KeptLinks(tools.spool, spider, sameness),
             limits_depth=bool(crawler.settings.getint("DEPTH_LIMIT")),
         )
-        self._scheduling = scheduling = Scheduling(duplicates, domains, crawler.stats, site_of)
+        self._scheduling = scheduling = Scheduling(duplicates, domains, reporter.stats, site_of)
 
         def queued(site: str) -> int:
             if hooks.queued:

@@ -3,16 +3,15 @@
 import logging
 from collections import Counter, deque
 
-from scrapy.statscollectors import StatsCollector
-
 from ...formats.sitemap.faults import Faults
 from ...formats.text import printable
+from ..reporting.faults import Stats
 
 logger = logging.getLogger(__name__)
 
 
 class Tally:
-    def __init__(self, stats: StatsCollector, origin_url: str) -> None:
+    def __init__(self, stats: Stats, origin_url: str) -> None:
         self._stats = stats
         self._origin_url = origin_url
         self._skipped: Counter[str] = Counter()
