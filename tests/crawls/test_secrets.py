@@ -262,3 +262,18 @@ def test_the_meta_that_chooses_how_a_site_is_reached_is_carried(web, given, carr
     seen, site = [], web.site(robots("Sitemap: /map.xml"))
     crawl([Request(f"{site.url}/", meta=given)], Plain, DOWNLOADER_MIDDLEWARES={Sees: 500})
     assert seen.count(carried) >= 2
+
+
+def test_a_client_certificate_follows_no_robots_txt_to_another_host(web):
+    class Sees:
+        def process_response(self, request, response):
+            seen[request.url] = request.meta["impersonate_args"]
+            return response
+
+    seen, other = {}, web.site()
+    site = web.site(redirect(f"{other.url}/robots.txt"))
+    arguments = {"cert": "client.pem", "verify": False}
+    page = Request(f"{site.url}/", meta={"impersonate_args": arguments})
+    crawl([page], DOWNLOADER_MIDDLEWARES={Sees: 900})
+    assert seen[f"{site.url}/robots.txt"] == arguments
+    assert seen[f"{other.url}/robots.txt"] == {"verify": False}

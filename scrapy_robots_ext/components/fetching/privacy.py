@@ -9,6 +9,7 @@ from scrapy.http import Headers
 
 from ...formats.urls import bare, normal_host, origin_of
 from ..compat.requests import set_url
+from ..integrations import impersonate
 from ..marks import is_page
 
 # Holds a `Home`, on a request whose URL a site chose.
@@ -50,6 +51,7 @@ class Privacy:
             # The spider's own request, with the meta of a seed.
             return
         request.cookies = {}
+        impersonate.drop_certificate(request.meta)
         if reached == asked and request.url != url and not is_page(request):
             # A middleware may add a key to every query.
             set_url(request, url)

@@ -16,6 +16,7 @@ _is_connection_option = re.compile(
     r"|HTTP_VERSION|HTTPHEADER_ORDER|(IP)?RESOLVE|CONNECT_TO|INTERFACE",
     re.IGNORECASE,
 ).fullmatch
+_is_certificate = re.compile(r"cert|(SSLCERT|SSLKEY|TLSAUTH)\w*|KEYPASSWD", re.IGNORECASE).fullmatch
 
 
 def route_meta(meta: dict[str, Any]) -> dict[str, Any]:
@@ -37,3 +38,9 @@ def login(meta: dict[str, Any]) -> tuple[str, str] | None:
     """Return the user and password that curl is to send."""
     auth = (meta.get("impersonate_args") or {}).get("auth")
     return (auth[0], auth[1]) if auth else None
+
+
+def drop_certificate(meta: dict[str, Any]) -> None:
+    """A client certificate is for the user's own site alone."""
+    for key in meta.keys() & {"impersonate_args", "impersonate_curl_options"}:
+        meta[key] = {k: v for k, v in meta[key].items() if not _is_certificate(str(k))}
