@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 import redis
 from scrapy import Request
 
-from scrapy_robots_ext.components.dispatch import Head
-from scrapy_robots_ext.components.integrations.cluster.hand import lane_name
-from scrapy_robots_ext.decisions.answers import Target
-from scrapy_robots_ext.decisions.cluster.layout import Push, RedisLanes
+from scrapy_robots_ext.dispatch import Head
 from scrapy_robots_ext.formats.urls import origin_of
+from scrapy_robots_ext.integrations.redis.hand import lane_name
+from scrapy_robots_ext.integrations.redis.layout import Push, RedisLanes
+from scrapy_robots_ext.policy.decisions import Target
 from tests.support.cluster import worker_settings
 from tests.support.content import delay, page
 from tests.support.distance import Distant

@@ -4,7 +4,7 @@ from functools import partial
 
 from scrapy.http import HtmlResponse
 
-from scrapy_robots_ext.components.spidermw import read_response
+from scrapy_robots_ext.spidermiddlewares import read_response
 from tests.support.content import page
 
 from .measure import best_times, header, ms, row, target

@@ -2,7 +2,7 @@
 
 import threading
 
-from scrapy_robots_ext.decisions.connections import IN_ALL
+from scrapy_robots_ext.fetch.connections import IN_ALL
 from tests.support.content import robots
 from tests.support.server import Reply, Web
 

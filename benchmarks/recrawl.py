@@ -5,8 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from scrapy_robots_ext.decisions.history.file import open_history
-from scrapy_robots_ext.decisions.history.ledger import Ledger
+from scrapy_robots_ext.recrawl.file import open_history
+from scrapy_robots_ext.recrawl.ledger import Ledger
 from tests.support.content import index, robots, urlset
 from tests.support.server import Reply, Web
 

@@ -4,8 +4,8 @@ import tempfile
 import time
 from contextlib import closing
 
-from scrapy_robots_ext.decisions.clock import Clock
-from scrapy_robots_ext.decisions.stores import MEMORY, open_store
+from scrapy_robots_ext.policy.clock import Clock
+from scrapy_robots_ext.store.backends import MEMORY, open_store
 from tests.support.content import delay, page
 from tests.support.distance import Distant
 from tests.support.jobs import Sharer

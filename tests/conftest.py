@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from scrapy_robots_ext.decisions.clock import Clock
+from scrapy_robots_ext.policy.clock import Clock
 
 from .support.crawling import STOCK_QUEUE
 from .support.programs import SHARED_DATA, RedisServer

@@ -10,7 +10,7 @@ from scrapy import Request
 from scrapy.exceptions import CloseSpider
 
 import scrapy_robots_ext
-from scrapy_robots_ext.decisions.config import Config
+from scrapy_robots_ext.policy.config import Config
 
 from .support import stress
 from .support.content import closed_hours, page, robots, urlset

@@ -10,10 +10,10 @@ import pytest
 from .support.programs import ROOT
 
 PACKAGE = "scrapy_robots_ext"
-ABOVE_DECISIONS = ("scrapy.", "twisted.", "asyncio.", f"{PACKAGE}.components.")
+SCRAPYS_SIDE = ("scrapy.", "twisted.", "asyncio.")
 FORBIDDEN = {
-    "decisions": ABOVE_DECISIONS,
-    "formats": (*ABOVE_DECISIONS, f"{PACKAGE}.decisions.", "time.", "os.", "pathlib.", "socket."),
+    "policy": SCRAPYS_SIDE,
+    "formats": (*SCRAPYS_SIDE, f"{PACKAGE}.policy.", "time.", "os.", "pathlib.", "socket."),
 }
 
 
@@ -49,7 +49,7 @@ def test_no_module_imports_itself_through_others():
         imported = (each.removesuffix(".") for each in imports_of(path))
         owners = (each if each in modules else each.rpartition(".")[0] for each in imported)
         graph[name] = {each for each in owners if each in modules}
-    assert graph[f"{PACKAGE}.components.wiring"]
+    assert graph[f"{PACKAGE}.wiring"]
     TopologicalSorter(graph).prepare()
 
 
@@ -57,7 +57,7 @@ def test_nothing_keeps_the_wiring_or_is_handed_it():
     users = [
         path
         for path in (ROOT / PACKAGE).rglob("*.py")
-        if f"{PACKAGE}.components.wiring.Wiring." in imports_of(path)
+        if f"{PACKAGE}.wiring.Wiring." in imports_of(path)
     ]
     assert users
     for path in users:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from scrapy_robots_ext import robots_turn
-from scrapy_robots_ext.components.loop import sleep, spawn
+from scrapy_robots_ext.loop import sleep, spawn
 
 from ..support.content import delay, robots
 from ..support.crawling import STOCK_QUEUE

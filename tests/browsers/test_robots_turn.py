@@ -11,7 +11,7 @@ import pytest
 from scrapy import Request
 
 from scrapy_robots_ext import CrawlClosing, Disallowed, RobotsRefusal, robots_turn
-from scrapy_robots_ext.components.loop import spawn
+from scrapy_robots_ext.loop import spawn
 
 from ..support.content import delay, robots
 from ..support.crawling import REACTOR, Recorder, crawl

@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from scrapy_robots_ext.decisions.cluster import layout
-from scrapy_robots_ext.decisions.cluster.layout import UNSEEN, Push, RedisLanes
-from scrapy_robots_ext.decisions.cluster.mirror import Mirror
-from scrapy_robots_ext.decisions.ready import Ready
+from scrapy_robots_ext.integrations.redis import layout
+from scrapy_robots_ext.integrations.redis.layout import UNSEEN, Push, RedisLanes
+from scrapy_robots_ext.integrations.redis.mirror import Mirror
+from scrapy_robots_ext.policy.ready import Ready
 
 
 class Peer:

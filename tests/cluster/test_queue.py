@@ -10,8 +10,8 @@ import scrapy
 from scrapy_redis.dupefilter import RFPDupeFilter
 from scrapy_redis.queue import PriorityQueue
 
-from scrapy_robots_ext.components.compat.requests import past_dupefilter
-from scrapy_robots_ext.components.loop import sleep
+from scrapy_robots_ext.compat.requests import past_dupefilter
+from scrapy_robots_ext.loop import sleep
 
 from ..support.cluster import PLAIN_QUEUE, queued
 from ..support.content import closed_hours, delay, page, robots
@@ -281,7 +281,7 @@ process = scrapy.crawler.CrawlerProcess({"ADDONS": {"scrapy_robots_ext.Addon": 1
 process.crawl(scrapy.Spider, name="empty")
 process.start()
 loaded = set(sys.modules)
-print("scrapy_robots_ext.components.pqueue" in loaded, {"redis", "scrapy_redis"} & loaded)
+print("scrapy_robots_ext.pqueues" in loaded, {"redis", "scrapy_redis"} & loaded)
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout == "True set()\n"

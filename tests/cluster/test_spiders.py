@@ -10,10 +10,10 @@ from scrapy.utils.asyncio import call_later
 from scrapy_redis.spiders import RedisSpider
 
 from scrapy_robots_ext import SitemapSeedMixin
-from scrapy_robots_ext.components.marks import is_seed
-from scrapy_robots_ext.components.wiring import Wiring
-from scrapy_robots_ext.decisions.cluster import claims
-from scrapy_robots_ext.decisions.cluster.link import Link
+from scrapy_robots_ext.integrations.redis import claims
+from scrapy_robots_ext.integrations.redis.link import Link
+from scrapy_robots_ext.meta_keys import is_seed
+from scrapy_robots_ext.wiring import Wiring
 
 from ..support.cluster import worker_settings
 from ..support.content import delay, page, robots, urlset

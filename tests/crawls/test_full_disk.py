@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from scrapy_robots_ext.components.reporting import audit_file
-from scrapy_robots_ext.components.reporting.audit_file import AuditFile, LineFile
+from scrapy_robots_ext.audit import file as audit_file
+from scrapy_robots_ext.audit.file import AuditFile, LineFile
 
 from ..support.content import robots
 from ..support.crawling import crawl

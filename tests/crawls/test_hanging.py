@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from scrapy_robots_ext.components.fetching import transfers
-from scrapy_robots_ext.decisions.connections import Bound, Connections
+from scrapy_robots_ext.fetch import transfers
+from scrapy_robots_ext.fetch.connections import Bound, Connections
 
 from ..support.content import delay, robots
 from ..support.crawling import crawl
@@ -20,7 +20,7 @@ TDMREP = "/.well-known/tdmrep.json"
 def _small_bounds(monkeypatch):
     bounded = partial(Connections, in_all=Bound(8, 6), each=Bound(3, 2))
     monkeypatch.setattr(transfers, "Connections", bounded)
-    monkeypatch.setattr("scrapy_robots_ext.decisions.connections.BRIEF_TRY", 0.15)
+    monkeypatch.setattr("scrapy_robots_ext.fetch.connections.BRIEF_TRY", 0.15)
 
 
 @pytest.mark.parametrize("name", HANDLERS)

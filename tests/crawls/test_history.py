@@ -216,7 +216,7 @@ def test_pages_fall_due_by_age_on_different_days_and_all_within_it(runs, monkeyp
     now, days = time.time(), {}
     for day in (14, 20, 25, 29):
         clock = type("Time", (), {"time": lambda day=day: now + day * 86400})
-        monkeypatch.setattr("scrapy_robots_ext.components.history.recrawl.time", clock)
+        monkeypatch.setattr("scrapy_robots_ext.recrawl.recrawl.time", clock)
         days[day] = runs.run()
     assert days[14] == []
     assert all(0 < len(days[day]) < 45 for day in (20, 25, 29))

@@ -6,8 +6,8 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse, TextResponse
 
 from scrapy_robots_ext import RobotsRefusal
-from scrapy_robots_ext.components.fetching import fetcher
-from scrapy_robots_ext.components.loop import sleep
+from scrapy_robots_ext.fetch import fetcher
+from scrapy_robots_ext.loop import sleep
 
 from ..support.content import robots
 from ..support.crawling import crawl

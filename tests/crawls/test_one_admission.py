@@ -15,8 +15,8 @@ from scrapy.http import HtmlResponse
 from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_robots_ext import RobotsRefusal, SitemapSeedMixin
-from scrapy_robots_ext.components.loop import sleep
-from scrapy_robots_ext.components.sending import Sending
+from scrapy_robots_ext.loop import sleep
+from scrapy_robots_ext.sending import Sending
 
 from ..support.content import delay, page, robots, urlset
 from ..support.crawling import STOCK_QUEUE, Recorder, crawl
@@ -301,7 +301,7 @@ def test_a_scrapy_that_has_changed_stops_the_crawl_and_says_why(web, log, queue,
 
 
 def test_a_failure_inside_the_spider_opened_signal_stops_the_crawl(web, log, monkeypatch):
-    monkeypatch.setattr("scrapy_robots_ext.components.store.Sharing.start", lambda self: 1 / 0)
+    monkeypatch.setattr("scrapy_robots_ext.store.sharing.Sharing.start", lambda self: 1 / 0)
     site = web.site()
     assert crawl(site.urls(3), **STOCK_QUEUE).reason == "robots_unprotected"
     assert (site.hits, log.count("division by zero", logging.ERROR)) == ([], 1)

@@ -13,7 +13,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ext import WaitTooLong
-from scrapy_robots_ext.components.loop import sleep
+from scrapy_robots_ext.loop import sleep
 
 from ..support.content import closed_hours, delay, page, robots
 from ..support.crawling import STOCK_QUEUE, Recorder, crawl

@@ -55,7 +55,7 @@ def stops(site, log, part, **settings):
 def test_the_switch_for_resending_is_needed_only_for_pacing(web, log, monkeypatch):
     client = "_session" if REACTOR == "none" else "_pool"
     switches = {HTTP.rpartition(".")[2]: (client, "renamed")}
-    monkeypatch.setattr("scrapy_robots_ext.components.compat.handlers._RESEND_SWITCHES", switches)
+    monkeypatch.setattr("scrapy_robots_ext.compat.handlers._RESEND_SWITCHES", switches)
     assert stops(web.site(), log, f"{client}.renamed")
     assert len(crawl(web.site().urls(1), ROBOTS_PACE=False).items) == 1
 

@@ -8,7 +8,7 @@ from scrapy.core.scheduler import Scheduler
 from scrapy.exceptions import CloseSpider
 
 from scrapy_robots_ext import CrawlClosing
-from scrapy_robots_ext.components.loop import sleep
+from scrapy_robots_ext.loop import sleep
 
 from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl

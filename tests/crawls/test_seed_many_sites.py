@@ -5,9 +5,9 @@ import threading
 import pytest
 from scrapy.exceptions import CloseSpider
 
-from scrapy_robots_ext.components.sitemaps import feeder, transfers, walk
-from scrapy_robots_ext.components.sitemaps.hooks import Watcher
-from scrapy_robots_ext.components.wiring import Wiring
+from scrapy_robots_ext.sitemaps import feeder, transfers, walk
+from scrapy_robots_ext.sitemaps.hooks import Watcher
+from scrapy_robots_ext.wiring import Wiring
 
 from ..support.content import index, robots, urlset
 from ..support.crawling import crawl

@@ -12,8 +12,8 @@ import pytest
 import redis
 from scrapy import signals
 
-from scrapy_robots_ext.decisions.clock import Clock
-from scrapy_robots_ext.decisions.stores import open_sqlite
+from scrapy_robots_ext.policy.clock import Clock
+from scrapy_robots_ext.store.backends import open_sqlite
 
 from ..support.content import delay, page
 from ..support.crawling import Recorder, crawl, crawl_together
@@ -26,7 +26,7 @@ DAY = 86400
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    package = "scrapy_robots_ext.decisions"
+    package = "scrapy_robots_ext.policy"
     monkeypatch.setattr(f"{package}.shared.board.RECOVERY", 0.6)
     monkeypatch.setattr(f"{package}.stores.sqlite_file._BUSY_TIMEOUT", 0.3)
     monkeypatch.setattr(f"{package}.stores.redis._TIMEOUT", 1.0)
@@ -185,8 +185,8 @@ def test_a_job_that_froze_with_a_turn_asks_again_before_it_sends(web, default_st
                     other.leases.give_back(site.host, was_sent=True)
                     other.visit()
 
-    monkeypatch.setattr("scrapy_robots_ext.decisions.shared.turns.LEASE", 0.9)
-    monkeypatch.setattr("scrapy_robots_ext.decisions.shared.leases._GOOD_FOR", 0.6)
+    monkeypatch.setattr("scrapy_robots_ext.store.turns.LEASE", 0.9)
+    monkeypatch.setattr("scrapy_robots_ext.store.leases._GOOD_FOR", 0.6)
     site, other_ended = web.site(delay(GAP)), []
     crawl(site.urls(1), Freezing)
     assert site.pages[0].at >= other_ended[0] + GAP

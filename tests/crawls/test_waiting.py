@@ -181,7 +181,7 @@ def test_a_jobdir_keeps_few_files_open_however_many_sites_wait(web, job, monkeyp
             if len(open_files) == 20:
                 raise CloseSpider("stopped")
 
-    monkeypatch.setattr("scrapy_robots_ext.components.pqueue.most_on_disk", lambda: 3)
+    monkeypatch.setattr("scrapy_robots_ext.pqueues.most_on_disk", lambda: 3)
     open_files, sites = [], [web.site(routes={"/p0": page("/a", "/b")}) for _ in range(20)]
     urls = [url for site in sites for url in site.urls(2)]
     assert [crawl(urls, Spider, **job).reason for _ in range(2)] == ["stopped", "finished"]

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import astuple, replace
 
-from scrapy_robots_ext.decisions.answers import Cause, Go, Reason, Refuse, Wait
-from scrapy_robots_ext.decisions.limits import Answer
 from scrapy_robots_ext.formats.rate_limits import Quota, Stated
+from scrapy_robots_ext.limits import Answer
+from scrapy_robots_ext.policy.decisions import Cause, Go, Reason, Refuse, Wait
 
 from ..support.content import robots
 from ..support.core import Core, target_of

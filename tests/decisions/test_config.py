@@ -2,7 +2,7 @@
 
 import pytest
 
-from scrapy_robots_ext.decisions.config import Config, SettingError
+from scrapy_robots_ext.policy.config import Config, SettingError
 
 
 def test_strings_are_read_as_their_values():

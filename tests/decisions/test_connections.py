@@ -8,7 +8,7 @@ from math import inf
 
 import pytest
 
-from scrapy_robots_ext.decisions.connections import FOR_EACH_SERVER, IN_ALL, Claim, Connections
+from scrapy_robots_ext.fetch.connections import FOR_EACH_SERVER, IN_ALL, Claim, Connections
 
 TIMEOUT = 30
 

@@ -7,8 +7,8 @@ from math import inf
 
 import pytest
 
-from scrapy_robots_ext.decisions.answers import Go, Refuse, Wait, give_up
-from scrapy_robots_ext.decisions.ready import Lane, Ready
+from scrapy_robots_ext.policy.decisions import Go, Refuse, Wait, give_up
+from scrapy_robots_ext.policy.ready import Lane, Ready
 
 from ..support.content import robots
 from ..support.core import Core, target_of

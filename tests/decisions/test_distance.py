@@ -7,11 +7,11 @@ from itertools import count, pairwise
 
 import pytest
 
-from scrapy_robots_ext.decisions.answers import TURN_IN_USE, Cause, Go, Wait
-from scrapy_robots_ext.decisions.clock import Clock
-from scrapy_robots_ext.decisions.ready import REQUESTS_FOR_EACH_NEW_SITE, Lane, Ready
-from scrapy_robots_ext.decisions.stores import StoreError
-from scrapy_robots_ext.decisions.stores.memory import MemoryStore
+from scrapy_robots_ext.policy.clock import Clock
+from scrapy_robots_ext.policy.decisions import TURN_IN_USE, Cause, Go, Wait
+from scrapy_robots_ext.policy.ready import REQUESTS_FOR_EACH_NEW_SITE, Lane, Ready
+from scrapy_robots_ext.store.backends import StoreError
+from scrapy_robots_ext.store.backends.memory import MemoryStore
 
 from ..support.jobs import Sharer
 

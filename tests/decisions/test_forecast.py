@@ -5,7 +5,7 @@ import random
 import pytest
 
 from scrapy_robots_ext import RobotsTxt
-from scrapy_robots_ext.decisions.forecast import Speed, show_duration
+from scrapy_robots_ext.logs.forecast import Speed, show_duration
 
 from ..support.content import robots
 

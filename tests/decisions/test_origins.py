@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import astuple
 
-from scrapy_robots_ext.decisions import recent
-from scrapy_robots_ext.decisions.answers import Cause, Refuse, Wait
-from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.origins import Origins
-from scrapy_robots_ext.decisions.outcomes import ROBOTS_TXT, Answer, Failure, Source
 from scrapy_robots_ext.formats.urls import origin_of
+from scrapy_robots_ext.policy import recent
+from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.policy.decisions import Cause, Refuse, Wait
+from scrapy_robots_ext.policy.files import ROBOTS_TXT, Answer, Failure, Source
+from scrapy_robots_ext.policy.origins import Origins
 
 SITE = origin_of("https://a.test")
 COPY = ROBOTS_TXT.copy_of(Answer(Source.FILE, 200, "https://a.test/robots.txt"))

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from scrapy_robots_ext.decisions.answers import Cause, Go, Wait, until_time
-from scrapy_robots_ext.decisions.ready import (
+from scrapy_robots_ext.policy.decisions import Cause, Go, Wait, until_time
+from scrapy_robots_ext.policy.ready import (
     NEW_SITES_AT_ONCE,
     REQUESTS_FOR_EACH_NEW_SITE,
     Lane,

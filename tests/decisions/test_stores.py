@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ext.decisions.stores import MEMORY, Row, StoreError, open_store, show_address
+from scrapy_robots_ext.store.backends import MEMORY, Row, StoreError, open_store, show_address
 
 from ..support.programs import wait_until
 

@@ -2,16 +2,16 @@
 
 import pytest
 
-from scrapy_robots_ext.decisions.answers import Cause, Target
-from scrapy_robots_ext.decisions.clock import Clock
-from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.pacer import Pacer
-from scrapy_robots_ext.decisions.shared.board import RECOVERY
-from scrapy_robots_ext.decisions.shared.turns import LEASE
-from scrapy_robots_ext.decisions.stores import Row, StoreError
-from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.pace import Pace, Window
 from scrapy_robots_ext.formats.urls import origin_of
+from scrapy_robots_ext.policy.clock import Clock
+from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.policy.decisions import Cause, Target
+from scrapy_robots_ext.policy.pacer import Pacer
+from scrapy_robots_ext.store.backends import Row, StoreError
+from scrapy_robots_ext.store.backends.memory import MemoryStore
+from scrapy_robots_ext.store.board import RECOVERY
+from scrapy_robots_ext.store.turns import LEASE
 
 from ..support.jobs import Sharer
 

@@ -3,8 +3,8 @@
 import pytest
 from scrapy.http import HtmlResponse, Response
 
-from scrapy_robots_ext.components.spidermw import read_response
 from scrapy_robots_ext.formats.directives import read_page
+from scrapy_robots_ext.spidermiddlewares import read_response
 
 from ..support.content import page
 

@@ -9,8 +9,8 @@ from math import inf
 
 from msgspec.structs import replace
 
-from scrapy_robots_ext.decisions.limits import Action, Answer, Limit, Patience
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED
+from scrapy_robots_ext.limits import Action, Answer, Limit, Patience
 
 from .limiters import Limiter
 

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from scrapy_robots_ext.decisions.limits import Limit
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Stated
+from scrapy_robots_ext.limits import Limit
 
 from .limiters import Bucket, Changing, Closed, FixedWindow, Limiter
 from .simulator import PATIENCE, Crawl

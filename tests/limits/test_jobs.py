@@ -5,10 +5,10 @@ from math import ceil
 
 import pytest
 
-from scrapy_robots_ext.decisions.answers import Go
-from scrapy_robots_ext.decisions.limits import Answer, Limit
-from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
+from scrapy_robots_ext.limits import Answer, Limit
+from scrapy_robots_ext.policy.decisions import Go
+from scrapy_robots_ext.store.backends.memory import MemoryStore
 
 from ..support.core import Core, target_of
 from .limiters import Bucket, Connections, FixedWindow

@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 
-from scrapy_robots_ext.decisions.limits import Limit
+from scrapy_robots_ext.limits import Limit
 
 from .limiters import Banning, Bucket, Changing, Connections, FixedWindow, SlidingWindow
 from .shapes import KINDS, random_crawl

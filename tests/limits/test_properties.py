@@ -6,8 +6,8 @@ from math import inf
 
 import pytest
 
-from scrapy_robots_ext.decisions.limits import Action, Answer, Limit
 from scrapy_robots_ext.formats.rate_limits import DAY, Quota, Stated
+from scrapy_robots_ext.limits import Action, Answer, Limit
 
 from .simulator import PATIENCE
 

@@ -6,8 +6,8 @@ from math import ceil
 
 import pytest
 
-from scrapy_robots_ext.decisions.limits import Answer, Limit
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
+from scrapy_robots_ext.limits import Answer, Limit
 
 from .limiters import Bucket, FixedWindow, SlidingWindow
 from .simulator import PATIENCE, Crawl

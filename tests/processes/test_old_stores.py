@@ -7,20 +7,20 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ext.decisions.clock import Clock
-from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.shared import files
-from scrapy_robots_ext.decisions.shared.board import Errand
-from scrapy_robots_ext.decisions.stores import open_store
+from scrapy_robots_ext.policy.clock import Clock
+from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.store import files
+from scrapy_robots_ext.store.backends import open_store
+from scrapy_robots_ext.store.board import Errand
 
 from ..support.jobs import Sharer
 from ..support.released import released_package
 
 OLD_BOARD = """
 import sys
-from scrapy_robots_ext.decisions.board import Board
-from scrapy_robots_ext.decisions.outcomes import Answer, Source
-from scrapy_robots_ext.decisions.stores import open_store
+from scrapy_robots_ext.policy.board import Board
+from scrapy_robots_ext.policy.files import Answer, Source
+from scrapy_robots_ext.store.backends import open_store
 board = Board(open_store(sys.argv[1]))
 """
 WRITE = """

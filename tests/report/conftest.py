@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_robots_ext.components.command import RobotsCommand
-from scrapy_robots_ext.components.command.report import report as run_report
+from scrapy_robots_ext.commands import RobotsCommand
+from scrapy_robots_ext.commands.report import report as run_report
 
 
 @dataclass

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from scrapy_robots_ext.components.command.output import CommandError
+from scrapy_robots_ext.commands.output import CommandError
 
 from .logs import NOON, SHOP, Job
 

@@ -9,8 +9,8 @@ import tracemalloc
 
 import pytest
 
-from scrapy_robots_ext.components.command.output import CommandError
-from scrapy_robots_ext.components.command.report import ordering
+from scrapy_robots_ext.audit.report import ordering
+from scrapy_robots_ext.commands.output import CommandError
 
 from ..support.programs import ROOT
 from .logs import Job

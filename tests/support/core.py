@@ -1,15 +1,15 @@
 """The decisions layer, wired as in a crawl but on a fake clock and without Scrapy."""
 
-from scrapy_robots_ext.decisions.admission import Admission
-from scrapy_robots_ext.decisions.answers import Target
-from scrapy_robots_ext.decisions.asking import Asker
-from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.origins import Origins
-from scrapy_robots_ext.decisions.outcomes import ROBOTS_TXT, TDMREP, Answer, Failure, Source
-from scrapy_robots_ext.decisions.pacer import Pacer
-from scrapy_robots_ext.decisions.sites import Sites
-from scrapy_robots_ext.decisions.stores.memory import MemoryStore
 from scrapy_robots_ext.formats.urls import origin_of
+from scrapy_robots_ext.policy.admission import Admission
+from scrapy_robots_ext.policy.asking import Asker
+from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.policy.decisions import Target
+from scrapy_robots_ext.policy.files import ROBOTS_TXT, TDMREP, Answer, Failure, Source
+from scrapy_robots_ext.policy.origins import Origins
+from scrapy_robots_ext.policy.pacer import Pacer
+from scrapy_robots_ext.policy.sites import Sites
+from scrapy_robots_ext.store.backends.memory import MemoryStore
 
 from .jobs import Sharer
 

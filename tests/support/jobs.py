@@ -1,13 +1,13 @@
 """One job's side of a store, on a fake clock and without a thread."""
 
-from scrapy_robots_ext.decisions.config import Config
-from scrapy_robots_ext.decisions.ready import Waiting
-from scrapy_robots_ext.decisions.shared.board import Board
-from scrapy_robots_ext.decisions.shared.leases import Leases
-from scrapy_robots_ext.decisions.shared.link import Link
-from scrapy_robots_ext.decisions.shared.names import Names
-from scrapy_robots_ext.decisions.shared.turns import PREFIX
-from scrapy_robots_ext.decisions.sites import Sites
+from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.policy.ready import Waiting
+from scrapy_robots_ext.policy.sites import Sites
+from scrapy_robots_ext.store.board import Board
+from scrapy_robots_ext.store.leases import Leases
+from scrapy_robots_ext.store.link import Link
+from scrapy_robots_ext.store.names import Names
+from scrapy_robots_ext.store.turns import PREFIX
 
 
 def at_once(work, then):

@@ -1,0 +1,1 @@
+"""Reads audit logs, and shows what they prove as text, JSON or a page."""

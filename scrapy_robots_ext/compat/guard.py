@@ -1,0 +1,71 @@
+"""Hooks into the engine once, and stops a crawl that would otherwise run unprotected."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+
+from ..loop import sleep, spawn
+from .checks import UnsupportedScrapy
+from .closing import AS_ERROR
+from .requests import past_dupefilter
+
+logger = logging.getLogger(__name__)
+
+UNPROTECTED = "robots_unprotected"
+_STARTED_OVER_KEY = "_robots_started_over"
+
+
+class Guard:
+    def __init__(self, crawler: Crawler, hook_in: Callable[[], None]) -> None:
+        self._crawler = crawler
+        self._hook_in: Callable[[], None] | None = hook_in
+        self._error: Exception | None = None
+        crawler.signals.connect(self._opened, signals.spider_opened)
+
+    def attach(self) -> None:
+        """Hook in, at the first moment that anything needs it. Raises if that has failed."""
+        hook_in, self._hook_in = self._hook_in, None
+        try:
+            if hook_in:
+                hook_in()
+        except Exception as error:
+            self._fail(error)
+        if self._error:
+            raise self._error
+
+    def start_over(self, request: Request) -> Request:
+        """Deal with a request that has reached a middleware past our hooks.
+
+        That is harmless once: a component may download before the spider has opened.
+        """
+        if request.meta.get(_STARTED_OVER_KEY):
+            self.stop("a request entered the downloader past its middleware manager")
+        self.attach()
+        request.meta[_STARTED_OVER_KEY] = True
+        return past_dupefilter(request)
+
+    def stop(self, finding: str) -> None:
+        self._fail(UnsupportedScrapy(finding))
+
+    def _opened(self) -> None:
+        # Scrapy would swallow the error, and `_fail` has seen to the rest.
+        with suppress(Exception):
+            self.attach()
+
+    def _fail(self, error: Exception) -> None:
+        if self._error is None:
+            self._error = error
+            logger.error("Stopping the crawl. %s", error)
+            self._crawler.engine.pause()
+            spawn(self._close())
+
+    async def _close(self) -> None:
+        engine = self._crawler.engine
+        # Scrapy cannot close a spider that is still opening.
+        while engine.spider and not engine.running:
+            await sleep(0.05)
+        if engine.spider:
+            await engine.close_spider_async(reason=UNPROTECTED, **AS_ERROR)

@@ -1,1 +1,0 @@
-"""Scrapy's side: one module for each role. They translate, and hold no policy."""

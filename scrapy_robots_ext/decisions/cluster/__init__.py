@@ -1,1 +1,0 @@
-"""A queue in Redis that many workers share. Requests are bytes here."""

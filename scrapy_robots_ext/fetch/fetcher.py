@@ -1,0 +1,210 @@
+"""Gets each origin's files: from an override, the store, the site or the HTTP cache."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import TextResponse
+
+from ..compat.engine import Engine
+from ..compat.requests import ROBOTS_PARSED
+from ..formats.text import printable
+from ..logs.reporter import Reporter
+from ..loop import Worker, spawn
+from ..policy.asking import ROOM_TO_FETCH
+from ..policy.clock import Clock
+from ..policy.config import Config
+from ..policy.decisions import Target
+from ..policy.files import ROBOTS_TXT, Answer, Copy, Failure, FileKind, Source
+from ..policy.origins import Origins
+from ..policy.pacer import Pacer
+from ..policy.ready import Waiting
+from ..robotstxt import RobotsParser
+from ..store.files import StoredFile
+from ..store.shared_files import SharedFiles
+from .crowd import Crowd
+from .http import Fetched, RobotsHttp
+from .route import Route, route_of
+from .transfers import Transfers
+from .watch import Watch
+
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 64
+# Larger files are parsed off the event loop.
+_LARGE = 128 * 1024
+# A middleware may hold a fetch until a token has come whose request is waiting for that fetch.
+_HELD_BEFORE_USING_OLD_COPY = 3.0
+_HELD = Failure(
+    "a downloader middleware is holding its request, and should let those with the meta key "
+    "is_robotstxt_request pass",
+    is_held=True,
+)
+
+
+class Fetcher:
+    def __init__(
+        self,
+        crawler: Crawler,
+        config: Config,
+        clock: Clock,
+        engine: Engine,
+        http: RobotsHttp,
+        transfers: Transfers,
+        shared: SharedFiles,
+        pacer: Pacer,
+        waiting: Waiting,
+        reporter: Reporter,
+    ) -> None:
+        self._signals = crawler.signals
+        self._overrides = config.overrides
+        self._timeout = config.timeout
+        self._now = clock.now
+        self._engine = engine
+        self._http = http
+        self._transfers = transfers
+        self._shared = shared
+        self._pacer = pacer
+        self._waiting = waiting
+        self._reporter = reporter
+        self._parser_thread = Worker("robots-parser")
+        self._at_once = max(_AT_ONCE, crawler.settings.getint("CONCURRENT_REQUESTS"))
+        self._download_delay = crawler.settings.getfloat("DOWNLOAD_DELAY")
+        parts = clock.now, lambda: transfers.lookups, partial(waiting.offer, ROOM_TO_FETCH)
+        # More are begun than sent, so that the sites are not kept waiting by a distant store.
+        self._begun = Crowd(self._at_once * (4 if shared.is_on else 1), *parts)
+        self._sent = Crowd(self._at_once, *parts)
+        # A copy keeps only its records, and `scrapy robots lint` needs every line.
+        self.on_body: Callable[[bytes], None] | None = None
+
+    def start(self, files: Origins[Any], target: Target, trigger: Request) -> bool:
+        """Start a fetch, unless too many are under way."""
+        if self._engine.is_cut_off or not self._has_room():
+            return False
+        files.start_fetch(target.origin)
+        self._begun.enter(target.origin.url + files.kind.path)
+        spawn(self._run(files, target, trigger, route_of(trigger)))
+        return True
+
+    def abort(self) -> None:
+        self._transfers.abort()
+        self._begun.close()
+        self._sent.close()
+
+    def close(self) -> None:
+        self._parser_thread.close()
+
+    def _has_room(self) -> bool:
+        return len(self._sent.line) < 2 * self._at_once and self._begun.has_room()
+
+    async def _run(
+        self, files: Origins[Any], target: Target, trigger: Request, route: Route
+    ) -> None:
+        origin = target.origin
+        url = origin.url + files.kind.path
+        try:
+            await self._update(files, target, trigger, route)
+        except Exception as error:
+            # Whatever went wrong, the origin must not be left fetching for ever.
+            logger.exception("Could not get %s", printable(url))
+            files.fail(origin, Failure(printable(repr(error))))
+        if files.kind is ROBOTS_TXT and (copy := files[origin].copy):
+            self._pacer.learn_anew(target, copy.file.for_agent(target.token).pace)
+        self._begun.leave(url)
+        self._sent.leave(url)
+        self._waiting.wake(origin.url)
+        self._waiting.wake(target.site)
+        self._waiting.offer(ROOM_TO_FETCH)
+
+    async def _update(
+        self, files: Origins[Any], target: Target, trigger: Request, route: Route
+    ) -> None:
+        origin = target.origin
+        url = origin.url + files.kind.path
+        adopt = partial(self._adopt, files.kind, target, trigger)
+        patience = _HELD_BEFORE_USING_OLD_COPY if files[origin].copy else self._timeout
+        watch = Watch(self._now, patience, partial(self._held, files, target))
+        get = partial(self._http.get, url, route, watch)
+        via, (outcome, had_login), stored = await self._get(files.kind, target, url, get)
+        if self._engine.is_cut_off:
+            return
+        had_login |= target.has_login
+        if isinstance(outcome, Answer):
+            outcome = files.screen(
+                origin, outcome, is_stored=stored is not None, had_login=had_login
+            )
+        if isinstance(outcome, Answer):
+            age = stored.age if stored and via == "store" else 0.0
+            copy = await adopt(outcome, via)
+            takes_turn = files.kind is not ROBOTS_TXT
+            gap = self._download_delay + (self._pacer.gap(target.site) if takes_turn else 0.0)
+            files.succeed(origin, copy, age, had_login=had_login, gap=gap)
+            return
+        old = None
+        if not files[origin].copy:
+            if stored:
+                old = await adopt(stored.answer, "store")
+            elif self._engine.cache and via == "site":
+                cached = (await get(replay=True)).outcome
+                if isinstance(cached, Answer) and cached.is_good:
+                    old = await adopt(cached, "cache")
+        is_first = files[origin].failure is None
+        files.fail(origin, outcome, self._pacer.paused_until(target.site), old)
+        has_copy = files[origin].copy_for(target.has_login) is not None
+        if not self._engine.is_closing:
+            self._reporter.fetch_failed(files.kind, origin, outcome, is_first, has_copy)
+
+    def _held(self, files: Origins[Any], target: Target) -> None:
+        state = files[target.origin]
+        is_first = state.failure is None
+        files.hold_up(target.origin, _HELD)
+        self._reporter.fetch_failed(files.kind, target.origin, _HELD, is_first, bool(state.copy))
+        self._waiting.wake(target.origin.url)
+
+    async def _get(
+        self, kind: FileKind[Any], target: Target, url: str, get: Callable[..., Awaitable[Fetched]]
+    ) -> tuple[str, Fetched, StoredFile | None]:
+        """Return where the outcome came from, the outcome, and the store's file of any age."""
+        if kind is ROBOTS_TXT and (text := self._overrides.get(target.origin.host)) is not None:
+            return "override", Fetched(Answer(Source.OVERRIDE, 200, url, text.encode())), None
+        if self._engine.cache and self._engine.cache.is_offline:
+            return "cache", await get(replay=True), None
+        stored = await self._shared.load_or_claim(url)
+        if stored and target.has_login and kind.may_hide_file(stored.answer):
+            # The job that stored it may have had no password.
+            stored = None
+        if stored and self._shared.is_fresh(stored):
+            return "store", Fetched(stored.answer), stored
+        await self._sent.wait_to_enter(url)
+        fetched = await get()
+        self._shared.end_claim(url, fetched.outcome)
+        return "site", fetched, stored
+
+    async def _adopt(
+        self, kind: FileKind[Any], target: Target, trigger: Request, answer: Answer, via: str
+    ) -> Copy[Any]:
+        def parse() -> Copy[Any]:
+            copy = kind.copy_of(answer)
+            if kind is ROBOTS_TXT:
+                copy.file.for_agent(target.token)
+            return copy
+
+        copy = await self._parser_thread.result(parse) if len(answer.body) > _LARGE else parse()
+        self._reporter.fetched(kind, target.origin, copy, answer.body, via)
+        if kind is not ROBOTS_TXT:
+            return copy
+        if self.on_body:
+            self.on_body(answer.body)
+        if ROBOTS_PARSED:
+            await self._signals.send_catch_log_async(
+                ROBOTS_PARSED,
+                robotparser=RobotsParser(copy.file),
+                request=trigger,
+                response=TextResponse(
+                    answer.url, answer.status, body=answer.body, encoding="utf-8"
+                ),
+            )
+        return copy

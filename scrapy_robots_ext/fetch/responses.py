@@ -1,0 +1,102 @@
+"""What a response to one of our fetches means. One that is not the file is never permission."""
+
+import re
+
+from scrapy.http import Response
+from w3lib.url import safe_url_string
+
+from ..compat.requests import header
+from ..compat.unpacking import UNPACKERS
+from ..formats.records import MAX_SIZE
+from ..formats.text import printable, without_credentials
+from ..formats.unpack import is_gzip, unpack
+from ..formats.urls import resolve
+from ..formats.wrapping import unwrapped
+from ..policy.files import REDIRECTS, Answer, Failure, Source, source_of
+
+# Those of Cloudflare, AWS WAF, Vercel and SiteGround.
+_CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha")
+_CHALLENGES = ("challenge", "captcha")
+_begins_with_tag = re.compile(rb"(\xef\xbb\xbf)?\s*<").match
+_has_record = re.compile(
+    rb'^(\xef\xbb\xbf)?[ \t]*user-agent[ \t]*:|"tdm-reservation"', re.IGNORECASE | re.MULTILINE
+).search
+_GZIP = ("gzip", "x-gzip")
+# Servers that mean "not packed" also write a character set there.
+_says_unpacked = re.compile(
+    r"|identity|none|binary|[78]bit|utf-?8|(us-)?ascii|iso-8859-\d+"
+).fullmatch
+# Every packing has such bytes near its start, and no text has.
+_has_control_byte = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]").search
+_MAX_LAYERS = 5
+# The most bytes that a packing makes of an empty file.
+_EMPTY_PACK = 13
+
+
+def meaning_of(response: Response) -> Answer | Failure | str:
+    """Return what the response means, or where it redirects to."""
+    status, url = response.status, without_credentials(response.url)
+    if any(header(response, name).strip().lower() in _CHALLENGES for name in _CHALLENGE_HEADERS):
+        return Failure(f"a bot challenge with HTTP {status}", status)
+    if status in REDIRECTS and (location := response.headers.get("Location")):
+        try:
+            return resolve(url, safe_url_string(location)) or ""
+        except ValueError:
+            return ""
+    source = source_of(status)
+    if source is None:
+        return Failure(f"HTTP {status}", status)
+    # A middleware's own response has not come by us before.
+    body = unpacked(response).body if source is Source.FILE else b""
+    if status == 202 and _is_page(response, body):
+        # Bot managers use this status for their challenges, and not all add a header.
+        return Failure("a bot challenge with HTTP 202", status)
+    return Answer(source, status, url, body)
+
+
+def _is_page(response: Response, body: bytes) -> bool:
+    is_html = "html" in header(response, "Content-Type").lower() or _begins_with_tag(body)
+    return bool(is_html) and not _has_record(unwrapped(body))
+
+
+def unpacked(response: Response) -> Response:
+    """Unpack to just past the size limit, before Scrapy's middleware would unpack it all."""
+    labels = b",".join(response.headers.pop("Content-Encoding", None) or ()).decode("latin-1")
+    if source_of(response.status) is not Source.FILE:
+        return response
+    names = [name.strip().lower() for name in labels.split(",")]
+    names = [name for name in names if not _says_unpacked(name)]
+    if len(names) > _MAX_LAYERS:
+        raise ValueError(f"it is packed more than {_MAX_LAYERS} times")
+    body = response.body
+    for name in reversed(names):
+        body = _unpack_once(name, body)
+    if is_gzip(body):
+        body = _unpack_once("gzip", body)
+    if is_gzip(body):
+        raise ValueError("it is packed more often than its Content-Encoding says")
+    return response if body is response.body else response.replace(body=body)
+
+
+def _unpack_once(name: str, body: bytes) -> bytes:
+    if name not in _GZIP and name not in UNPACKERS:
+        raise ValueError(f"it has the unknown Content-Encoding {printable(name)}")
+    if is_gzip(body):
+        content = bytearray()
+        for piece in unpack(body):
+            content += piece
+            if len(content) > MAX_SIZE:
+                break
+        return bytes(content)
+    if _is_text(body):
+        # A proxy or a download handler has unpacked it, and left the header.
+        return body
+    if name in UNPACKERS and (plain := UNPACKERS[name](body, max_size=MAX_SIZE)):
+        return plain
+    if len(body) > _EMPTY_PACK:
+        raise ValueError(f"it is not packed as {name}, as its Content-Encoding says")
+    return b""
+
+
+def _is_text(body: bytes) -> bool:
+    return body.startswith((b"\xff\xfe", b"\xfe\xff")) or not _has_control_byte(body, 0, 1024)

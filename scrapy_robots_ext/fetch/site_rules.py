@@ -1,0 +1,39 @@
+"""An origin's robots.txt, for code that needs the file itself rather than a decision."""
+
+from scrapy import Request
+
+from ..exceptions import error_for
+from ..formats.robotstxt import RobotsTxt
+from ..formats.urls import Origin
+from ..identity import Identity
+from ..logs.reporter import Reporter
+from ..policy.decisions import Reason, Refuse
+from ..policy.files import Copy
+from ..policy.origins import Origins
+from ..waiting import Waiter, WaitingRoom
+from .route import Route, for_fetch
+
+
+class SiteRules:
+    def __init__(
+        self, identity: Identity, room: WaitingRoom, robots: Origins[RobotsTxt], reporter: Reporter
+    ) -> None:
+        self._reporter = reporter
+        self._identity = identity
+        self._room = room
+        self._robots = robots
+
+    async def of(self, origin: Origin, route: Route) -> Copy[RobotsTxt] | None:
+        """Wait for the file as a request would, and raise the refusal if it does not come.
+
+        Return None when the crawl goes on without it, as in report-only mode.
+        """
+        url = f"{origin.url}/robots.txt"
+        trigger = Request(url, **for_fetch(route, url))
+        target = self._identity.reader_target(origin, trigger)
+        decision = await self._room.decide(Waiter(target, trigger, needs_turn=False))
+        copy = self._robots[origin].copy_for(target.has_login)
+        if isinstance(decision, Refuse) and (copy is None or decision.reason is Reason.CLOSING):
+            self._reporter.site_failed(origin.host, decision)
+            raise error_for(decision)
+        return copy

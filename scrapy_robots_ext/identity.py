@@ -1,0 +1,116 @@
+"""Who we are on each request, and whose rules and pace it falls under."""
+
+import logging
+from functools import cached_property
+
+from msgspec.structs import replace
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http import Headers
+from scrapy.utils.python import to_unicode
+
+from .compat.requests import has_headers, header
+from .fetch.route import authorization_of, for_page, route_of
+from .formats.agents import product_token
+from .formats.robotstxt import is_robots_txt
+from .formats.text import printable
+from .formats.urls import Origin, origin_of
+from .meta_keys import NOT_BEFORE_KEY, is_own_fetch, is_page
+from .policy.config import Config
+from .policy.decisions import Target
+from .policy.sites import Sites
+from .services import agent_of, is_exempt, url_of
+
+logger = logging.getLogger(__name__)
+
+# Keeps the product token fixed through retries and redirects.
+TOKEN_KEY = "_robots_token"
+
+
+def forget_copied_token(request: Request, source: Request) -> None:
+    """Keep `meta=response.meta` from fixing a new request's agent. A retry keeps its own."""
+    if header(request, "User-Agent") != header(source, "User-Agent"):
+        del request.meta[TOKEN_KEY]
+
+
+class Identity:
+    def __init__(self, crawler: Crawler, config: Config, sites: Sites) -> None:
+        self._crawler = crawler
+        self._config = config
+        self._site_of = sites.key
+        self._fixed_token = product_token(config.user_agent) if config.user_agent else None
+        self._is_checking = config.judges
+
+    @cached_property
+    def default_token(self) -> str:
+        return self._fixed_token or product_token(self._default_agent)
+
+    @cached_property
+    def _default_agent(self) -> str:
+        settings = self._crawler.settings
+        agent = (
+            Headers(settings.getdict("DEFAULT_REQUEST_HEADERS")).get("User-Agent")
+            or getattr(self._crawler.spider, "user_agent", None)
+            or settings.get("USER_AGENT")
+        )
+        return to_unicode(agent or "", errors="replace")
+
+    def token(self, request: Request) -> str:
+        token: str | None = self._fixed_token or request.meta.get(TOKEN_KEY)
+        if token is not None:
+            return token
+        agent = header(request, "User-Agent") if has_headers(request) else ""
+        return product_token(agent) if agent else self.default_token
+
+    def target(self, request: Request) -> Target | None:
+        """Return None for other schemes than http(s)."""
+        url = url_of(request)
+        origin = origin_of(url)
+        if origin is None:
+            return None
+        is_unjudged = is_exempt(request) or not self._config.reads_robots_txt or is_robots_txt(url)
+        site = self._site_of(origin.host)
+        has_login = authorization_of(request) is not None
+        token, not_before = self.token(request), request.meta.get(NOT_BEFORE_KEY, 0.0)
+        return Target(
+            *(origin, site, token, is_unjudged, is_page(request), has_login, not_before),
+            is_own_fetch=is_own_fetch(request),
+        )
+
+    def sequel(self, source: Request | None, url: str) -> tuple[Request, Target] | None:
+        """Stand in for a request that a handler makes for `source`, or the user's code for none.
+
+        It is never sent. A robots.txt that it needs is fetched by the way that `source` took.
+        """
+        if origin_of(url) is None:
+            return None
+        if source and origin_of(url_of(source)):
+            request = Request(url, **for_page(route_of(source), url))
+        else:
+            request = Request(url, headers={"User-Agent": self._default_agent})
+        if source:
+            request.meta[TOKEN_KEY] = self.token(source)
+            request.meta["dont_obey_robotstxt"] = is_exempt(source)
+            request.meta["is_start_request"] = source.meta.get("is_start_request", False)
+        target = self.target(request)
+        assert target
+        return request, replace(
+            target, is_content=not source or is_page(source), is_past_scrapy=True
+        )
+
+    def reader_target(self, origin: Origin, request: Request) -> Target:
+        """Return the target under which we read an origin's files for ourselves."""
+        site, has_login = self._site_of(origin.host), authorization_of(request) is not None
+        return Target(origin, site, self.token(request), is_content=False, has_login=has_login)
+
+    def sent_agent(self, request: Request, token: str) -> str:
+        """Return the User-Agent that leaves, and warn once if it lacks the token."""
+        sent = agent_of(request)
+        if self._is_checking and token.lower() not in sent.lower():
+            self._is_checking = False
+            logger.warning(
+                "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "
+                "so sites cannot tell which rules are ours. ROBOTSTXT_USER_AGENT chooses them.",
+                *map(printable, (token, url_of(request), sent)),
+            )
+        return sent

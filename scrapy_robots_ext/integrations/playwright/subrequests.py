@@ -1,0 +1,85 @@
+"""Judges what a page loads. None of it takes a turn, and none can hold the page for long."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+from scrapy import Request
+
+from ...deadlocks import Jams
+from ...exceptions import error_for
+from ...identity import Identity
+from ...logs.reporter import Reporter
+from ...policy.clock import Clock
+from ...policy.config import Config
+from ...policy.decisions import Decision, Go, Reason, Refuse, Target, Wait
+from ...waiting import CLOSING, Waiter, WaitingRoom
+from .tab import Tab
+
+PATIENCE = 4.0
+_TOO_LATE = Refuse(Reason.UNREACHABLE, f"its robots.txt did not come within {PATIENCE:g} s")
+# ROBOTS_PURPOSE bears on what can become a page's text, not on what only helps to show it.
+_CONTENT = ("document", "xhr", "fetch")
+# A page that stays open may ask for ever.
+_MOST_LISTED = 10_000
+
+
+class Subrequests:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock,
+        identity: Identity,
+        room: WaitingRoom,
+        jams: Jams,
+        reporter: Reporter,
+    ) -> None:
+        self._enforces = config.enforces
+        self._now = clock.now
+        self._identity = identity
+        self._room = room
+        self._jams = jams
+        self._reporter = reporter
+        # One wait for each origin: a page may ask a hung one for script after script.
+        self._deadlines: dict[str, float] = {}
+
+    async def allows(self, tab: Tab | None, url: str, kind: str) -> bool:
+        """`tab` is None for a request of no open page, such as one that is sent on closing."""
+        if (sequel := self._identity.sequel(tab.request if tab else None, url)) is None:
+            return True
+        request, target = sequel
+        target = replace(target, is_content=kind in _CONTENT)
+        decision = await self._decide(target, request)
+        if decision is CLOSING:
+            # The page would be incomplete, so its request goes back to the queue.
+            if tab:
+                tab.fail(error_for(CLOSING))
+            return False
+        if isinstance(decision, Wait):
+            decision = Refuse(Reason(decision.cause), decision.detail)
+        refusal = decision.waived_refusal if isinstance(decision, Go) else decision
+        if refusal:
+            self._reporter.blocked(url, tab.url if tab else None, target, refusal)
+        if refusal is None or not self._enforces:
+            return True
+        if tab and len(tab.blocked) < _MOST_LISTED:
+            rule, line = refusal.verdict.rule, refusal.verdict.line
+            tab.blocked.append(
+                {"url": url, "reason": refusal.reason.value, "rule": rule, "line": line}
+            )
+        return False
+
+    async def _decide(self, target: Target, request: Request) -> Decision:
+        # As one that may go back, it sits out no outage or pause.
+        waiter = Waiter(target, request, needs_turn=False, may_go_back=True)
+        origin = target.origin.url
+        decision = self._room.attempt(waiter)
+        if decision is None:
+            time_left = self._deadlines.setdefault(origin, self._now() + PATIENCE) - self._now()
+            if time_left > 0:
+                with self._jams.waiting(), suppress(TimeoutError):
+                    decision = await asyncio.wait_for(self._room.wait(waiter), time_left)
+        if decision is None:
+            return _TOO_LATE
+        self._deadlines.pop(origin, None)
+        return decision

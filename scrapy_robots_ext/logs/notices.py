@@ -1,0 +1,114 @@
+"""The log lines on what a crawl does not enforce, and on files that it could not use."""
+
+import logging
+from typing import Any
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.http.request import NO_CALLBACK
+from scrapy.utils.log import logformatter_adapter
+from twisted.python.failure import Failure as TwistedFailure
+
+from ..formats.records import MAX_SIZE
+from ..formats.text import printable
+from ..formats.urls import Origin
+from ..policy.config import Config
+from ..policy.decisions import Refuse
+from ..policy.files import ROBOTS_TXT, Copy, Failure, FileKind, Source
+
+logger = logging.getLogger(__name__)
+
+
+def log_mode(config: Config) -> None:
+    if config.report_only:
+        logger.warning(
+            "ROBOTS_REPORT_ONLY is set: delays, visiting hours, outages and page directives are "
+            "counted in the robots/would_* stats, not enforced. Disallowed pages are %s. Remove "
+            "the setting to obey in full.",
+            "still refused, as ROBOTSTXT_OBEY is True" if config.obey else "counted and fetched",
+        )
+    elif not config.obey:
+        logger.warning(
+            "ROBOTSTXT_OBEY is False, so pages that sites disallow are fetched. %s",
+            "Delays and rate limits are still kept, as ROBOTS_PACE is True."
+            if config.paces
+            else "Delays and rate limits are ignored too; ROBOTS_PACE = True would keep those.",
+        )
+
+
+def log_fetched(config: Config, kind: FileKind[Any], origin: Origin, copy: Copy[Any]) -> None:
+    site = printable(origin.url)
+    if kind is not ROBOTS_TXT:
+        if problem := copy.file.problem:
+            logger.info("The tdmrep.json of %s reserves nothing, as %s.", site, printable(problem))
+    elif copy.file.truncated:
+        logger.warning(
+            "The robots.txt of %s is cut at the limit of %d MiB. Rules after that point are not "
+            "obeyed; ROBOTS_OVERRIDES can give the ones that matter.",
+            *(site, MAX_SIZE >> 20),
+        )
+    elif copy.source is Source.FORBIDDEN:
+        logger.warning(
+            "The robots.txt of %s answered HTTP %d, so %s. ROBOTS_DENY_ON_403 changes this.",
+            *(site, copy.status),
+            "the whole site is refused" if config.deny_on_403 else "all pages count as allowed",
+        )
+
+
+def log_failed(
+    config: Config,
+    kind: FileKind[Any],
+    origin: Origin,
+    failure: Failure,
+    is_first: bool,
+    has_copy: bool,
+) -> None:
+    if has_copy:
+        effect = "The old copy stays in force."
+    elif not config.enforces:
+        effect = "Its requests are sent all the same."
+    elif failure.is_final:
+        effect = "Its requests fail to their errbacks. Check that the address is right."
+    elif not config.unreachable_wait:
+        effect = "Nothing is sent there without it. Raise ROBOTS_UNREACHABLE_WAIT to wait for it."
+    else:
+        effect = "Its requests wait while it is tried again, within ROBOTS_UNREACHABLE_WAIT."
+    logger.log(
+        logging.WARNING if is_first else logging.DEBUG,
+        "The %s of %s is unreachable (%s). %s",
+        *(kind.name, printable(origin.url), failure.detail, effect),
+    )
+
+
+def log_download_error(crawler: Crawler, request: Request, error: Exception) -> None:
+    """Log a request to a dead link as Scrapy would have. It logs no `IgnoreRequest` itself."""
+    assert crawler.spider
+    failure = TwistedFailure(error)  # type: ignore[no-untyped-call]
+    entry = crawler.logformatter.download_error(failure, request, crawler.spider, str(error))
+    settings = crawler.settings
+    if request.errback or request.callback is NO_CALLBACK:
+        # Whoever gets the error may handle it, which leaves Scrapy's "Gave up retrying".
+        if request.meta.get("dont_retry") or not settings.getbool("RETRY_ENABLED"):
+            return
+        level = request.meta.get("give_up_log_level") or settings.get("RETRY_GIVE_UP_LOG_LEVEL")
+        entry["level"] = logging.getLevelNamesMapping().get(level, level) or logging.ERROR
+    logger.log(*logformatter_adapter(entry), extra={"spider": crawler.spider})
+
+
+def log_blocked(url: str, page_url: str | None, refusal: Refuse) -> None:
+    logger.warning(
+        "Kept %s from loading %s: %s. The page may be incomplete, and its "
+        'response.meta["robots_blocked"] lists what it lacks. ROBOTS_CHECK_SUBREQUESTS = False '
+        "lets pages load anything. Further cases on that host are logged at the DEBUG level.",
+        *(printable(page_url or "a browser page"), printable(url), refusal.detail),
+    )
+
+
+def log_landed(asked_for: str, url: str, refusal: Refuse) -> None:
+    logger.warning(
+        "The download handler followed a redirect from %s to %s, which may not be fetched: %s. "
+        "The site has seen that request, and the response goes to the errback. To prevent it, "
+        "turn off the handler's own redirects. Further cases on that host are logged at the "
+        "DEBUG level.",
+        *(printable(asked_for), printable(url), refusal.detail),
+    )

@@ -1,0 +1,66 @@
+"""The keys of the requests that a seeded crawl has made. They live as long as its duplicate filter.
+
+`robots-seen-1` in a JOBDIR is a stored format: the keys one after another, 16 bytes each.
+"""
+
+import logging
+from pathlib import Path
+from typing import Protocol
+
+from ..formats.text import printable
+
+logger = logging.getLogger(__name__)
+
+_FILE, _KEY_SIZE = "robots-seen-1", 16
+
+
+class SeenKeys(Protocol):
+    def seen(self, key: str) -> bool:
+        """Remember a key, which is 32 hex digits, and tell whether it was known."""
+
+    def close(self) -> None: ...
+
+
+class MemoryKeys:
+    def __init__(self) -> None:
+        self._keys: set[bytes] = set()
+
+    def seen(self, key: str) -> bool:
+        is_known = (packed := bytes.fromhex(key)) in self._keys
+        self._keys.add(packed)
+        return is_known
+
+    def close(self) -> None:
+        pass
+
+
+class JobKeys(MemoryKeys):
+    """Saved as the job closes, like its queue: a killed job must not skip what it had queued."""
+
+    def __init__(self, jobdir: str) -> None:
+        """Call this before the duplicate filter is built, and `load` after."""
+        super().__init__()
+        self._path = Path(jobdir, _FILE)
+        self._had_filter = self._has_filter()
+
+    def load(self) -> None:
+        # People delete Scrapy's requests.seen to have every page fetched again.
+        is_filter_new = self._has_filter() and not self._had_filter
+        if self._path.exists() and not is_filter_new:
+            data = self._path.read_bytes()
+            ends = range(_KEY_SIZE, len(data) + 1, _KEY_SIZE)
+            self._keys = {data[end - _KEY_SIZE : end] for end in ends}
+
+    def close(self) -> None:
+        try:
+            with self._path.open("wb") as file:
+                file.writelines(self._keys)
+        except OSError as error:
+            logger.warning(
+                "The seeds of this run could not be saved in the JOBDIR (%s). "
+                "A resumed job may fetch them again.",
+                printable(str(error)),
+            )
+
+    def _has_filter(self) -> bool:
+        return any(self._path.parent.glob("requests.seen*"))

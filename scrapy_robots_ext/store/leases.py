@@ -1,0 +1,196 @@
+"""This job's side of the shared turns. Nothing here blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+
+from ..policy.clock import Clock
+from ..policy.decisions import TURN_IN_USE, Cause, Wait
+from ..policy.heap import KeyedHeap
+from ..policy.ready import Waiting
+from . import turns
+from .board import Errand
+from .link import Link
+from .names import Names
+from .news import News
+from .starts import Starts
+from .turns import LEAD, LEASE, Grant
+from .window import Window
+
+_RENEW_AFTER = LEASE / 3
+# Leaves time for a request to reach its site before another job may take the turn.
+_GOOD_FOR = 2 * LEASE / 3
+_UNUSED_FOR = 2.0
+
+
+@dataclass(slots=True)
+class _Lease:
+    gap: float
+    begins: float
+    # When the store last said that it is ours, on the steady clock and on the wall clock.
+    confirmed: tuple[float, float]
+    in_use: bool = False
+    is_renewing: bool = False
+
+
+def _leeway(gap: float) -> float:
+    return min(gap, 1.0) / 12
+
+
+class Leases:
+    def __init__(self, link: Link, clock: Clock, waiting: Waiting, names: Names) -> None:
+        self._link = link
+        self._clock = clock
+        self._now = clock.now
+        self._waiting = waiting
+        self._names = names
+        self._window = Window(clock.now)
+        self._held: dict[str, _Lease] = {}
+        self._asking: set[str] = set()
+        self._ask_at: dict[str, float] = {}
+        # The gaps that our own requests have started: each one's beginning and length.
+        self._gaps: dict[str, tuple[float, float]] = {}
+        self._gap_ends: KeyedHeap[str] = KeyedHeap()
+        self._looked_at = self._swept_at = clock.now()
+        self._is_closed = False
+        self.outage: Callable[[], Wait | None] = link.outage
+        self.news = News(link, clock, names.site_of)
+        self.starts = Starts(link, clock, waiting)
+        self.pause = self.news.pause
+        link.on_visit.append(self._prepare_visit)
+        link.on_break.append(self._restate)
+
+    @property
+    def pauses(self) -> dict[str, float]:
+        return self.news.pauses
+
+    def wait(self, site: str, gap: float) -> Wait | None:
+        """Return why other jobs leave no turn now. It changes nothing."""
+        if self._link.is_down:
+            # Only an exempt request gets this far, once the outage is past its limit.
+            return None
+        now, lease = self._now(), self._held.get(site)
+        if lease and lease.gap >= gap and self.is_good(site):
+            return Wait(Cause.DELAY, lease.begins) if now < lease.begins else None
+        if site in self._asking:
+            return TURN_IN_USE
+        ask_at = self._ask_at.get(site, -inf)
+        return Wait(Cause.DELAY, ask_at) if now < ask_at else Wait(Cause.DELAY, lease_gap=gap)
+
+    def is_good(self, site: str) -> bool:
+        """Tell whether no other job can have taken the turn, even if this one was frozen."""
+        if (lease := self._held.get(site)) is None:
+            return False
+        now, wall = lease.confirmed
+        # While a machine is suspended, only its wall clock runs.
+        return max(self._now() - now, self._clock.wall() - wall) < _GOOD_FOR
+
+    def ask(self, site: str, gap: float) -> None:
+        self.give_back(site, was_sent=False)
+        # The queue's turns lie unused while requests that wait in the downloader fill it.
+        if self._window.admit(site, gap, is_urgent=self._waiting.in_downloader(site)):
+            self._take(site, gap)
+
+    def use(self, site: str) -> bool:
+        """Mark the site's lease as in use, and tell whether there is one."""
+        lease = self._held.get(site)
+        if lease is None or lease.in_use:
+            return False
+        lease.in_use = True
+        self._window.use(site)
+        self._fill_window()
+        return True
+
+    def give_back(self, site: str, *, was_sent: bool) -> None:
+        if (lease := self._held.pop(site, None)) is None:
+            return
+        key, now = turns.PREFIX + site, self._now()
+        self._window.leave(site)
+        if not was_sent:
+            self._link.send(Errand((key,), partial(turns.give_back, key=key)))
+            return
+        rule = partial(turns.end, key=key, at=now, gap=lease.gap)
+        self._link.send(Errand((key,), rule), _leeway(lease.gap))
+        self._gaps[site] = now, lease.gap
+        self._gap_ends.set(site, now + lease.gap)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._window.clear()
+        for site, lease in list(self._held.items()):
+            self.give_back(site, was_sent=lease.in_use)
+
+    def _take(self, site: str, gap: float) -> None:
+        self._asking.add(site)
+        key, others = turns.PREFIX + site, self._names.other_keys(site)
+        rule = partial(turns.take, key=key, gap=gap, other_keys=others)
+        answered = partial(self._answered, site, gap, self._clock.wall() - self._now())
+        # One that stands in the line comes back well before its turn.
+        is_early = self._ask_at.pop(site, None) is not None
+        self._link.send(Errand((key, *others), rule, answered), _leeway(gap) if is_early else 0.0)
+
+    def _answered(self, site: str, gap: float, to_wall: float, grant: Grant) -> None:
+        self._asking.remove(site)
+        if grant.is_granted:
+            self._held[site] = _Lease(gap, grant.at, (grant.since, grant.since + to_wall))
+            if self._is_closed:
+                self.give_back(site, was_sent=False)
+        else:
+            self._ask_at[site] = grant.at
+            self._window.leave(site)
+            self._fill_window()
+        self._waiting.wake(site)
+
+    def _fill_window(self) -> None:
+        for site, gap in self._window.fill():
+            self._take(site, gap)
+
+    def _prepare_visit(self) -> None:
+        now = self._now()
+        if now > self._looked_at + LEAD:
+            self._looked_at = now
+            self._look_after_leases(now)
+        self._fill_window()
+        self._ask_ahead(now)
+        if now > self._swept_at + LEASE:
+            self._swept_at = now
+            self._ask_at = {site: at for site, at in self._ask_at.items() if at > now}
+            self._gaps = {site: gap for site, gap in self._gaps.items() if sum(gap) > now}
+
+    def _ask_ahead(self, now: float) -> None:
+        """Ask for the turns that our own gaps are about to allow, before a request does."""
+        while self._gap_ends and self._gap_ends.first_order() <= now + LEAD:
+            del self._gap_ends[site := self._gap_ends.first()]
+            is_new = site not in self._asking and site not in self._held and site in self._gaps
+            is_open = self.pauses.get(site, now) <= now + LEAD and not self._is_closed
+            if is_new and is_open and site in self._waiting and self._window.admit_ahead(site):
+                self._take(site, self._gaps[site][1])
+
+    def _look_after_leases(self, now: float) -> None:
+        for site, lease in list(self._held.items()):
+            if lease.in_use and now > lease.confirmed[0] + _RENEW_AFTER:
+                self._renew(site, lease)
+            elif not lease.in_use and now > lease.begins + _UNUSED_FOR:
+                self.give_back(site, was_sent=False)
+
+    def _renew(self, site: str, lease: _Lease) -> None:
+        def renewed(is_ours: bool) -> None:
+            lease.is_renewing = False
+            lease.confirmed = asked_at if is_ours else (-inf, -inf)
+
+        if not lease.is_renewing:
+            lease.is_renewing = True
+            key, asked_at = turns.PREFIX + site, (self._now(), self._clock.wall())
+            self._link.send(Errand((key,), partial(turns.renew, key=key, gap=lease.gap), renewed))
+
+    def _restate(self) -> None:
+        """Tell the store again of our downloads and gaps, for the sake of the other jobs."""
+        for site, (at, gap) in self._gaps.items():
+            key = turns.PREFIX + site
+            self._link.send(Errand((key,), partial(turns.end, key=key, at=at, gap=gap, keep=True)))
+        for site, lease in list(self._held.items()):
+            if lease.in_use:
+                self._renew(site, lease)
+            else:
+                self.give_back(site, was_sent=False)

@@ -1,0 +1,84 @@
+"""Facts about sites that every job hears, pauses among them."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+from ..policy.clock import Clock
+from .board import DAY, Errand, Note, Visit
+from .link import Link
+
+_PAUSE = "pause"
+# Release 0.1.0 kept all pauses in this one row.
+_OLD_PAUSES = "pauses"
+
+
+class News:
+    """`site_of` maps a stored name to ours, as another job may group its sites differently."""
+
+    def __init__(self, link: Link, clock: Clock, site_of: Callable[[str], str]) -> None:
+        self._link = link
+        self._now = clock.now
+        self._site_of = site_of
+        self._listeners: dict[str, Callable[[str, Any, float], None]] = {_PAUSE: self._hear_pause}
+        self._sweep_at = 0
+        # When each site's Retry-After ends, whichever job heard it.
+        self.pauses: dict[str, float] = {}
+        link.on_note.append(self._hear)
+        link.on_break.append(self._post_pauses_again)
+        link.send(Errand((_OLD_PAUSES,), _read_old_pauses, self._hear_old_pauses))
+
+    def post(self, kind: str, site: str, value: Any, life: float) -> None:
+        """Tell the other jobs a JSON value. It replaces our last of that kind about the site."""
+        self._link.post(Note(kind, site, value, self._now()), min(life, DAY))
+
+    def listen(self, kind: str, listener: Callable[[str, Any, float], None]) -> None:
+        """Call the listener with the site, the value and its age, for each post of another job."""
+        self._listeners[kind] = listener
+
+    def pause(self, site: str, seconds: float) -> None:
+        if self._extend(site, seconds):
+            self._post_pause(site, seconds)
+
+    def _post_pause(self, site: str, seconds: float) -> None:
+        # One absurd header must not close a site to all later jobs for good.
+        self.post(_PAUSE, site, min(seconds, DAY), seconds)
+
+    def _extend(self, site: str, seconds: float) -> bool:
+        now = self._now()
+        if seconds <= 0 or now + seconds <= self.pauses.get(site, -inf):
+            return False
+        self.pauses[site] = now + seconds
+        if len(self.pauses) > self._sweep_at:
+            self.pauses = {name: end for name, end in self.pauses.items() if end > now}
+            self._sweep_at = 2 * len(self.pauses)
+        return True
+
+    def _hear(self, note: Note) -> None:
+        # A garbled note must not keep the others from being heard.
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            if listener := self._listeners.get(note.kind):
+                listener(self._site_of(note.site), note.value, self._now() - note.at)
+
+    def _hear_pause(self, site: str, seconds: float, age: float) -> None:
+        self._extend(site, min(seconds, DAY) - age)
+
+    def _hear_old_pauses(self, notes: list[Note]) -> None:
+        for note in notes:
+            self._hear(note)
+
+    def _post_pauses_again(self) -> None:
+        now = self._now()
+        for site, end in self.pauses.items():
+            if end > now:
+                self._post_pause(site, end - now)
+
+
+def _read_old_pauses(visit: Visit) -> list[Note]:
+    try:
+        ends = json.loads(visit.values.get(_OLD_PAUSES, "{}"))
+        return [Note(_PAUSE, host, end - visit.now, visit.after) for host, end in ends.items()]
+    except (AttributeError, TypeError, ValueError):
+        return []
