@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from scrapy import Request
 
 from .compat.slots import Slots
-from .inflight import Inflight
+from .inflight import InFlight
 from .loop import Alarm
 from .meta_keys import is_own_fetch
 from .policy.pacer import Turn
@@ -28,8 +28,8 @@ def is_scarce(turn: Turn) -> bool:
     return turn.gap > 0 or turn.site.limit.is_watched
 
 
-class Jams:
-    def __init__(self, now: Callable[[], float], inflight: Inflight, slots: Slots) -> None:
+class Deadlocks:
+    def __init__(self, now: Callable[[], float], inflight: InFlight, slots: Slots) -> None:
         self._now = now
         self._flight_of = inflight.get
         self._slots = slots

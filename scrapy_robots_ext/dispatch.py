@@ -10,7 +10,7 @@ from scrapy import Request
 from .compat.engine import Engine
 from .compat.slots import Slots
 from .identity import Identity
-from .inflight import Flight, Inflight
+from .inflight import InFlight, RequestState
 from .loop import Alarm
 from .policy.asking import Asker
 from .policy.decisions import Cause, Decision, Go, Refuse, Target, Wait
@@ -45,12 +45,12 @@ class Head(Struct, frozen=True):
 
 
 @dataclass(eq=False)
-class Dispatch:
+class Dispatcher:
     _now: Callable[[], float]
     _asker: Asker[Request]
     _engine: Engine
     _identity: Identity
-    _inflight: Inflight
+    _inflight: InFlight
     _room: WaitingRoom
     _slots: Slots
     _waiting: Waiting
@@ -92,9 +92,9 @@ class Dispatch:
             self._alarm.set(ready.wake_at)
         return choice
 
-    def reserve(self, head: Head, decision: Go | Refuse, seconds: float = inf) -> Flight:
+    def reserve(self, head: Head, decision: Go | Refuse, seconds: float = inf) -> RequestState:
         """Keep what a chosen request needs to be sent: a place in its slot, and the next turn."""
-        flight = Flight(head.target)
+        flight = RequestState(head.target)
         if isinstance(decision, Refuse):
             flight.refusal = decision
         elif decision is not NOT_SENT:

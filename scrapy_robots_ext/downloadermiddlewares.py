@@ -7,9 +7,9 @@ from scrapy.http import Response
 
 from .base import Component
 from .exceptions import error_for
-from .final_url import LANDED_KEY, has_moved, note_verdict
+from .final_url import has_moved, note_verdict
 from .inflight import START_OVER
-from .meta_keys import is_page
+from .meta_keys import FINAL_URL_KEY, is_page
 from .policy.decisions import Reason, Refuse
 from .services import is_exempt, keep_exemption, url_of
 from .spidermiddlewares import read_response
@@ -32,7 +32,7 @@ class RobotsMiddleware(Component):
         flight = self._flight_of(request)
         if flight is None:
             return self._guard.start_over(request)
-        request.meta.pop(LANDED_KEY, None)
+        request.meta.pop(FINAL_URL_KEY, None)
         keep_exemption(request)
         if not is_page(request):
             self._prepare_file(request)

@@ -1,6 +1,5 @@
 """What happens when the crawl has nothing left that it may do."""
 
-import logging
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,13 +12,12 @@ from scrapy.utils.asyncio import call_later
 from .compat.closing import AS_ERROR
 from .compat.commands import running_command
 from .compat.engine import Engine
+from .logs import logger
 from .logs.reporter import Reporter
 from .meta_keys import is_page
 from .policy.decisions import give_up
 from .policy.ready import Lane, Ready
 from .waiting import WaitingRoom
-
-logger = logging.getLogger(__name__)
 
 DEFERRED = "robots_deferred"
 

@@ -6,13 +6,10 @@ from .exceptions import error_for
 from .formats.usage import NOTHING_SAID
 from .identity import Identity
 from .logs.reporter import Reporter
-from .meta_keys import RESERVED_KEY, is_own_fetch
+from .meta_keys import FINAL_URL_KEY, RESERVED_KEY, is_own_fetch
 from .policy.decisions import Go, Refuse
 from .services import url_of
 from .waiting import CLOSING, Waiter, WaitingRoom
-
-# The response's URL, once it has been judged.
-LANDED_KEY = "_robots_landed"
 
 
 def note_verdict(request: Request, url: str, go: Go) -> None:
@@ -28,7 +25,7 @@ def has_moved(request: Request, url: str) -> bool:
     """Tell whether a response's URL is one that has not been judged."""
     if url == request.url or is_own_fetch(request):
         return False
-    return url not in (url_of(request), request.meta.get(LANDED_KEY))
+    return url not in (url_of(request), request.meta.get(FINAL_URL_KEY))
 
 
 class Landing:
@@ -39,7 +36,7 @@ class Landing:
 
     async def judge(self, request: Request, url: str, *, is_cached: bool = False) -> None:
         """Raise the refusal, if the site would have refused a request for this URL."""
-        request.meta[LANDED_KEY] = url
+        request.meta[FINAL_URL_KEY] = url
         if (sequel := self._identity.sequel(request, url)) is None:
             return
         landed, target = sequel

@@ -6,7 +6,7 @@ from scrapy import Request
 
 from .compat.engine import Engine
 from .exceptions import error_for
-from .inflight import Flight
+from .inflight import RequestState
 from .logs.reporter import Reporter
 from .meta_keys import is_own_fetch, is_page
 from .policy.decisions import Go, Refuse
@@ -22,7 +22,7 @@ class Holding:
     _unfinished: UnfinishedPages
 
     async def admit(
-        self, request: Request, flight: Flight, *, needs_turn: bool, is_urgent: bool = False
+        self, request: Request, flight: RequestState, *, needs_turn: bool, is_urgent: bool = False
     ) -> Go | None:
         """Return why the request may go on, or None when it is to start over from the queue."""
         assert flight.target

@@ -1,6 +1,5 @@
 """Who we are on each request, and whose rules and pace it falls under."""
 
-import logging
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -15,16 +14,12 @@ from .formats.agents import product_token
 from .formats.robotstxt import is_robots_txt
 from .formats.text import printable
 from .formats.urls import Origin, origin_of
-from .meta_keys import NOT_BEFORE_KEY, is_own_fetch, is_page
+from .logs import logger
+from .meta_keys import NOT_BEFORE_KEY, TOKEN_KEY, is_own_fetch, is_page
 from .policy.config import Config
 from .policy.decisions import Target
 from .policy.sites import Sites
 from .services import agent_of, is_exempt, url_of
-
-logger = logging.getLogger(__name__)
-
-# Keeps the product token fixed through retries and redirects.
-TOKEN_KEY = "_robots_token"
 
 
 def forget_copied_token(request: Request, source: Request) -> None:

@@ -14,10 +14,10 @@ from .compat.requests import filter_again, repeat_of
 from .compat.slots import Slot, Slots
 from .exceptions import CrawlClosing, comes_of_passing_refusal, going_back
 from .fetch.watch import leave_fetch
-from .identity import TOKEN_KEY, Identity
+from .identity import Identity
 from .limits import Outcome
 from .limits.requeue import Requeue, unshield
-from .meta_keys import NOT_BEFORE_KEY, is_own_fetch, is_page
+from .meta_keys import NOT_BEFORE_KEY, TOKEN_KEY, is_own_fetch, is_page
 from .policy.decisions import Refuse, Target
 from .policy.pacer import Pacer, Turn
 from .policy.ready import Waiting
@@ -34,7 +34,7 @@ class TurnLost(Exception):
 
 
 @dataclass(slots=True, eq=False)
-class Flight:
+class RequestState:
     """One request's way through the downloader, once."""
 
     # None for a request that is neither judged nor paced.
@@ -56,14 +56,14 @@ class Flight:
     outcome: Outcome | None = None
 
 
-def _is_stand_in(result: Request, request: Request, flight: Flight) -> bool:
+def _is_stand_in(result: Request, request: Request, flight: RequestState) -> bool:
     """Tell whether a middleware's request replaces one that was not sent, nor cached as moved."""
     is_redirect = result.meta.get("redirect_times") != request.meta.get("redirect_times")
     return flight.sent_at is None and not is_redirect
 
 
 @dataclass(eq=False)
-class Inflight:
+class InFlight:
     _now: Callable[[], float]
     _engine: Engine
     _identity: Identity
@@ -75,10 +75,10 @@ class Inflight:
     _waiting: Waiting
 
     def __post_init__(self) -> None:
-        self._flights: dict[Request, Flight] = {}
+        self._flights: dict[Request, RequestState] = {}
         self.get = self._flights.get
         self._handed_out: list[Request] = []
-        self._claims: dict[str, tuple[Flight, float]] = {}
+        self._claims: dict[str, tuple[RequestState, float]] = {}
         self._loads: dict[str, int] = {}
         # Called with the target of each request that leaves the scheduler.
         self.on_dequeued: list[Callable[[Target], None]] = []
@@ -86,7 +86,7 @@ class Inflight:
     def load(self, site: str) -> int:
         return self._loads.get(site, 0)
 
-    def claim(self, flight: Flight, until: float) -> None:
+    def claim(self, flight: RequestState, until: float) -> None:
         """Keep the queue from choosing another request for the turn that this one will take."""
         assert flight.target
         self._claims[flight.target.site] = flight, until
@@ -94,12 +94,12 @@ class Inflight:
     def claimed_until(self, site: str) -> float:
         return self._claims[site][1] if site in self._claims else -inf
 
-    def end_claim(self, flight: Flight, site: str) -> None:
+    def end_claim(self, flight: RequestState, site: str) -> None:
         if site in self._claims and self._claims[site][0] is flight:
             del self._claims[site]
             self._waiting.wake(site)
 
-    def hand_out(self, request: Request, flight: Flight) -> Request:
+    def hand_out(self, request: Request, flight: RequestState) -> Request:
         """Begin the flight of a request that our queue has chosen."""
         self._handed_out.append(request := self._begin(request, flight))
         return request
@@ -163,7 +163,7 @@ class Inflight:
             return self._requeue.settle(request, result, outcome, is_scheduled=flight.is_scheduled)
         return result
 
-    def follow_url(self, flight: Flight, request: Request) -> None:
+    def follow_url(self, flight: RequestState, request: Request) -> None:
         """Take note of a URL that a middleware has changed in place, not in a new request."""
         if request.url == flight.url:
             return
@@ -175,7 +175,7 @@ class Inflight:
             flight.target, flight.may_go_back = self._flight_for(request).target, False
             flight.refusal = None
 
-    def enter_slot(self, flight: Flight, name: str) -> None:
+    def enter_slot(self, flight: RequestState, name: str) -> None:
         """Count the request in its download slot, which a middleware may have renamed."""
         assert flight.target
         before = flight.slot
@@ -187,7 +187,7 @@ class Inflight:
         else:
             self._loads[flight.target.site] = self._loads.get(flight.target.site, 0) + 1
 
-    def mark_sent(self, flight: Flight, request: Request) -> None:
+    def mark_sent(self, flight: RequestState, request: Request) -> None:
         flight.sent_at = self._now()
         if flight.slot:
             self._slots.start(flight.slot)
@@ -198,7 +198,7 @@ class Inflight:
             if turn.site.limit.is_watched:
                 self._waiting.wake(turn.name)
 
-    def release(self, flight: Flight) -> None:
+    def release(self, flight: RequestState) -> None:
         """Give back the turn and the place in a slot, if the flight still holds them."""
         turn, slot, sent_at = flight.turn, flight.slot, flight.sent_at
         if not (flight.target and (turn or slot)):
@@ -214,12 +214,12 @@ class Inflight:
                 del self._loads[site]
         self._waiting.wake(site)
 
-    def _flight_for(self, request: Request) -> Flight:
+    def _flight_for(self, request: Request) -> RequestState:
         # Fetching robots.txt takes no turn.
         is_unpaced = is_own_fetch(request) and request.meta.get("dont_obey_robotstxt")
-        return Flight(None if is_unpaced else self._identity.target(request))
+        return RequestState(None if is_unpaced else self._identity.target(request))
 
-    def _begin(self, request: Request, flight: Flight) -> Request:
+    def _begin(self, request: Request, flight: RequestState) -> Request:
         if request in self._flights:
             # One object, sent twice at once, must not share one turn.
             request = request.copy()

@@ -1,7 +1,6 @@
 """Keeps running gaps and pauses in a JOBDIR, so that a quick restart is not early."""
 
 import json
-import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from .formats.text import printable
+from .logs import logger
 from .policy.config import SettingError
 from .policy.pacer import Pacer
 from .store.board import DAY
-
-logger = logging.getLogger(__name__)
 
 _VERSION = 1
 _EMPTY = {"version": _VERSION, "ended": {}, "paused": {}}

@@ -1,7 +1,6 @@
 """Tasks, timers and a worker thread, under the asyncio reactor, another reactor or none."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -12,7 +11,7 @@ from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-logger = logging.getLogger(__name__)
+from .logs import logger
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from .inflight import Flight
+from .inflight import RequestState
 from .turns import enclose, enclosing_turn
 from .wiring import Wiring
 
@@ -42,7 +42,7 @@ async def robots_turn(crawler: Crawler, url: str) -> AsyncIterator[RobotsTurn]:
     if sequel is None:
         yield turn
         return
-    request, flight = sequel[0], Flight(sequel[1])
+    request, flight = sequel[0], RequestState(sequel[1])
 
     def end() -> None:
         wiring.turns.give_back(request, flight, turn.answer)

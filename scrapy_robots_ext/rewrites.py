@@ -8,9 +8,7 @@ from urllib.parse import parse_qsl
 from scrapy import Request
 
 from .formats.urls import origin_of
-
-# Holds a `Rewrite` as a plain tuple, since queues store it.
-REWRITE_KEY = "_robots_rewrite"
+from .meta_keys import REWRITE_KEY
 
 # The whole name, as `keyword`, `sort_key` and `page_token` belong to ordinary sites.
 _names_a_key = re.compile(

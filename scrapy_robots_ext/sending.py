@@ -6,7 +6,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from .identity import Identity
-from .inflight import Flight, Inflight
+from .inflight import InFlight, RequestState
 from .limits import AS_USUAL
 from .limits.learning import Learning
 from .limits.requeue import Requeue
@@ -20,19 +20,19 @@ from .services import url_of
 class Sending:
     _admission: Admission
     _identity: Identity
-    _inflight: Inflight
+    _inflight: InFlight
     _learning: Learning
     _requeue: Requeue
     _reporter: Reporter
     _paces: bool
 
-    def check(self, request: Request, flight: Flight) -> Go | None:
+    def check(self, request: Request, flight: RequestState) -> Go | None:
         """Return why the turn is still good. A new file or a pause may have come since."""
         assert flight.target
         go = self._admission.admit(flight.target, url_of(request), turn=flight.turn)
         return go if isinstance(go, Go) else None
 
-    def start(self, request: Request, flight: Flight) -> bool:
+    def start(self, request: Request, flight: RequestState) -> bool:
         """Record that the request leaves. It must not if this returns False: its turn is lost."""
         target, turn, url = flight.target, flight.turn, url_of(request)
         assert target
@@ -46,7 +46,7 @@ class Sending:
         self._inflight.mark_sent(flight, request)
         return True
 
-    def end(self, request: Request, flight: Flight | None, answer: Response | None) -> None:
+    def end(self, request: Request, flight: RequestState | None, answer: Response | None) -> None:
         """Report the site's answer, if any, learn from it, and give back what the flight holds."""
         turn = flight.turn if flight else None
         try:

@@ -11,11 +11,10 @@ from scrapy import Request
 from scrapy.http import Response
 
 from .compat.requests import header
-from .rewrites import REWRITE_KEY, rewrite_to
+from .meta_keys import EXEMPT_KEY, REWRITE_KEY
+from .rewrites import rewrite_to
 
 _REWRITTEN_KEY = "_splash_processed"
-# The user's own `dont_obey_robotstxt`, as scrapy-splash sets that key on all that it rewrites.
-_EXEMPT_KEY = "_robots_exempt"
 
 
 class _Header(msgspec.Struct):
@@ -58,13 +57,13 @@ def agent_of(request: Request) -> str:
 
 def is_exempt(request: Request) -> bool:
     meta = request.meta
-    return bool(meta.get(_EXEMPT_KEY if _REWRITTEN_KEY in meta else "dont_obey_robotstxt"))
+    return bool(meta.get(EXEMPT_KEY if _REWRITTEN_KEY in meta else "dont_obey_robotstxt"))
 
 
 def keep_exemption(request: Request) -> None:
     """Note what the user asked for, before scrapy-splash overwrites it."""
     if "splash" in request.meta:
-        request.meta[_EXEMPT_KEY] = is_exempt(request)
+        request.meta[EXEMPT_KEY] = is_exempt(request)
 
 
 def answer_of(request: Request, response: Response) -> Response | None:

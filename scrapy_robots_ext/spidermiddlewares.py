@@ -11,8 +11,8 @@ from .base import Component
 from .formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_links, read_page
 from .formats.page_links import NofollowLinks
 from .formats.usage import combine
-from .identity import TOKEN_KEY, forget_copied_token
-from .meta_keys import RESERVED_KEY
+from .identity import forget_copied_token
+from .meta_keys import RESERVED_KEY, RULED_OUT_KEY, TOKEN_KEY
 from .wiring import Wiring
 
 _HEADERS = frozenset(name.encode() for name in HEADERS)
@@ -20,7 +20,6 @@ _HEADERS = frozenset(name.encode() for name in HEADERS)
 # Why a page's own directives rule out its links, and why its items.
 _Causes = tuple[str | None, str | None]
 _NOTHING: _Causes = None, None
-_RULED_OUT_KEY = "_robots_ruled_out"
 _Links = NofollowLinks | tuple[()]
 
 
@@ -64,7 +63,7 @@ class DirectivesMiddleware(Component):
         meta = request.meta
         page = read_response(response, self._identity.token(request), meta.get(RESERVED_KEY))
         meta["robots_directives"] = page.directives if page else {}
-        meta[_RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
+        meta[RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
         if page or "robots_usage" not in meta:
             meta["robots_usage"] = combine(
                 (meta.get("robots_usage", {}), page.usage if page else {})
@@ -78,7 +77,7 @@ class DirectivesMiddleware(Component):
                 yield output
             return
         # Read before the callback runs, which may change its meta.
-        link_cause, item_cause = source.meta.get(_RULED_OUT_KEY, _NOTHING)
+        link_cause, item_cause = source.meta.get(RULED_OUT_KEY, _NOTHING)
         links: _Links | None = None
         async for output in result:
             if isinstance(output, Request):

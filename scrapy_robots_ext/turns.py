@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from scrapy import Request
 from scrapy.http import Response
 
-from .deadlocks import Jams
+from .deadlocks import Deadlocks
 from .exceptions import error_for
 from .holding import Holding
-from .inflight import Flight
+from .inflight import RequestState
 from .logs.reporter import Reporter
 from .policy.decisions import Go
 from .sending import Sending
@@ -21,13 +21,17 @@ _enclosing: ContextVar[tuple[object, Callable[[], None]]] = ContextVar("enclosin
 
 
 class Turns:
-    def __init__(self, holding: Holding, sending: Sending, jams: Jams, reporter: Reporter) -> None:
+    def __init__(
+        self, holding: Holding, sending: Sending, jams: Deadlocks, reporter: Reporter
+    ) -> None:
         self._holding = holding
         self._sending = sending
         self._jams = jams
         self._reporter = reporter
 
-    async def take(self, request: Request, flight: Flight, *, is_navigation: bool = False) -> Go:
+    async def take(
+        self, request: Request, flight: RequestState, *, is_navigation: bool = False
+    ) -> Go:
         """Return when the request is to leave, or raise its refusal."""
         assert flight.target
         with self._jams.waiting(flight.target.site, is_users_code=not is_navigation):
@@ -40,7 +44,7 @@ class Turns:
                 self.give_back(request, flight, None)
         raise error_for(CLOSING)
 
-    def give_back(self, request: Request, flight: Flight, answer: Response | None) -> None:
+    def give_back(self, request: Request, flight: RequestState, answer: Response | None) -> None:
         if flight.turn:
             self._sending.end(request, flight, answer)
 

@@ -1,6 +1,5 @@
 """Leaves a page in the queue for the next run, when its items lack a download that we stopped."""
 
-import logging
 from collections.abc import Iterable
 from weakref import WeakSet
 
@@ -12,8 +11,7 @@ from .compat.media import forget_passing_refusals
 from .compat.requests import past_dupefilter
 from .compat.scheduler import SCRAPYS_KEYS, DupeFilter
 from .formats.text import count, printable
-
-logger = logging.getLogger(__name__)
+from .logs import logger
 
 
 class UnfinishedPages:

@@ -14,8 +14,8 @@ from .compat.media import check_media_pipelines
 from .compat.middlewares import Lenders
 from .compat.scheduler import DupeFilter
 from .compat.slots import Slots
-from .deadlocks import Jams
-from .dispatch import Dispatch
+from .deadlocks import Deadlocks
+from .dispatch import Dispatcher
 from .ending import Ending
 from .fetch.fetcher import Fetcher
 from .fetch.http import RobotsHttp
@@ -25,7 +25,7 @@ from .fetch.transfers import Transfers
 from .final_url import Landing
 from .holding import Holding
 from .identity import Identity
-from .inflight import Inflight
+from .inflight import InFlight
 from .integrations.playwright.downloads import BrowserDownloads
 from .integrations.playwright.subrequests import Subrequests
 from .integrations.playwright.tab import TabParts
@@ -115,7 +115,7 @@ class Wiring:
         self.site_rules = SiteRules(identity, room, self.robots, reporter)
         is_kept = is_queue_kept(crawler.settings)
         self.unfinished = unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
-        self.inflight = inflight = Inflight(
+        self.inflight = inflight = InFlight(
             clock.now,
             engine,
             identity,
@@ -129,10 +129,12 @@ class Wiring:
         self.sending = sending = Sending(
             admission, identity, inflight, learning, self.requeue, reporter, config.paces
         )
-        self.dispatch = Dispatch(clock.now, asker, engine, identity, inflight, room, slots, waiting)
+        self.dispatch = Dispatcher(
+            clock.now, asker, engine, identity, inflight, room, slots, waiting
+        )
         self.holding = Holding(engine, room, reporter, unfinished)
         self.landing = Landing(identity, room, reporter)
-        jams = Jams(clock.now, inflight, slots)
+        jams = Deadlocks(clock.now, inflight, slots)
         self.turns = Turns(self.holding, sending, jams, reporter)
         subrequests = Subrequests(config, clock, identity, room, jams, reporter)
         tab_parts = TabParts(clock, identity, inflight, pacer, sending, self.turns)

@@ -1,6 +1,5 @@
 """The audit log's file, and what happens while it cannot be written, as on a full disk."""
 
-import logging
 import os
 from collections import deque
 from collections.abc import Callable
@@ -8,9 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..formats.text import count, printable
+from ..logs import logger
 from ..policy.decisions import Cause, Wait, until_repaired
-
-logger = logging.getLogger(__name__)
 
 _RETRY_EVERY = 0.5
 _HELD_BYTES = 32 * 1024 * 1024

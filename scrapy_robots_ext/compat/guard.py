@@ -1,21 +1,19 @@
 """Hooks into the engine once, and stops a crawl that would otherwise run unprotected."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
+from ..logs import logger
 from ..loop import sleep, spawn
+from ..meta_keys import STARTED_OVER_KEY
 from .checks import UnsupportedScrapy
 from .closing import AS_ERROR
 from .requests import past_dupefilter
 
-logger = logging.getLogger(__name__)
-
 UNPROTECTED = "robots_unprotected"
-_STARTED_OVER_KEY = "_robots_started_over"
 
 
 class Guard:
@@ -41,10 +39,10 @@ class Guard:
 
         That is harmless once: a component may download before the spider has opened.
         """
-        if request.meta.get(_STARTED_OVER_KEY):
+        if request.meta.get(STARTED_OVER_KEY):
             self.stop("a request entered the downloader past its middleware manager")
         self.attach()
-        request.meta[_STARTED_OVER_KEY] = True
+        request.meta[STARTED_OVER_KEY] = True
         return past_dupefilter(request)
 
     def stop(self, finding: str) -> None:

@@ -1,6 +1,5 @@
 """Tells a project's downloader middlewares of a request that leaves without an outcome."""
 
-import logging
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +9,7 @@ from scrapy.crawler import Crawler
 from scrapy.utils.defer import ensure_awaitable
 from scrapy.utils.deprecate import argument_is_required
 
-logger = logging.getLogger(__name__)
+from ..logs import logger
 
 
 class Lenders:

@@ -6,6 +6,7 @@ from scrapy import Request, exceptions, signals
 from scrapy.http import Headers, Response
 from twisted.internet import error
 
+from ..meta_keys import PAST_FILTER_KEY
 from ..rewrites import before_change_in_place
 
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
@@ -21,7 +22,6 @@ REFUSED_ERRORS = (
 ROUTE_KEYS = ("proxy", "proxy_headers", "_auth_proxy", "_rotating_proxy")
 HANDLER_KEYS = ("download_handler", "bindaddress")
 
-_PAST_FILTER_KEY = "_robots_past_filter"
 # Reads headers as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
 _exact_header: Callable[[Headers, bytes], list[bytes] | None] = dict.get
 
@@ -50,7 +50,7 @@ def set_url(request: Request, url: str) -> None:
 def past_dupefilter(request: Request) -> Request:
     """Only Scrapy's own newest scheduler knows `skip_dupefilter_once`, so this does without."""
     request = before_change_in_place(request)
-    mark = {} if request.dont_filter else {_PAST_FILTER_KEY: True}
+    mark = {} if request.dont_filter else {PAST_FILTER_KEY: True}
     return request.replace(dont_filter=True, meta=request.meta | mark)
 
 
@@ -61,5 +61,5 @@ def repeat_of(request: Request, *, is_scheduled: bool) -> Request:
 def filter_again(request: Request) -> None:
     """Undo `past_dupefilter`, or redirects would inherit it. Not before the middlewares have
     seen the request, as one that drops URLs it knows tells a retry by `dont_filter`."""
-    if request.meta.pop(_PAST_FILTER_KEY, False):
+    if request.meta.pop(PAST_FILTER_KEY, False):
         request.dont_filter = False

@@ -1,6 +1,5 @@
 """Gets each origin's files: from an override, the store, the site or the HTTP cache."""
 
-import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from scrapy.http import TextResponse
 from ..compat.engine import Engine
 from ..compat.requests import ROBOTS_PARSED
 from ..formats.text import printable
+from ..logs import logger
 from ..logs.reporter import Reporter
 from ..loop import Worker, spawn
 from ..policy.asking import ROOM_TO_FETCH
@@ -30,8 +30,6 @@ from .http import Fetched, RobotsHttp
 from .route import Route, route_of
 from .transfers import Transfers
 from .watch import Watch
-
-logger = logging.getLogger(__name__)
 
 _AT_ONCE = 64
 # Larger files are parsed off the event loop.

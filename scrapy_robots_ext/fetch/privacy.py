@@ -10,10 +10,7 @@ from scrapy.http import Headers
 from ..compat.requests import set_url
 from ..formats.urls import bare, normal_host, origin_of
 from ..integrations import impersonate
-from ..meta_keys import is_page
-
-# Holds a `Home`, on a request whose URL a site chose.
-HOME_KEY = "_robots_home"
+from ..meta_keys import HOME_KEY, is_page
 
 _is_harmless = re.compile(
     rb"user-agent|from|accept(-charset|-encoding|-language)?|cache-control|pragma|connection|dnt"

@@ -10,8 +10,9 @@ from w3lib.http import basic_auth_header
 from ..compat.requests import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers
 from ..formats.urls import origin_of
 from ..integrations import impersonate
+from ..meta_keys import HOME_KEY
 from ..services import url_of
-from .privacy import HOME_KEY, Home, is_same_site
+from .privacy import Home, is_same_site
 
 # The other options of Zyte API ask for a browser or an extraction, or hold the site's secrets.
 ZYTE_OPTIONS = ("device", "geolocation", "ipType")

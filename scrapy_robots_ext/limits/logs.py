@@ -1,15 +1,13 @@
 """Tells what each site's answers taught us of its rate limit."""
 
-import logging
 from collections.abc import Callable
 
 from ..formats.text import printable
+from ..logs import logger
 from ..logs.faults import never_raises
 from ..logs.reporter import Reporter
 from ..policy.pacer import Pacer
 from . import Answer, Lesson, Outcome
-
-logger = logging.getLogger(__name__)
 
 
 class LimitReports:

@@ -14,11 +14,10 @@ from scrapy.http import Response
 from ..compat.requests import repeat_of
 from ..integrations.redis.settings import uses_scrapy_redis
 from ..logs.faults import Stats
-from ..meta_keys import NOT_BEFORE_KEY, is_own_fetch
+from ..meta_keys import NOT_BEFORE_KEY, RETRY_META_KEY, is_own_fetch
 from . import REFUSING_STATUSES, Action, Outcome
 
 _SHIELD = {"dont_retry": True, "dont_cache": True}
-_BEFORE_KEY = "_robots_before_shield"
 
 
 class Requeue:
@@ -38,7 +37,7 @@ class Requeue:
         is_wanted = has_callback and self._is_handled(request, status)
         if is_wanted or meta.get("dont_retry") or is_own_fetch(request):
             return outcome._replace(action=Action.DELIVER)
-        meta[_BEFORE_KEY] = {key: meta[key] for key in _SHIELD if key in meta}
+        meta[RETRY_META_KEY] = {key: meta[key] for key in _SHIELD if key in meta}
         meta.update(_SHIELD)
         return outcome
 
@@ -75,7 +74,7 @@ class Requeue:
 
 def unshield(request: Request) -> None:
     meta = request.meta
-    if (before := meta.pop(_BEFORE_KEY, None)) is not None:
+    if (before := meta.pop(RETRY_META_KEY, None)) is not None:
         for key in _SHIELD:
             meta.pop(key, None)
         meta.update(before)

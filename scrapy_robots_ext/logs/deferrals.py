@@ -4,9 +4,8 @@ import logging
 
 from ..formats.text import printable
 from ..policy.decisions import Refuse
+from . import logger
 from .faults import Stats, never_raises
-
-logger = logging.getLogger(__name__)
 
 _SITES_NAMED = 20
 

@@ -1,13 +1,12 @@
 """Keeps a fault in reporting, such as a stats collector that raises, from costing a request."""
 
-import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from scrapy.statscollectors import StatsCollector
 
-logger = logging.getLogger(__name__)
+from . import logger
 
 P = ParamSpec("P")
 T = TypeVar("T")

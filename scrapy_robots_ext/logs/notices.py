@@ -15,8 +15,7 @@ from ..formats.urls import Origin
 from ..policy.config import Config
 from ..policy.decisions import Refuse
 from ..policy.files import ROBOTS_TXT, Copy, Failure, FileKind, Source
-
-logger = logging.getLogger(__name__)
+from . import logger
 
 
 def log_mode(config: Config) -> None:

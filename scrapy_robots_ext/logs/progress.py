@@ -1,6 +1,5 @@
 """The log lines that say why a crawl is slow, and when it will end."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from math import inf
@@ -14,10 +13,9 @@ from ..policy.config import Config
 from ..policy.pacer import Pacer, Turn
 from ..policy.ready import Waiting
 from ..policy.recent import Recent
+from . import logger
 from .faults import never_raises
 from .forecast import Backlog, Speed, show_duration
-
-logger = logging.getLogger(__name__)
 
 
 class Progress:

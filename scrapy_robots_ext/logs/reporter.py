@@ -25,14 +25,13 @@ from ..policy.pacer import Pacer, Turn
 from ..policy.ready import Waiting
 from ..policy.recent import Seen, tally
 from ..services import url_of
+from . import logger
 from .deferrals import Deferrals
 from .faults import Stats, never_raises
 from .notices import log_blocked, log_download_error, log_failed, log_fetched, log_landed, log_mode
 from .progress import Progress
 from .summary import log_refusals, log_waits
 from .waits import Waits
-
-logger = logging.getLogger(__name__)
 
 _DROP_SETTINGS = {
     "nofollow": "ROBOTS_NOFOLLOW",

@@ -1,12 +1,10 @@
 """The closing log lines on which sites cost the crawl most pages and time."""
 
-import logging
 from collections import Counter
 
 from ..formats.text import printable
 from ..policy.config import Config
-
-logger = logging.getLogger(__name__)
+from . import logger
 
 _TOP = 5
 

@@ -1,6 +1,5 @@
 """Counts and announces the time for which each site is held."""
 
-import logging
 from collections import Counter
 from math import inf
 
@@ -12,9 +11,8 @@ from ..policy.clock import Clock
 from ..policy.decisions import CLOSURES, Cause, Target, Wait
 from ..policy.pacer import Pacer, Turn
 from ..policy.recent import Seen, tally
+from . import logger
 from .faults import Stats, never_raises
-
-logger = logging.getLogger(__name__)
 
 _LONG_WAIT = 30.0
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scrapy import Request
 
-MARK_KEY = "_robots_history"
+from ..meta_keys import HISTORY_KEY
 
 
 class Mark(NamedTuple):
@@ -22,9 +22,9 @@ class Mark(NamedTuple):
 
 
 def mark_of(request: Request | None) -> Mark | None:
-    values = request and request.meta.get(MARK_KEY)
+    values = request and request.meta.get(HISTORY_KEY)
     return Mark(*values) if values else None
 
 
 def put_mark(request: Request, mark: Mark) -> None:
-    request.meta[MARK_KEY] = tuple(mark)
+    request.meta[HISTORY_KEY] = tuple(mark)

@@ -9,10 +9,10 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from ..base import Component
+from ..meta_keys import CONDITIONAL_KEY
 from .marks import mark_of
 from .recipes import page_key
 
-_ASKED_KEY = "_robots_conditional"
 _CONDITIONS = ("If-None-Match", "If-Modified-Since")
 # A browser has nothing to show for a 304.
 _RENDERERS = ("playwright", "splash", "zyte_api", "zyte_api_automap")
@@ -65,7 +65,7 @@ class ConditionalMiddleware(_HistoryComponent):
             return
         if any(map(meta.get, _RENDERERS)) or any(name in request.headers for name in _CONDITIONS):
             return
-        meta[_ASKED_KEY] = True
+        meta[CONDITIONAL_KEY] = True
         for name, value in zip(_CONDITIONS, (mark.etag, mark.modified), strict=True):
             if value and value.isprintable():
                 request.headers[name] = value
@@ -85,7 +85,7 @@ class ConditionalMiddleware(_HistoryComponent):
 
 def _unask(request: Request) -> bool:
     """Take our conditions off, so that no redirect or link inherits them."""
-    if was_asked := request.meta.pop(_ASKED_KEY, False):
+    if was_asked := request.meta.pop(CONDITIONAL_KEY, False):
         for name in _CONDITIONS:
             request.headers.pop(name, None)
     return bool(was_asked)

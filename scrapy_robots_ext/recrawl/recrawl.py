@@ -1,6 +1,5 @@
 """Builds one run's use of a history, joins it to the crawl, and saves it at the end."""
 
-import logging
 import sqlite3
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from ..compat.feeds import Feeds
 from ..exceptions import RobotsRefusal
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.text import printable
+from ..logs import logger
 from ..logs.faults import Stats
 from ..loop import Worker
 from ..signals import request_refused
@@ -27,8 +27,6 @@ from .outcomes import Outcomes
 from .recipes import Recipes
 from .requests import Requests
 from .visits import Freshness
-
-logger = logging.getLogger(__name__)
 
 
 class Recrawl(Watcher):

@@ -7,11 +7,11 @@ from scrapy import Request
 
 from ..compat.engine import Engine
 from ..formats.sitemap.entry import SitemapEntry
-from ..sitemaps.duplicates import PAGE_KEY
+from ..meta_keys import HISTORY_KEY, PAGE_KEY
 from ..sitemaps.hooks import Seeding
 from .ledger import Ledger
 from .listings import Listings, site_of
-from .marks import MARK_KEY, Mark, put_mark
+from .marks import Mark, put_mark
 from .recipes import Recipes, page_key
 from .visits import Freshness, State, Visit
 
@@ -58,7 +58,7 @@ class Requests:
 
     def goes_now(self, link: Request) -> bool:
         """Tell whether a link goes on its way. If not, it is skipped or is scheduled later."""
-        link.meta.pop(MARK_KEY, None)
+        link.meta.pop(HISTORY_KEY, None)
         if link.method != "GET":
             return True
         url = page_key(link.url)

@@ -22,14 +22,12 @@ from scrapy import Request
 from ..compat.engine import Engine
 from ..compat.requests import past_dupefilter
 from ..compat.scheduler import DupeFilter
-from ..meta_keys import is_seed
+from ..meta_keys import PAGE_KEY, is_seed
 from .kept_links import KeptLinks
 from .keys import SeenKeys
 from .sameness import Sameness, as_own
 from .tasks import Breaks, Tasks
 
-# The key of a request that is not the spider's own. Its links and its redirect inherit it.
-PAGE_KEY = "_robots_page"
 # Stands in for that key once a seed's redirect has become the spider's own.
 _ADOPTED = "adopted"
 # Most links are repeats, and a key in Redis costs a round trip.

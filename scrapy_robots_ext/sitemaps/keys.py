@@ -3,13 +3,11 @@
 `robots-seen-1` in a JOBDIR is a stored format: the keys one after another, 16 bytes each.
 """
 
-import logging
 from pathlib import Path
 from typing import Protocol
 
 from ..formats.text import printable
-
-logger = logging.getLogger(__name__)
+from ..logs import logger
 
 _FILE, _KEY_SIZE = "robots-seen-1", 16
 

@@ -1,6 +1,5 @@
 """Makes the request for a listed page: by `sitemap_rules`, or as a CrawlSpider's rule would."""
 
-import logging
 from html import escape
 
 from scrapy import Request, Spider
@@ -9,9 +8,8 @@ from scrapy.spiders import Rule
 
 from ..compat.spiders import crawl_rules, request_of_rule
 from ..formats.text import printable
+from ..logs import logger
 from .options import Options
-
-logger = logging.getLogger(__name__)
 
 
 class SeedRequests:

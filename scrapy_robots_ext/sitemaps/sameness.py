@@ -14,13 +14,8 @@ from scrapy import Request, Spider
 from ..compat.requests import has_headers
 from ..compat.scheduler import SCRAPYS_KEYS
 from ..compat.spiders import callback_of
+from ..meta_keys import ADDED_KEY, CHOICES_KEY, SET_BY_SPIDER_KEY
 
-# Until a request has a key: the names of the meta keys and headers that the spider itself set.
-_SET_KEY = "_robots_set_by_spider"
-# From then on: the meta keys that spider middlewares added.
-_ADDED_KEY = "_robots_added"
-# What the meta and headers were before the downloader added to them, for the sake of a redirect.
-CHOICES_KEY = "_robots_choices"
 # Scrapy and we set these, and `meta=response.meta` hands them on.
 _OUR_KEYS = {"allow_offsite", "robots_basis", "robots_directives", "robots_usage", "sitemap_entry"}
 _NOT_CHOSEN = SCRAPYS_KEYS | _OUR_KEYS
@@ -30,9 +25,9 @@ def note_choices(request: Request) -> None:
     """Note what a request holds as it leaves the spider, before any middleware adds to it."""
     meta = request.meta
     # `meta=response.meta` hands on what middlewares added to the page's own request.
-    added = meta.pop(_ADDED_KEY, ())
+    added = meta.pop(ADDED_KEY, ())
     headers = [name.decode("latin-1") for name in request.headers] if has_headers(request) else []
-    meta[_SET_KEY] = [str(key) for key in meta if key not in added], headers
+    meta[SET_BY_SPIDER_KEY] = [str(key) for key in meta if key not in added], headers
 
 
 def as_own(key: str) -> str:
@@ -82,16 +77,16 @@ class Sameness:
         return meta
 
     def _added(self, request: Request) -> list[str]:
-        if _SET_KEY not in request.meta:
-            return list(request.meta.get(_ADDED_KEY, ()))
-        chosen = [*request.meta[_SET_KEY][0], *self._sticky]
+        if SET_BY_SPIDER_KEY not in request.meta:
+            return list(request.meta.get(ADDED_KEY, ()))
+        chosen = [*request.meta[SET_BY_SPIDER_KEY][0], *self._sticky]
         return [key for key in _candidates(request) if key not in chosen]
 
     def _choices(self, request: Request) -> object:
         meta, headers = self.chosen_meta(request), {}
         if added := self._added(request):
-            request.meta[_ADDED_KEY] = added
-        _, names = request.meta.pop(_SET_KEY, (None, None))
+            request.meta[ADDED_KEY] = added
+        _, names = request.meta.pop(SET_BY_SPIDER_KEY, (None, None))
         if has_headers(request):
             headers = {
                 name.lower(): request.headers.getlist(name)

@@ -10,18 +10,11 @@ from ..compat.scheduler import Ask, is_unfiltered
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.urls import bare, origin_of
 from ..logs.faults import Stats
-from ..meta_keys import SEED_KEY, is_seed
+from ..meta_keys import CHOICES_KEY, SEED_KEY, TWIN_KEY, is_seed
 from .duplicates import Duplicates
-from .sameness import CHOICES_KEY
 from .scope import Domains
 
 ENTRY_KEY = "sitemap_entry"
-# On a start request and its redirects: the URL of the origin that it began at.
-START_KEY = "_robots_start"
-# Its route before the downloader added to it, for another worker or run that sees it redirect.
-START_ROUTE_KEY = "_robots_start_route"
-# Says that `allow_offsite` is our doing, for a site whose twin `allowed_domains` lacks.
-TWIN_KEY = "_robots_twin"
 
 
 class Scheduling:

@@ -1,6 +1,5 @@
 """Decides which sites are seeded and when each begins, and tells the crawl what is left."""
 
-import logging
 from math import inf
 from time import monotonic
 
@@ -10,17 +9,16 @@ from scrapy.http import HtmlResponse, Response
 from ..fetch.route import Route, restored_route, route_of
 from ..formats.text import printable
 from ..formats.urls import Origin, bare, origin_of
+from ..logs import logger
 from ..logs.deferrals import Deferrals
 from ..logs.forecast import Backlog
 from ..loop import Alarm
+from ..meta_keys import START_KEY, START_ROUTE_KEY
 from ..policy.decisions import Reason, Refuse, Target
 from .discovery import folder_of, linked_sitemaps
 from .duplicates import Duplicates
 from .progress import Progress
-from .scheduling import START_KEY, START_ROUTE_KEY
 from .seeds import SeededSite, Seeds
-
-logger = logging.getLogger(__name__)
 
 # Before a site is said to have no sitemap, its start page gets this long to lead to one.
 _GRACE = 30.0

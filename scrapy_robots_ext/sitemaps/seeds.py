@@ -1,6 +1,5 @@
 """Takes the pages of one site's sitemaps to the feeder, and from there to the scheduler."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
@@ -14,6 +13,7 @@ from ..fetch.route import Route, for_page
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.text import printable
 from ..formats.urls import Origin, bare, origin_of
+from ..logs import logger
 from .discovery import Sitemap
 from .download import File
 from .feeder import Feeder
@@ -22,8 +22,6 @@ from .requests import SeedRequests
 from .scheduling import Scheduling
 from .tools import Tools
 from .walk import Walk
-
-logger = logging.getLogger(__name__)
 
 # With fewer pages waiting than this, the rest of a site's sitemap is read first, and quickly.
 _LOW = 100

@@ -1,6 +1,5 @@
 """Builds a spider's seeding, and joins it to the crawl."""
 
-import logging
 from collections.abc import AsyncIterator
 from typing import Any
 from weakref import WeakSet
@@ -11,6 +10,7 @@ from scrapy.crawler import Crawler
 from ..compat.scheduler import DupeFilter, hook_queue
 from ..compat.spiders import users_callback_of
 from ..integrations.redis.settings import uses_scrapy_redis
+from ..logs import logger
 from ..wiring import Wiring
 from .duplicates import Duplicates
 from .kept_links import KeptLinks
@@ -26,8 +26,6 @@ from .seeder import Seeder
 from .seeds import Seeds
 from .spidermw import PRIORITY, SeedLinksMiddleware
 from .tools import Tools
-
-logger = logging.getLogger(__name__)
 
 
 class Setup:

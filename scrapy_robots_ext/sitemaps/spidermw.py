@@ -9,11 +9,9 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from ..base import Component
-from ..meta_keys import SEED_KEY
+from ..meta_keys import CHOICES_KEY, PAGE_KEY, SEED_KEY, START_KEY, START_ROUTE_KEY, TWIN_KEY
 from ..wiring import Wiring
-from .duplicates import PAGE_KEY
-from .sameness import CHOICES_KEY, note_choices
-from .scheduling import START_KEY, START_ROUTE_KEY, TWIN_KEY
+from .sameness import note_choices
 
 # Next to the spider.
 PRIORITY = 10_000

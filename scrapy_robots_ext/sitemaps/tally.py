@@ -1,13 +1,11 @@
 """Counts and explains what one site's sitemaps did not give."""
 
-import logging
 from collections import Counter, deque
 
 from ..formats.sitemap.faults import Faults
 from ..formats.text import printable
+from ..logs import logger
 from ..logs.faults import Stats
-
-logger = logging.getLogger(__name__)
 
 
 class Tally:

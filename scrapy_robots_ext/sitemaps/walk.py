@@ -1,12 +1,12 @@
 """Goes through one site's sitemaps, as their pages are wanted."""
 
-import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from ..fetch.route import Route
 from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
+from ..logs import logger
 from .discovery import Discovery, Sitemap
 from .download import File
 from .failures import BadStatus, cause_of, is_absent, is_passing
@@ -16,8 +16,6 @@ from .scope import Scope
 from .seen import Met
 from .tally import Tally
 from .tools import Tools
-
-logger = logging.getLogger(__name__)
 
 MAX_DEPTH, MAX_INDEXES, MAX_SITEMAPS = 10, 1000, 100_000
 

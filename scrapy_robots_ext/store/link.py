@@ -1,18 +1,16 @@
 """Takes all errands that are due to the board at once, one visit after another."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from math import inf
 from typing import Any
 
 from ..formats.text import printable
+from ..logs import logger
 from ..policy.clock import Clock
 from ..policy.decisions import Cause, Wait, until_repaired
 from ..policy.ready import Waiting
 from .board import Board, Errand, Note, Report
-
-logger = logging.getLogger(__name__)
 
 # Runs a call off the event loop, and hands its result back on it.
 RunInBackground = Callable[[Callable[[], Report], Callable[[Report], None]], None]

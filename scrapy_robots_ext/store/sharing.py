@@ -1,12 +1,12 @@
 """Opens the store that the settings name, and keeps this job in touch with it."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 
 import platformdirs
 
 from ..formats.text import printable
+from ..logs import logger
 from ..loop import Alarm, Worker, sleep
 from ..policy.clock import Clock
 from ..policy.config import Config, SettingError
@@ -18,8 +18,6 @@ from .board import Board
 from .leases import Leases
 from .link import Link
 from .names import Names
-
-logger = logging.getLogger(__name__)
 
 _CLOSING_WAIT = 3.0
 

@@ -1,7 +1,6 @@
 """Tells a sitemap's form from its content, and hands it to that form's reader."""
 
 import codecs
-import logging
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -9,6 +8,7 @@ from typing import IO
 
 from w3lib.encoding import html_body_declared_encoding, read_bom
 
+from ...logs import logger
 from ..text import printable
 from ..unpack import BrokenGzip, unpack
 from .entry import SitemapEntry
@@ -17,8 +17,6 @@ from .links import read_html, read_lines
 from .repair import MAX_ENTRY
 from .stretches import FORMS
 from .xml import read_xml
-
-logger = logging.getLogger(__name__)
 
 MAX_SIZE = 100 * 1024 * 1024
 # How far into a file its form is looked for: notices and style sheets may come first.

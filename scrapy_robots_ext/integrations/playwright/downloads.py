@@ -12,9 +12,9 @@ from scrapy.utils.misc import load_object
 
 from ...compat.engine import Send
 from ...compat.handlers import Handlers
-from ...deadlocks import Jams
-from ...final_url import LANDED_KEY
-from ...inflight import Flight, TurnLost
+from ...deadlocks import Deadlocks
+from ...inflight import RequestState, TurnLost
+from ...meta_keys import FINAL_URL_KEY
 from ...policy.config import Config
 from ...turns import enclose
 from .bridge import Bridge
@@ -35,7 +35,7 @@ class BrowserDownloads:
         settings: BaseSettings,
         config: Config,
         handlers: Handlers,
-        jams: Jams,
+        jams: Deadlocks,
         subrequests: Subrequests,
         parts: TabParts,
     ) -> None:
@@ -50,7 +50,7 @@ class BrowserDownloads:
     def takes(self, request: Request) -> bool:
         return bool(request.meta.get("playwright")) and self._is_on and is_asyncio_available()
 
-    async def download(self, send: Send, request: Request, flight: Flight) -> Response:
+    async def download(self, send: Send, request: Request, flight: RequestState) -> Response:
         tab = Tab(request, flight, self._hand_over_turn(request, flight), self._parts)
         request.meta["robots_blocked"] = tab.blocked
         self._jams.pages[request] = tab.give_way
@@ -71,10 +71,10 @@ class BrowserDownloads:
         assert response is not None
         if tab.has_page and self._pages.sees_redirects:
             # All that was requested is judged. A script may show any URL without requesting it.
-            request.meta[LANDED_KEY] = response.url
+            request.meta[FINAL_URL_KEY] = response.url
         return response
 
-    def _hand_over_turn(self, request: Request, flight: Flight) -> Flight:
+    def _hand_over_turn(self, request: Request, flight: RequestState) -> RequestState:
         """Return a flight for the first navigation. The request's own keeps the download slot.
 
         Opening a page takes time, so the last check is left to that navigation. That cannot be
@@ -82,12 +82,14 @@ class BrowserDownloads:
         """
         if flight.turn is None:
             # Its URL is no site's, as with about:blank.
-            return Flight(None)
+            return RequestState(None)
         sending = self._parts.sending
         is_sure = self._handlers.is_from("scrapy_playwright", request)
         if not (sending.check if is_sure else sending.start)(request, flight):
             raise TurnLost
-        visit = Flight(flight.target, flight.is_scheduled, turn=flight.turn, sent_at=flight.sent_at)
+        visit = RequestState(
+            flight.target, flight.is_scheduled, turn=flight.turn, sent_at=flight.sent_at
+        )
         visit.has_skipped_a_wait, flight.turn = flight.has_skipped_a_wait, None
         if is_sure:
             self._parts.inflight.mark_sent(flight, request)

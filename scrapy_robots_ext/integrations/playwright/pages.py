@@ -1,7 +1,6 @@
 """Connects Playwright's pages to their tabs. All here runs on Playwright's event loop."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http import Response
 
 from ...formats.text import printable
+from ...logs import logger
 from ...turns import enclosing_turn
 from .bridge import Bridge
 from .chromium import Chromium
@@ -24,7 +24,6 @@ from .timeouts import before_each_call, extend_timeouts, hold_timeouts, is_remot
 if TYPE_CHECKING:
     from playwright import async_api as playwright
 
-logger = logging.getLogger(__name__)
 
 Allows = Callable[[Tab | None, str, str], Coroutine[Any, Any, bool]]
 

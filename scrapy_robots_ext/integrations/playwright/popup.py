@@ -5,7 +5,7 @@ import asyncio
 from scrapy import Request
 from scrapy.http import Response
 
-from ...inflight import Flight
+from ...inflight import RequestState
 from ...limits import REFUSING_STATUSES
 from ...loop import Alarm
 from .tab import LONGEST_LOAD, Tab, TabParts
@@ -17,7 +17,7 @@ class Popup:
     def __init__(self, opener: Tab, parts: TabParts) -> None:
         self._opener = opener
         self._parts = parts
-        self._visit: tuple[Request, Flight] | None = None
+        self._visit: tuple[Request, RequestState] | None = None
         self._answer: Response | None = None
         self._wait: asyncio.Task[object] | None = None
         self._alarm = Alarm(parts.clock.now, self.end)
@@ -28,7 +28,7 @@ class Popup:
         self.end()
         if (sequel := parts.identity.sequel(self._opener.request, url)) is None:
             return True
-        request, flight = sequel[0], Flight(sequel[1])
+        request, flight = sequel[0], RequestState(sequel[1])
         self._visit = request, flight
         wait = self._wait = asyncio.create_task(
             parts.turns.take(request, flight, is_navigation=True)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 from scrapy import Request
 
-from ...deadlocks import Jams
+from ...deadlocks import Deadlocks
 from ...exceptions import error_for
 from ...identity import Identity
 from ...logs.reporter import Reporter
@@ -31,7 +31,7 @@ class Subrequests:
         clock: Clock,
         identity: Identity,
         room: WaitingRoom,
-        jams: Jams,
+        jams: Deadlocks,
         reporter: Reporter,
     ) -> None:
         self._enforces = config.enforces

@@ -14,7 +14,7 @@ from ...deadlocks import is_scarce
 from ...final_url import note_verdict
 from ...formats.urls import is_same_resource, origin_of
 from ...identity import Identity
-from ...inflight import Flight, Inflight
+from ...inflight import InFlight, RequestState
 from ...limits import REFUSING_STATUSES, Action
 from ...loop import Alarm
 from ...policy.clock import Clock
@@ -37,7 +37,7 @@ class TabParts:
 
     clock: Clock
     identity: Identity
-    inflight: Inflight
+    inflight: InFlight
     pacer: Pacer
     sending: Sending
     turns: Turns
@@ -60,7 +60,9 @@ def _destinations(request: Request) -> list[str]:
 class Tab:
     """`visit` holds the turn that the request took at the gate, for its first navigation."""
 
-    def __init__(self, request: Request, flight: Flight, visit: Flight, parts: TabParts) -> None:
+    def __init__(
+        self, request: Request, flight: RequestState, visit: RequestState, parts: TabParts
+    ) -> None:
         self.request = request
         self.url = request.url
         self.blocked: list[dict[str, object]] = []
@@ -210,7 +212,7 @@ class Tab:
         if (outcome := self._visit.outcome) and outcome.page_wait:
             target = replace(target, not_before=parts.clock.wall() + outcome.page_wait)
         self._sites.add(target.site)
-        self._visit = Flight(target, self._flight.is_scheduled and not self._is_delivered)
+        self._visit = RequestState(target, self._flight.is_scheduled and not self._is_delivered)
         self.url, self.answer = url, None
         go = await parts.turns.take(request, self._visit, is_navigation=True)
         self._estimate_waits()

@@ -1,10 +1,7 @@
 """Keeps a worker open while others may bring it work, and says so when requests were lost."""
 
-import logging
-
 from ...formats.text import count, printable
-
-logger = logging.getLogger(__name__)
+from ...logs import logger
 
 
 class SharedEnding:

@@ -1,6 +1,5 @@
 """Chooses which requests to take from Redis, and holds them until the engine asks."""
 
-import logging
 from collections import Counter, deque
 from collections.abc import Callable
 from math import inf
@@ -10,15 +9,14 @@ from zlib import crc32
 from msgspec.structs import astuple
 from scrapy import Request
 
-from ...dispatch import NOT_SENT, Dispatch, Head
+from ...dispatch import NOT_SENT, Dispatcher, Head
 from ...formats.text import printable
 from ...formats.urls import origin_of
-from ...inflight import Flight
+from ...inflight import RequestState
+from ...logs import logger
 from ...policy.decisions import Cause, Decision, Target, Wait, give_up
 from .layout import GIVEN_BACK, Answer, Data, Push
 from .mirror import Mirror, SharedLane
-
-logger = logging.getLogger(__name__)
 
 # Further agents and download slots share a lane, as every worker keeps a picture of each.
 _LANES_FOR_EACH_ORIGIN = 64
@@ -40,7 +38,7 @@ class _Taken(NamedTuple):
     head: Head
     stored: Push
     lane: SharedLane
-    reservation: Flight
+    reservation: RequestState
 
 
 class Hand:
@@ -49,7 +47,7 @@ class Hand:
 
     def __init__(
         self,
-        dispatch: Dispatch,
+        dispatch: Dispatcher,
         site_of: Callable[[str], str],
         decode: Callable[[Data], Request],
         give_back: Callable[[Push], None],
@@ -62,7 +60,7 @@ class Hand:
         self._give_back = give_back
         self.ready = dispatch.open_queue(self._check, is_persistent=is_persistent)
         self._mirror = Mirror(self.ready, self.site_of_lane)
-        self._asked: dict[str, list[Flight]] = {}
+        self._asked: dict[str, list[RequestState]] = {}
         self._held: deque[_Taken] = deque()
         # By lane, the requests on their way back. They are to go before the rest of it.
         self._returning: Counter[str] = Counter()
@@ -134,7 +132,7 @@ class Hand:
         lane.head = lane.head or self.read(lane.first)
         return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
-    def _hold(self, stored: Push, reservation: Flight) -> None:
+    def _hold(self, stored: Push, reservation: RequestState) -> None:
         lane = self._mirror.lanes[stored.lane]
         head, is_known = lane.head, lane.head and lane.first == stored.data
         if is_known:

@@ -1,15 +1,13 @@
 """A worker's exchanges with Redis: one at a time, off the event loop, repeated until answered."""
 
-import logging
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from ...formats.text import printable
+from ...logs import logger
 from .layout import FROM_PLAIN, GIVEN_BACK, Answer, Push, RedisLanes
-
-logger = logging.getLogger(__name__)
 
 # Redis does nothing else while it runs a script.
 _PUSHES_AT_ONCE = 500

@@ -1,6 +1,5 @@
 """What the settings say of scrapy-redis, and the defaults that follow."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,9 +7,8 @@ from typing import Any
 from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
+from ...logs import logger
 from ...store.backends import Store, StoreError
-
-logger = logging.getLogger(__name__)
 
 _QUEUE = f"{__package__}.queue.RedisReadyQueue"
 # Set by `scrapy robots`, which must share the workers' pace but not their queue.
