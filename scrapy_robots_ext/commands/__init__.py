@@ -1,4 +1,4 @@
-"""The `scrapy robots` command."""
+"""The `scrapy robots` command and its options. Each subcommand has a module beside this one."""
 
 import argparse
 
@@ -6,7 +6,7 @@ from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.settings import default_settings
 
-_JOBS = ("check", "show", "lint", "sitemap", "report")
+_SUBCOMMANDS = ("check", "show", "lint", "sitemap", "report")
 _COOKIES = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
 
 # The project says who we are and how to connect. What it does with a crawl must not run.
@@ -28,6 +28,8 @@ _FORCED = {
 
 
 class RobotsCommand(ScrapyCommand):
+    """Scrapy loads this for every command, so it imports the subcommands only to run one."""
+
     default_settings = {"ROBOTS_UNREACHABLE_WAIT": 0}
 
     def syntax(self) -> str:
@@ -69,7 +71,7 @@ class RobotsCommand(ScrapyCommand):
         )
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
-        if not args or args[0] not in _JOBS:
+        if not args or args[0] not in _SUBCOMMANDS:
             raise UsageError
         if unknown := [arg for arg in args if arg.startswith("-") and arg != "-"]:
             raise UsageError(f"unknown option {unknown[0]}", print_help=False)
@@ -81,7 +83,7 @@ class RobotsCommand(ScrapyCommand):
         self.project_scheduler = self.settings["SCHEDULER"]
         self.settings.setdict(_FORCED, "cmdline")
         if args[0] != "sitemap" and not opts.count:
-            # robots.txt is fetched without cookies, and loading them is a tenth of a short job.
+            # robots.txt is fetched without cookies, and loading them is a tenth of a short run.
             self.settings.set("COOKIES_ENABLED", False, "cmdline")
             self.settings["DOWNLOADER_MIDDLEWARES_BASE"].pop(_COOKIES, None)
         if opts.agent:
@@ -90,7 +92,6 @@ class RobotsCommand(ScrapyCommand):
         super().process_options(args, opts)
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        # Imported late, as every `scrapy` command loads this module.
-        from .jobs import run_job
+        from .runner import run_subcommand
 
-        run_job(self, args, opts, self.project_scheduler)
+        run_subcommand(self, args, opts, self.project_scheduler)

@@ -11,7 +11,7 @@ OK, FOUND, ERROR = 0, 1, 2
 
 
 class CommandError(Exception):
-    pass
+    """Ends the command with its message and exit code 2."""
 
 
 def say(*lines: str) -> None:

@@ -1,16 +1,91 @@
-"""`scrapy robots show`: all that a site's robots.txt asks of our agent."""
+"""`scrapy robots show`: all that a site asks of our agent, and how long its pages would take."""
 
 import argparse
 import time
+from math import inf
+from statistics import median
 from typing import Any
 
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+
+from ..formats.pace import Pace
 from ..formats.records import Record
 from ..formats.robotstxt import merged_group
+from ..formats.text import count
+from ..formats.urls import Origin, origin_of
 from ..formats.usage import USAGE_FIELDS
+from ..logs.forecast import Speed, show_duration
 from ..policy.config import Config
-from .forecast import Forecaster, in_words
+from ..policy.decisions import Go, Target
+from ..sitemaps.hooks import Page
+from ..sitemaps.listing import Listing
+from ..sitemaps.options import Options, read_since
+from ..sitemaps.reach import Reach
 from .output import OK, CommandError, say_json, say_table
-from .source import SiteReader, is_file, site_url
+from .site_files import SiteReader, is_file, site_url
+
+
+class Forecaster:
+    """Counts the allowed pages in a site's sitemaps, and the time to crawl them."""
+
+    def __init__(self, crawler: Crawler, reader: SiteReader, reach: Reach, max_delay: float):
+        self._settings = crawler.settings
+        self._reader = reader
+        self._reach = reach
+        self._max_delay = max_delay
+        self._latencies: list[float] = []
+        crawler.signals.connect(self._downloaded, signals.response_downloaded)
+
+    async def forecast(self, site: str, pace: Pace, since: str | None) -> dict[str, Any]:
+        # Hashes take a fraction of the URLs' memory.
+        seen: set[int] = set()
+        targets: dict[Origin, Target] = {}
+        allowed = 0
+
+        async def take(pages: list[Page]) -> None:
+            nonlocal allowed
+            for url, _ in pages:
+                if hash(url) not in seen:
+                    seen.add(hash(url))
+                    is_allowed = await self._allows(url, site, targets)
+                    allowed += is_allowed
+
+        listing = Listing(self._reach, site, Options(since=read_since(since, "--since")), take)
+        await listing.run()
+        if not seen and listing.has_faults:
+            raise CommandError(f"no URLs from {site}: {listing.explain_nothing()}")
+        response_time = median(self._latencies or [0.0])
+        seconds = self._seconds_for(allowed, pace, response_time)
+        return {
+            "pages": allowed,
+            "refused": len(seen) - allowed,
+            "response_time": round(response_time, 3),
+            "seconds": None if seconds == inf else round(seconds, 3),
+            "at_least": listing.has_faults,
+        }
+
+    def _downloaded(self, request: Request) -> None:
+        if (latency := request.meta.get("download_latency")) is not None:
+            self._latencies.append(latency)
+
+    async def _allows(self, url: str, site: str, targets: dict[Origin, Target]) -> bool:
+        origin = origin_of(url)
+        assert origin
+        if origin not in targets:
+            targets[origin] = await self._reader.load(origin, asked=site)
+        return isinstance(await self._reader.judge(targets[origin], url), Go)
+
+    def _seconds_for(self, pages: int, pace: Pace, response_time: float) -> float:
+        settings, wall = self._settings, time.time()
+        gap = pace.gap(wall)
+        limits = map(settings.getint, ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN"))
+        at_once = 1 if gap else min(filter(None, limits), default=1)
+        delay = settings.getfloat("DOWNLOAD_DELAY")
+        if settings.getbool("AUTOTHROTTLE_ENABLED"):
+            delay = max(delay, response_time / settings.getfloat("AUTOTHROTTLE_TARGET_CONCURRENCY"))
+        speed = Speed(pace, overhead=response_time / at_once, limit_gap=delay)
+        return speed.seconds_for(pages, gap, wall, self._max_delay)
 
 
 async def show(
@@ -70,8 +145,8 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
     pace = [f"{gap:g} s between requests, {hourly:g} {pages} an hour"] if gap else []
     if gap > max_delay:
         pace.append("a crawl would refuse the site: that is more than ROBOTS_MAX_DELAY")
-    answers = {True: "yes", False: "no", None: "not said"}
-    uses = ", ".join(f"{use}: {answers[answer]}" for use, answer in facts["usage"].items())
+    words = {True: "yes", False: "no", None: "not said"}
+    uses = ", ".join(f"{use}: {words[said]}" for use, said in facts["usage"].items())
     sections = {
         "Fetch": [facts["fetch"]],
         "Agent": [facts["agent"]],
@@ -88,7 +163,7 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
             for rule in facts["tdmrep"]
         ] or ["nothing is reserved"]
     if "forecast" in facts:
-        sections["Forecast"] = in_words(facts["forecast"])
+        sections["Forecast"] = _forecast_lines(facts["forecast"])
     say_table(
         [
             ["" if at else title, line]
@@ -96,3 +171,15 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
             for at, line in enumerate(lines or ["none"])
         ]
     )
+
+
+def _forecast_lines(forecast: dict[str, Any]) -> list[str]:
+    pages, seconds = forecast["pages"], forecast["seconds"]
+    lines = [f"{count(pages, 'page')} in the sitemaps allowed, and {forecast['refused']:,} refused"]
+    if pages and seconds is not None:
+        unread = " at least, as some sitemaps could not be read" if forecast["at_least"] else ""
+        lines += [
+            f"done in about {show_duration(seconds)}{unread}",
+            f"if a page takes {forecast['response_time']:g} s, as robots.txt and the sitemaps did",
+        ]
+    return lines

@@ -12,11 +12,11 @@ from ..sitemaps.listing import Listing
 from ..sitemaps.options import Options, read_since
 from ..sitemaps.reach import Reach
 from .output import ERROR, OK, complain, say, say_json
-from .source import is_file, site_origin
+from .site_files import is_file, site_origin
 
 
 async def list_sitemap(reach: Reach, arguments: list[str], opts: argparse.Namespace) -> int:
-    # Imported late, as the other jobs load this module too.
+    # Imported late, as the other subcommands load this module too.
     from tqdm import tqdm
 
     site, since = arguments[0], read_since(opts.since, "--since")

@@ -20,16 +20,22 @@ LINE_START = b'{"v":'
 
 
 class UnknownVersion(ValueError):
-    pass
+    """A later release wrote the line, in a format that we cannot read."""
 
 
-class Event(Struct, tag_field="event", tag=str.lower, kw_only=True, gc=False):
+def _event_of(class_name: str) -> str:
+    return class_name.removesuffix("Record").lower()
+
+
+class BaseRecord(Struct, tag_field="event", tag=_event_of, kw_only=True, gc=False):
+    """What every line has: the format's version, the crawl's id, and the Unix time."""
+
     v: int
     run: str
     time: float
 
 
-class Settings(Struct):
+class RecordedSettings(Struct):
     """Those of a crawl's settings that bear on how it is judged."""
 
     obey: bool = field(default=True, name="ROBOTSTXT_OBEY")
@@ -41,20 +47,24 @@ class Settings(Struct):
 
 
 @final
-class Start(Event):
+class StartRecord(BaseRecord):
+    """A crawl has started."""
+
     token: str
     spider: str | None = None
     job: str | int | None = None
     machine: str | None = None
-    settings: Settings = field(default_factory=Settings)
+    settings: RecordedSettings = field(default_factory=RecordedSettings)
 
 
 @final
-class End(Event):
-    pass
+class EndRecord(BaseRecord):
+    """A crawl has ended."""
 
 
-class Fetch(Event):
+class FetchRecord(BaseRecord):
+    """The crawl has got one of an origin's files, or has failed to."""
+
     origin: str
     outcome: str
     status: int | None = None
@@ -64,17 +74,19 @@ class Fetch(Event):
 
 
 @final
-class Robots(Fetch):
-    pass
+class RobotsRecord(FetchRecord):
+    """A fetch of robots.txt."""
 
 
 @final
-class Tdmrep(Fetch):
-    pass
+class TdmrepRecord(FetchRecord):
+    """A fetch of tdmrep.json."""
 
 
 @final
-class Sent(Event):
+class SentRecord(BaseRecord):
+    """A request is about to leave."""
+
     url: str
     basis: str
     user_agent: str = ""
@@ -89,7 +101,9 @@ class Sent(Event):
 
 
 @final
-class Answer(Event):
+class ResponseRecord(BaseRecord, tag="answer"):
+    """A download has ended."""
+
     url: str
     # The `time` of the request's own record.
     sent: float
@@ -97,13 +111,17 @@ class Answer(Event):
     status: int | None = None
 
 
-class Pause(Event):
+class PauseRecord(BaseRecord):
+    """A response has paused its site."""
+
     url: str
     seconds: float
     cause: str
 
 
-class Limit(Event):
+class LimitRecord(BaseRecord):
+    """A site's rate limit was learnt, changed or lifted."""
+
     url: str
     # Requests a second, or None. Without `concurrency` either, the limit is lifted.
     rate: float | None
@@ -112,7 +130,9 @@ class Limit(Event):
     concurrency: int | None = None
 
 
-class Refused(Event):
+class RefusedRecord(BaseRecord):
+    """We did not send a request, or in report-only mode would not have."""
+
     url: str
     reason: str
     rule: str | None = None
@@ -122,24 +142,37 @@ class Refused(Event):
     reached: bool = False
 
 
-class Dropped(Event):
+class DroppedRecord(BaseRecord):
+    """A page's directives ruled out a link or an item."""
+
     url: str
     reason: str
     enforced: bool = True
 
 
-Record = Start | End | Robots | Tdmrep | Sent | Answer | Pause | Limit | Refused | Dropped
+AuditRecord = (
+    StartRecord
+    | EndRecord
+    | RobotsRecord
+    | TdmrepRecord
+    | SentRecord
+    | ResponseRecord
+    | PauseRecord
+    | LimitRecord
+    | RefusedRecord
+    | DroppedRecord
+)
 
-_decoder = msgspec.json.Decoder(Record)
+_decoder = msgspec.json.Decoder(AuditRecord)
 _WEB = ("https://", "http://")
 # The year 9000: any later time could not be shown.
 _END_OF_TIME = 2.2e11
 
 
-def read_record(line: bytes) -> Record | None:
+def read_record(line: bytes) -> AuditRecord | None:
     """Return the line's record, or None when it holds none."""
     try:
-        record: Record | None = _decoder.decode(line)
+        record: AuditRecord | None = _decoder.decode(line)
     except (ValueError, RecursionError):
         record = _read_leniently(line)
     if record is None or not 0 <= record.time < _END_OF_TIME:
@@ -147,12 +180,12 @@ def read_record(line: bytes) -> Record | None:
     if record.v != VERSION:
         raise UnknownVersion(record.v)
     # Without its site, a request would drop out of every count.
-    if type(record) is Sent and not (record.url.startswith(_WEB) or origin_of(record.url)):
+    if type(record) is SentRecord and not (record.url.startswith(_WEB) or origin_of(record.url)):
         return None
     return record
 
 
-def read_records(lines: list[bytes]) -> list[Record]:
+def read_records(lines: list[bytes]) -> list[AuditRecord]:
     """Read, in one go, lines that are each known to hold a record."""
     try:
         return _decoder.decode_lines(b"\n".join(lines))
@@ -160,13 +193,13 @@ def read_records(lines: list[bytes]) -> list[Record]:
         return [record for line in lines if (record := read_record(line))]
 
 
-def _read_leniently(line: bytes) -> Record | None:
+def _read_leniently(line: bytes) -> AuditRecord | None:
     """A robots.txt that is not UTF-8 is logged with lone surrogates, which msgspec rejects."""
     try:
         members = json.loads(line.decode())
         version, _, _ = members["v"], members["run"], members["event"]
         if version == VERSION:
-            record: Record = msgspec.convert(members, Record)
+            record: AuditRecord = msgspec.convert(members, AuditRecord)
             return record
     except (ValueError, KeyError, TypeError, RecursionError):
         return None

@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
-from scrapy_robots_ext.audit import file as audit_file
-from scrapy_robots_ext.audit.file import AuditFile, LineFile
+from scrapy_robots_ext.audit import log as audit_log
+from scrapy_robots_ext.audit.log import AuditFile
+from scrapy_robots_ext.audit.log import LineFile
 
 from ..support.content import robots
 from ..support.crawling import crawl
@@ -123,7 +124,7 @@ def test_one_lost_record_is_in_the_singular(disk, log):
 
 
 def test_only_records_that_prove_nothing_are_lost_when_too_many_are_held(disk, log, monkeypatch):
-    monkeypatch.setattr(audit_file, "_HELD_BYTES", 4)
+    monkeypatch.setattr(audit_log, "_HELD_BYTES", 4)
     file = AuditFile(LineFile(disk.path), lambda: 0.0, 60)
     disk.fill()
     for number in range(5):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from scrapy_robots_ext.audit.review.timeline import MAX_BARS, Timeline
+from scrapy_robots_ext.audit.report.chart import MAX_BARS, Timeline
 
 from ..support.programs import ROOT
 from .chromium import CHROMIUM, Chromium

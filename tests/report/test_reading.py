@@ -9,7 +9,7 @@ import tracemalloc
 
 import pytest
 
-from scrapy_robots_ext.audit.report import ordering
+from scrapy_robots_ext.audit.report import reading as reading
 from scrapy_robots_ext.commands.output import CommandError
 
 from ..support.programs import ROOT
@@ -77,12 +77,12 @@ def test_more_jobs_are_merged_than_files_can_be_open(report, folder):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_lines_come_out_in_order_and_once(monkeypatch, seed):
-    monkeypatch.setattr(ordering, "_BATCH", 37)
-    monkeypatch.setattr(ordering, "_BLOCK", 5)
+    monkeypatch.setattr(reading, "_BATCH", 37)
+    monkeypatch.setattr(reading, "_BLOCK", 5)
     chance = random.Random(seed)
     times = [chance.randrange(300) for _ in range(seed * 60)]
     lines = [(float(time), b"%03d %d" % (time, chance.randrange(3))) for time in times]
-    found = [line for batch in ordering.TimeOrder(lines) for line in batch]
+    found = [line for batch in reading.TimeOrder(lines) for line in batch]
     assert sorted(found) == sorted({line for _, line in lines})
     assert [line[:3] for line in found] == sorted(line[:3] for line in found)
 
@@ -97,7 +97,7 @@ def test_memory_does_not_grow_with_the_records(report, folder, monkeypatch, caps
         finally:
             tracemalloc.stop()
 
-    monkeypatch.setattr(ordering, "_BATCH", 500)
+    monkeypatch.setattr(reading, "_BATCH", 500)
     assert peak(20_000) < 1.3 * peak(2000)
 
 

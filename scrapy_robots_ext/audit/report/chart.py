@@ -1,13 +1,104 @@
-"""Lays out a site's requests over time. Across, all is in percent, so that text never shrinks."""
+"""Counts a site's requests over time, and lays them out as a bar chart."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import count
 from math import ceil
 from typing import NamedTuple
 
-from ..review.scope import DAY
-from ..review.timeline import MINUTE, Bar, Timeline
-from .words import at
+MAX_BARS = 72
+MINUTE, DAY = 60, 86400
+# Each divides the next, so bars can be joined.
+_WIDTHS = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400)
+
+
+@dataclass(slots=True)
+class Bar:
+    """The requests of one stretch of time."""
+
+    requests: int = 0
+    # Forbidden or early ones.
+    faults: int = 0
+    # Answered 429 or 503.
+    rejected: int = 0
+    # The shortest gap that was asked for.
+    gap: float = 0.0
+
+
+class Timeline:
+    """A site's requests in a bounded number of bars, however many there are.
+
+    A bar that is wider than a minute shows its busiest minute, as a mean would hide a burst.
+    """
+
+    __slots__ = ("_bar", "_bar_ends", "_bar_starts", "_bars", "width")
+
+    def __init__(self) -> None:
+        self.width = _WIDTHS[0]
+        self._bars: dict[int, Bar] = {}
+        self._bar = Bar()
+        self._bar_starts = self._bar_ends = 0
+
+    @property
+    def unit(self) -> int:
+        """The seconds in which a bar's requests were counted."""
+        return min(self.width, MINUTE)
+
+    def add(self, time: float, gap: float, is_fault: bool) -> None:
+        if time >= self._bar_ends:
+            self._open(int(time), gap)
+        bar = self._bar
+        bar.requests += 1
+        bar.faults += is_fault
+        if gap < bar.gap:
+            bar.gap = gap
+
+    def reject(self) -> None:
+        """Note that the latest request was answered 429 or 503."""
+        self._bar.rejected += 1
+
+    def bars(self, min_unit: float = 0.0) -> dict[int, Bar]:
+        """End the timeline, and return its bars by the time at which each starts."""
+        self._close()
+        while self.unit < min(min_unit, MINUTE):
+            self._widen()
+        return self._bars
+
+    def _open(self, second: int, gap: float) -> None:
+        self._close()
+        while second - next(iter(self._bars), second) >= MAX_BARS * self.width:
+            self._widen()
+        self._bar_starts = second - second % self.unit
+        self._bar_ends = self._bar_starts + self.unit
+        # Widening may have put earlier requests into the unit that begins here.
+        begun = self._bars.pop(self._bar_starts, None) if self.width <= MINUTE else None
+        self._bar = begun or Bar(gap=gap)
+
+    def _close(self) -> None:
+        if self._bar.requests:
+            self._join(self._bar_starts, self._bar)
+            self._bar = Bar()
+
+    def _widen(self) -> None:
+        self.width = next((each for each in _WIDTHS if each > self.width), self.width * 2)
+        bars, self._bars = self._bars, {}
+        for start, bar in bars.items():
+            self._join(start, bar)
+
+    def _join(self, start: int, bar: Bar) -> None:
+        kept = self._bars.setdefault(start - start % self.width, bar)
+        if kept is bar:
+            return
+        kept.rejected += bar.rejected
+        if self.width <= MINUTE:
+            kept.requests += bar.requests
+            kept.faults += bar.faults
+            kept.gap = min(kept.gap, bar.gap)
+        else:
+            kept.faults = max(kept.faults, bar.faults)
+            if bar.requests > kept.requests:
+                kept.requests, kept.gap = bar.requests, bar.gap
+
 
 HEIGHT = 180
 _MIN_COLUMNS = 12
@@ -16,6 +107,8 @@ _LABEL_STEPS = (1, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 1080
 
 
 class Column(NamedTuple):
+    """A bar at its place in the chart."""
+
     left: float
     time: int
     bar: Bar
@@ -25,6 +118,8 @@ class Column(NamedTuple):
 
 @dataclass
 class Chart:
+    """What the template draws. Across, all is in percent, so that text never shrinks."""
+
     # In seconds: the period of a column, and that in which its requests are counted.
     period: int
     unit: int
@@ -40,7 +135,7 @@ class Chart:
         return max(self.columns, key=lambda column: column.bar.requests)
 
     def y(self, requests: int) -> float:
-        """Return the pixels from the top. A single request stays visible."""
+        """Return the pixels from the top. A single request sites visible."""
         return round(HEIGHT - max(HEIGHT * requests / self.levels[-1], 2 * bool(requests)), 1)
 
 
@@ -95,6 +190,7 @@ def _labels(start: int, end: int) -> list[tuple[int, str]]:
 
 
 def _label(time: int, step: int, *, crosses_days: bool) -> str:
+    at = datetime.fromtimestamp(time, UTC)
     if time % DAY == 0 and crosses_days:
-        return f"{at(time):%b %Y}" if step > 60 * DAY else f"{at(time).day} {at(time):%b}"
-    return f"{at(time):%H:%M:%S}" if step < MINUTE else f"{at(time):%H:%M}"
+        return f"{at:%b %Y}" if step > 60 * DAY else f"{at.day} {at:%b}"
+    return f"{at:%H:%M:%S}" if step < MINUTE else f"{at:%H:%M}"

@@ -5,8 +5,6 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from ..review.findings import Fault
-
 _BATCH = 1000
 
 
@@ -33,20 +31,3 @@ class Spool:
 
     def close(self) -> None:
         self._file.close()
-
-
-class Listings:
-    """Every faulty request, and every bypass."""
-
-    def __init__(self) -> None:
-        self.faults, self.bypasses = Spool(), Spool()
-        # The runs that had a part in a fault.
-        self.runs: set[str | None] = set()
-
-    def add_fault(self, fault: Fault) -> None:
-        self.runs.update((fault.run, fault.other_run))
-        self.faults.add((str(fault.breach), *fault[1:]))
-
-    def close(self) -> None:
-        self.faults.close()
-        self.bypasses.close()

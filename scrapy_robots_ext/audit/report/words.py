@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from math import floor, inf
 
-from ...formats.audit import Limit
+from ...formats.audit import LimitRecord
 from ...formats.text import count
-from ..review.findings import Breach, Fault
-from ..review.scope import DAY, Scope
+from .chart import DAY
+from .findings import Breach, Fault, ReportScope
 
 _UNITS = (("day", DAY), ("hour", 3600), ("minute", 60))
 
@@ -31,7 +31,7 @@ def rate(each_second: float) -> str:
     return f"{amount} request{'' if amount == '1' else 's'} a second"
 
 
-def limit(record: Limit) -> str:
+def limit(record: LimitRecord) -> str:
     """Return no words for a limit that is lifted."""
     at_once = record.concurrency and f"{count(record.concurrency, 'request')} at a time"
     return " and ".join(each for each in (record.rate and rate(record.rate), at_once) if each)
@@ -49,7 +49,7 @@ def moment(time: float) -> str:
     return f"{at(time).day} {at(time):%B %Y, %H:%M:%S}"
 
 
-def period(scope: Scope) -> str:
+def period(scope: ReportScope) -> str:
     """Return the words that follow a verb, with their leading space, or none for all time."""
     since, until = scope.since, scope.until
     if since % DAY == 0 and until % DAY == 0:

@@ -2,55 +2,61 @@
 
 from collections.abc import Callable
 
-from ...formats.audit import BYPASS, Refused, Sent
+from ...formats.audit import BYPASS, RefusedRecord, SentRecord
 from ...formats.pace import NO_PACE, Pace
 from ...formats.robotstxt import AgentRules, is_robots_txt
-from .files import OVERRIDE, Files, Version
+from .chart import DAY
 from .findings import EXAMPLES, Breach, Doubt, Fault
-from .runs import Run, Stay, Terms, Visit
-from .scope import DAY
+from .state import LoggedRun, RulesInForce, RunOrigin, RunSite
+from .versions import OVERRIDE, RecordedFiles, RobotsVersion
 
 # A request is recorded a moment after it was cleared, and a new file or hour may come between.
 _MOMENT = 1.0
 # RFC 9309 2.4 lets a copy serve for 24 hours.
 _MAX_AGE = DAY + 60
-_TERMS_KEPT = 64
+_IN_FORCE_KEPT = 64
 
 
-class Judge:
-    def __init__(self, files: Files, on_fault: Callable[[Fault], None]) -> None:
+class RequestJudge:
+    """Checks each request against the rules and the pace that bound it."""
+
+    def __init__(self, files: RecordedFiles, on_fault: Callable[[Fault], None]) -> None:
         self._files = files
         self._on_fault = on_fault
 
-    def judge(self, sent: Sent, run: Run, visit: Visit) -> None:
+    def judge(self, sent: SentRecord, run: LoggedRun, run_origin: RunOrigin) -> None:
         """Add the request, with its faults and doubts, to its site's summary."""
-        stay, time = visit.stay, sent.time
-        site, version = stay.site, self._in_force(sent, visit)
+        run_site, time = run_origin.run_site, sent.time
+        site, version = run_site.site, self._in_force(sent, run_origin)
         claims = version, sent.token, sent.user_agent, sent.line, sent.basis, sent.would_refuse
-        terms = visit.terms.get(claims)
-        if terms is None:
-            if len(visit.terms) >= _TERMS_KEPT:
-                visit.terms.clear()
-            terms = visit.terms[claims] = _terms(sent, run, visit, version)
-        rules, pace, host = terms.rules, terms.pace, terms.host
-        gap = _slowest_gap(time, pace, stay, run.settings.max_delay)
+        in_force = run_origin.in_force.get(claims)
+        if in_force is None:
+            if len(run_origin.in_force) >= _IN_FORCE_KEPT:
+                run_origin.in_force.clear()
+            in_force = run_origin.in_force[claims] = _rules_in_force(sent, run, run_origin, version)
+        rules, pace, host = in_force.rules, in_force.pace, in_force.host
+        gap = _slowest_gap(time, pace, run_site, run.settings.max_delay)
         if sent.delay > gap:
             gap = sent.delay
-        own_gap, any_gap = time - stay.ended_at, time - stay.traffic.busy_until
+        own_gap, any_gap = time - run_site.ended_at, time - run_site.traffic.busy_until
         if sent.gap is not None and sent.gap < own_gap:
             # The job's own figure runs from the end of a response, on a clock that never steps.
             own_gap = sent.gap
 
-        forbidden = _forbidden(sent, rules, visit, run.settings.purpose) if rules else None
+        forbidden = _forbidden(sent, rules, run_origin, run.settings.purpose) if rules else None
         early = _out_of_hours(sent, pace) if pace.visit_times else None
-        early = early or stay.traffic.too_soon(sent, gap, own_gap)
+        early = early or run_site.traffic.too_soon(sent, gap, own_gap)
         for fault in (forbidden, early):
             if fault:
                 site.add_fault(fault)
                 self._on_fault(fault)
-        for doubt in terms.doubts:
+        for doubt in in_force.doubts:
             site.doubts[doubt] += 1
-        if terms.may_be_stale and version and self._is_stale(sent, visit, version, terms.token):
+        if (
+            in_force.may_be_stale
+            and version
+            and self._is_stale(sent, run_origin, version, in_force.token)
+        ):
             site.doubts[Doubt.STALE_COPY] += 1
 
         host.pages += 1
@@ -61,34 +67,40 @@ class Judge:
         site.last = time
         site.timeline.add(time, gap, bool(forbidden or early))
 
-    def reached(self, record: Refused, visit: Visit) -> None:
+    def reached(self, record: RefusedRecord, run_origin: RunOrigin) -> None:
         """Add a forbidden request that a download handler made by itself."""
-        site, time, rule = visit.stay.site, record.time, record.rule or record.reason
+        site, time, rule = run_origin.run_site.site, record.time, record.rule or record.reason
         fault = Fault(Breach.FORBIDDEN, time, record.url, record.run, rule, record.line)
         site.add_fault(fault)
         self._on_fault(fault)
-        site.host(visit.host).pages += 1
+        site.host(run_origin.host).pages += 1
         site.first, site.last = min(site.first, time), time
-        site.timeline.add(time, site.host(visit.host).delay, True)
+        site.timeline.add(time, site.host(run_origin.host).delay, True)
 
-    def _in_force(self, sent: Sent, visit: Visit) -> Version | None:
-        held, cited = visit.version, sent.sha256
+    def _in_force(self, sent: SentRecord, run_origin: RunOrigin) -> RobotsVersion | None:
+        held, cited = run_origin.version, sent.sha256
         if cited and (held is None or held.sha256 != cited):
-            if visit.replaced and visit.replaced.sha256 == cited:
-                return visit.replaced if sent.time < visit.read_at + _MOMENT else held
-            known = visit.stay.site.versions
-            visit.adopt(self._files.cited(visit.origin, cited, sent.time, known), sent.time)
+            if run_origin.replaced and run_origin.replaced.sha256 == cited:
+                return run_origin.replaced if sent.time < run_origin.read_at + _MOMENT else held
+            known = run_origin.run_site.site.versions
+            run_origin.adopt(
+                self._files.cited(run_origin.origin, cited, sent.time, known), sent.time
+            )
         elif held is None and not is_robots_txt(sent.url):
             # This run never looked, but another may have.
-            latest = self._files.latest(visit.origin)
+            latest = self._files.latest(run_origin.origin)
             return latest if latest and sent.time < latest.last_read + _MAX_AGE else None
-        return visit.version
+        return run_origin.version
 
-    def _is_stale(self, sent: Sent, visit: Visit, version: Version, token: str) -> bool:
-        if visit.version and (visit.is_unreachable or sent.time > visit.read_at + _MAX_AGE):
+    def _is_stale(
+        self, sent: SentRecord, run_origin: RunOrigin, version: RobotsVersion, token: str
+    ) -> bool:
+        if run_origin.version and (
+            run_origin.is_unreachable or sent.time > run_origin.read_at + _MAX_AGE
+        ):
             return True
         # Another job has read a newer file, which would have ruled otherwise.
-        latest = self._files.latest(visit.origin)
+        latest = self._files.latest(run_origin.origin)
         if latest is version or not (latest and latest.robots and version.robots):
             return False
         new, old = latest.robots.for_agent(token), version.robots.for_agent(token)
@@ -98,15 +110,17 @@ class Judge:
         return is_stricter and sent.time > latest.first_read + _MOMENT > version.first_read
 
 
-def _terms(sent: Sent, run: Run, visit: Visit, version: Version | None) -> Terms:
-    stay, site = visit.stay, visit.stay.site
+def _rules_in_force(
+    sent: SentRecord, run: LoggedRun, run_origin: RunOrigin, version: RobotsVersion | None
+) -> RulesInForce:
+    run_site, site = run_origin.run_site, run_origin.run_site.site
     robots = version.robots if version else None
     token = run.token_for(sent, robots)
     rules = robots.for_agent(token) if robots else None
     pace = rules.pace if rules else NO_PACE
-    if version is visit.version and pace is not NO_PACE and pace not in visit.paces:
-        visit.paces.append(pace)
-        stay.paces[pace] += 1
+    if version is run_origin.version and pace is not NO_PACE and pace not in run_origin.paces:
+        run_origin.paces.append(pace)
+        run_site.paces[pace] += 1
     if version:
         version.is_used = True
     if len(site.user_agents) <= EXAMPLES:
@@ -116,18 +130,18 @@ def _terms(sent: Sent, run: Run, visit: Visit, version: Version | None) -> Terms
     holds = {
         Doubt.REPORT_ONLY: run.settings.report_only or sent.would_refuse,
         Doubt.BYPASS: sent.basis == BYPASS,
-        Doubt.MISSING_TEXT: None in (rules, visit.reservations) and not needs_no_file,
+        Doubt.MISSING_TEXT: None in (rules, run_origin.reservations) and not needs_no_file,
         Doubt.OVERRIDE: OVERRIDE in (sent.basis, version and version.outcome),
         Doubt.STALE_COPY: sent.basis == "stale copy",
     }
     doubts = [doubt for doubt, does_hold in holds.items() if does_hold]
     may_be_stale = not (holds[Doubt.OVERRIDE] or holds[Doubt.STALE_COPY])
-    return Terms(token, rules, pace, doubts, may_be_stale, site.host(visit.host))
+    return RulesInForce(token, rules, pace, doubts, may_be_stale, site.host(run_origin.host))
 
 
-def _slowest_gap(time: float, own: Pace, stay: Stay, max_delay: float) -> float:
+def _slowest_gap(time: float, own: Pace, run_site: RunSite, max_delay: float) -> float:
     gap = _gap_around(own, time)
-    for pace in stay.paces:
+    for pace in run_site.paces:
         # An origin that asks for more than the limit is refused, and binds no other.
         if pace is not own and gap < (asked := _gap_around(pace, time)) <= max_delay:
             gap = asked
@@ -140,18 +154,20 @@ def _gap_around(pace: Pace, time: float) -> float:
     return min(pace.gap(time), pace.gap(time - _MOMENT))
 
 
-def _forbidden(sent: Sent, rules: AgentRules, visit: Visit, purpose: str | None) -> Fault | None:
+def _forbidden(
+    sent: SentRecord, rules: AgentRules, run_origin: RunOrigin, purpose: str | None
+) -> Fault | None:
     verdict = rules.explain(sent.url)
     if verdict.allowed and purpose and sent.content and not is_robots_txt(sent.url):
         verdict = rules.explain_use(sent.url, purpose)
-        if verdict.allowed and visit.reservations:
-            verdict = visit.reservations.explain(sent.url)
+        if verdict.allowed and run_origin.reservations:
+            verdict = run_origin.reservations.explain(sent.url)
     if verdict.allowed:
         return None
     return Fault(Breach.FORBIDDEN, sent.time, sent.url, sent.run, verdict.rule, verdict.line)
 
 
-def _out_of_hours(sent: Sent, pace: Pace) -> Fault | None:
+def _out_of_hours(sent: SentRecord, pace: Pace) -> Fault | None:
     if not (pace.opens_in(sent.time) and pace.opens_in(sent.time - _MOMENT)):
         return None
     hours = ", ".join(map(str, pace.visit_times[:5]))

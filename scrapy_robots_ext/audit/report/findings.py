@@ -1,4 +1,4 @@
-"""What a review finds, site by site."""
+"""What a report is about, and what it finds for each site."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,15 +6,41 @@ from enum import StrEnum
 from math import inf
 from typing import NamedTuple
 
-from ...formats.audit import Limit, Pause
-from .files import Version
-from .timeline import Timeline
+from ...formats.audit import LimitRecord, PauseRecord
+from .chart import DAY, Timeline
+from .versions import RobotsVersion
+
+
+@dataclass(frozen=True, slots=True)
+class ReportScope:
+    """The part of the logs that a report is about."""
+
+    # Any hostname of the site, or the name of its group.
+    host: str | None = None
+    since: float = -inf
+    # The first moment that is left out.
+    until: float = inf
+    # A product token in lower case.
+    token: str | None = None
+    # By how many seconds two jobs' clocks may differ, if by more than a tenth of the gap.
+    clock_skew: float = 0.0
+
+    @property
+    def lead_in(self) -> float:
+        """Earlier requests cannot bear on the period, as no gap or pause outlasts a day."""
+        return self.since - DAY
+
+    def overlaps(self, first: float, last: float) -> bool:
+        return first < self.until and last >= self.lead_in
+
 
 # Of anything that a site can have without end, its summary keeps this many.
 EXAMPLES = 20
 
 
-class Outcome(StrEnum):
+class Conclusion(StrEnum):
+    """Whether a site's rules were kept. The worst comes first."""
+
     BROKEN = "broken"
     UNPROVEN = "unproven"
     KEPT = "kept"
@@ -22,6 +48,8 @@ class Outcome(StrEnum):
 
 
 class Breach(StrEnum):
+    """The kind of rule that a request broke."""
+
     FORBIDDEN = "forbidden"
     GAP = "gap"
     PAUSE = "pause"
@@ -42,6 +70,8 @@ class Doubt(StrEnum):
 
 
 class Fault(NamedTuple):
+    """A request that was forbidden or early."""
+
     breach: Breach
     time: float
     url: str
@@ -58,6 +88,8 @@ class Fault(NamedTuple):
 
 @dataclass(slots=True)
 class HostSummary:
+    """The figures of one of a site's hostnames."""
+
     pages: int = 0
     # By rule or reason, and by whether it was enforced.
     refusals: dict[tuple[str, bool], int] = field(default_factory=dict)
@@ -68,6 +100,8 @@ class HostSummary:
 
 @dataclass(slots=True)
 class SiteSummary:
+    """All that the report says of one site. Its size does not grow with the requests."""
+
     name: str
     hosts: dict[str, HostSummary] = field(default_factory=dict)
     first: float = inf
@@ -83,17 +117,17 @@ class SiteSummary:
     last_fault: float = -inf
     doubts: Counter[Doubt] = field(default_factory=Counter)
     # The 429s and 503s.
-    answers: Counter[int] = field(default_factory=Counter)
+    statuses: Counter[int] = field(default_factory=Counter)
     pause_count: int = 0
     paused_seconds: float = 0.0
     early_in_pauses: int = 0
-    pauses: list[Pause] = field(default_factory=list)
+    pauses: list[PauseRecord] = field(default_factory=list)
     limit_count: int = 0
     # The first ones, and the last.
-    limits: list[Limit] = field(default_factory=list)
+    limits: list[LimitRecord] = field(default_factory=list)
     fetches: int = 0
     failed_fetches: int = 0
-    versions: list[Version] = field(default_factory=list)
+    versions: list[RobotsVersion] = field(default_factory=list)
     timeline: Timeline = field(default_factory=Timeline)
 
     @property
@@ -117,19 +151,19 @@ class SiteSummary:
         return sum((Counter(host.dropped) for host in self.hosts.values()), Counter())
 
     @property
-    def badness(self) -> tuple[int, ...]:
+    def severity(self) -> tuple[int, ...]:
         faults = self.forbidden + self.early
-        return faults, self.doubts.total(), self.answers.total(), self.requests
+        return faults, self.doubts.total(), self.statuses.total(), self.requests
 
     def host(self, name: str) -> HostSummary:
         return self.hosts.get(name) or self.hosts.setdefault(name, HostSummary())
 
-    def outcome(self, is_log_whole: bool) -> Outcome:
+    def outcome(self, is_log_whole: bool) -> Conclusion:
         if self.forbidden or self.early:
-            return Outcome.BROKEN
+            return Conclusion.BROKEN
         if self.doubts or not is_log_whole:
-            return Outcome.UNPROVEN
-        return Outcome.KEPT if self.requests else Outcome.NO_REQUESTS
+            return Conclusion.UNPROVEN
+        return Conclusion.KEPT if self.requests else Conclusion.NO_REQUESTS
 
     def add_fault(self, fault: Fault) -> None:
         self.last_fault = fault.time
@@ -143,12 +177,12 @@ class SiteSummary:
         if count <= EXAMPLES // 2:
             self.faults.append(fault)
 
-    def add_pause(self, pause: Pause, added_seconds: float) -> None:
+    def add_pause(self, pause: PauseRecord, added_seconds: float) -> None:
         self.paused_seconds += added_seconds
         self.pause_count += 1
         if len(self.pauses) < EXAMPLES:
             self.pauses.append(pause)
 
-    def add_limit(self, limit: Limit) -> None:
+    def add_limit(self, limit: LimitRecord) -> None:
         self.limit_count += 1
         self.limits[EXAMPLES - 1 :] = [limit]

@@ -1,4 +1,4 @@
-"""Runs one of the command's jobs, inside a crawler where it needs one, and sets the exit code."""
+"""Runs a subcommand, inside a crawler where it needs one, and sets the exit code."""
 
 import argparse
 import gc
@@ -18,60 +18,71 @@ from ..policy.config import Config, SettingError
 from ..sitemaps.reach import Reach
 from ..store.sharing import open_configured_store
 from ..wiring import Wiring
-from .check import check
-from .forecast import Forecaster
-from .lint import lint_site
+from .check import check, lint_site
 from .output import ERROR, OK, CommandError, complain, stop_printing
-from .report import report
-from .show import show
+from .show import Forecaster, show
+from .site_files import SiteReader, is_file
 from .sitemap import list_sitemap
-from .source import SiteReader, is_file
 
-_Job = Callable[[list[str], argparse.Namespace], Awaitable[int]]
+_Subcommand = Callable[[list[str], argparse.Namespace], Awaitable[int]]
 
 
-def _jobs(crawler: Crawler) -> dict[str, _Job]:
-    parts = Wiring.of(crawler)
+def _subcommands(crawler: Crawler) -> dict[str, _Subcommand]:
+    wiring = Wiring.of(crawler)
     sites = SiteReader(
-        parts.admission, parts.fetcher, parts.identity, parts.room, parts.robots, parts.reservations
+        wiring.admission,
+        wiring.fetcher,
+        wiring.identity,
+        wiring.room,
+        wiring.robots,
+        wiring.reservations,
     )
     reach = Reach(
-        parts.engine, parts.site_rules, parts.reporter.stats, crawler.signals, parts.reporter.is_new
+        wiring.engine,
+        wiring.site_rules,
+        wiring.reporter.stats,
+        crawler.signals,
+        wiring.reporter.is_new,
     )
-    forecaster = Forecaster(crawler, sites, reach, parts.config.max_delay)
+    forecaster = Forecaster(crawler, sites, reach, wiring.config.max_delay)
     return {
         "check": partial(check, sites),
-        "show": partial(show, sites, parts.config, forecaster),
+        "show": partial(show, sites, wiring.config, forecaster),
         "lint": partial(lint_site, sites),
         "sitemap": partial(list_sitemap, reach),
     }
 
 
-def run_job(
+def run_subcommand(
     command: ScrapyCommand, args: list[str], opts: argparse.Namespace, project_scheduler: object
 ) -> None:
-    class JobSpider(Spider):
+    class CommandSpider(Spider):
+        """Runs the subcommand in place of start requests."""
+
         name = "robots"
 
         async def start(self) -> AsyncIterator[Any]:
             gc.freeze()
             with _ending_cleanly(command):
-                command.exitcode = await _jobs(self.crawler)[args[0]](args[1:], opts)
+                command.exitcode = await _subcommands(self.crawler)[args[0]](args[1:], opts)
             return
             yield
 
     # What is loaded stays until the process ends. Searching it for garbage, now and once the
-    # crawler is built, would take a fifth of a short job's time.
+    # crawler is built, would take a fifth of a short run's time.
     gc.freeze()
     command.exitcode = ERROR
     with _ending_cleanly(command):
         if args[0] == "report":
+            # Imported late, so that the other subcommands do not load the report.
+            from .report import report
+
             assert command.settings is not None
             command.exitcode = report(args[1:], opts, command.settings.get)
             return
         process = command.crawler_process
         assert process
-        # The other jobs ask for no pages, and so work without the workers' Redis.
+        # The other subcommands ask for no pages, and so work without the workers' Redis.
         if opts.count or (args[0] == "sitemap" and not is_file(args[1])):
             process.settings.set(PROJECT_SCHEDULER, project_scheduler, "cmdline")
         # Tried first, because a crawler that fails to start prints a traceback.
@@ -79,7 +90,7 @@ def run_job(
         if config.store or open_named:
             open_configured_store(config, open_named).close()
         process.settings.setdefault_in_component_priority_dict("ADDONS", Addon, 100)
-        process.crawl(JobSpider)
+        process.crawl(CommandSpider)
         process.start()
 
 

@@ -53,16 +53,18 @@ def read_file(path: str) -> tuple[Copy[RobotsTxt], bytes]:
     return ROBOTS_TXT.copy_of(Answer(Source.OVERRIDE, 200, path, body)), body
 
 
-def _how_got(copy: Copy[RobotsTxt]) -> str:
+def _describe_fetch(copy: Copy[RobotsTxt]) -> str:
     if copy.source is Source.OVERRIDE:
         return "the text in ROBOTS_OVERRIDES, not the site's file"
-    answer = f"HTTP {copy.status} from {copy.url}"
+    response = f"HTTP {copy.status} from {copy.url}"
     if copy.source is Source.FORBIDDEN:
-        return f"{answer}, so its rules cannot be read"
-    return answer if copy.source is Source.FILE else f"{answer}, so there is no file"
+        return f"{response}, so its rules cannot be read"
+    return response if copy.source is Source.FILE else f"{response}, so there is no file"
 
 
 class SiteFiles(NamedTuple):
+    """What `show` and `lint` are about."""
+
     robots: Copy[RobotsTxt]
     body: bytes
     # How robots.txt was got.
@@ -72,6 +74,8 @@ class SiteFiles(NamedTuple):
 
 
 class SiteReader(NamedTuple):
+    """Fetches a site's files and judges its URLs, with the same objects as a crawl."""
+
     admission: Admission
     fetcher: Fetcher
     identity: Identity
@@ -88,15 +92,15 @@ class SiteReader(NamedTuple):
         """
         url = f"{origin.url}/robots.txt"
         try:
-            trigger = Request(url, **for_fetch(route_of(Request(asked or url)), url))
+            request = Request(url, **for_fetch(route_of(Request(asked or url)), url))
         except ValueError as error:
             raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
-        target = replace(self.identity.reader_target(origin, trigger), is_content=True)
+        target = replace(self.identity.reader_target(origin, request), is_content=True)
         if local:
             self.robots.succeed(origin, local)
             self.reservations.succeed(origin, TDMREP.copy_of(Answer(Source.OVERRIDE, 200, "")))
         # No rule forbids this path, so the decision waits for both files.
-        decision = await self.room.decide(Waiter(target, trigger, needs_turn=False))
+        decision = await self.room.decide(Waiter(target, request, needs_turn=False))
         if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
             cause = decision.detail.partition(", and the wait is longer")[0]
             raise CommandError(f"{origin.url}: {cause}")
@@ -120,7 +124,7 @@ class SiteReader(NamedTuple):
         await self.load(origin, asked=site_url(site))
         known, reserving = self.robots[origin], self.reservations[origin].copy
         assert known.copy
-        fetch = _how_got(known.copy)
+        fetch = _describe_fetch(known.copy)
         if known.failure:
             fetch += f", a stale copy ({known.failure.detail})"
         return SiteFiles(known.copy, bodies[-1], fetch, reserving.file if reserving else None)

@@ -1,19 +1,25 @@
-"""Finds the audit logs among files and folders, reads their records, and notes any damage."""
+"""Finds the audit logs among files and folders, notes any damage, and sorts their lines by time."""
 
 import gzip
+import marshal
 import os
+import tempfile
 import zlib
+from bisect import bisect_left
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedIOBase
+from itertools import islice
 from math import inf
+from operator import itemgetter
 from pathlib import Path
+from typing import IO
 
-from ...commands.output import CommandError
-from ...formats.audit import LINE_START, Record, UnknownVersion, read_record
+from ...formats.audit import LINE_START, AuditRecord, UnknownVersion, read_record
 from ...formats.unpack import is_gzip
-from ..review.scope import DAY, Scope
+from .chart import DAY
+from .findings import ReportScope
 
 _CHUNK = 256 * 1024
 # The largest robots.txt, with every byte escaped, is shorter.
@@ -24,8 +30,12 @@ _LINES_NAMED = 1000
 _NOT_A_LOG = "is not an audit log in UTF-8, plain or gzipped"
 
 
+class ReportError(Exception):
+    """The logs or the options cannot give a report. The message says why."""
+
+
 @dataclass
-class Damage:
+class LogDamage:
     """Why a file may have held requests that the report does not show."""
 
     file: str
@@ -35,18 +45,20 @@ class Damage:
     lines: list[int] = field(default_factory=list)
 
 
-class Logs:
-    def __init__(self, arguments: list[str], scope: Scope) -> None:
+class LogFiles:
+    """Yields the records of the given files and folders, each with its line."""
+
+    def __init__(self, arguments: list[str], scope: ReportScope) -> None:
         self._arguments = arguments
         self._scope = scope
         self.file_count = 0
-        self.damage: list[Damage] = []
+        self.damage: list[LogDamage] = []
         # Files in a folder that are plainly something else.
         self.skipped: list[str] = []
 
-    def __iter__(self) -> Iterator[tuple[Record, bytes]]:
+    def __iter__(self) -> Iterator[tuple[AuditRecord, bytes]]:
         for path, is_named in self._paths().values():
-            damage = Damage(str(path))
+            damage = LogDamage(str(path))
             try:
                 yield from self._read(path, damage, is_named)
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -65,10 +77,12 @@ class Logs:
                 paths.setdefault(os.path.realpath(each), (each, False))
         return paths
 
-    def _read(self, path: Path, damage: Damage, is_named: bool) -> Iterator[tuple[Record, bytes]]:
+    def _read(
+        self, path: Path, damage: LogDamage, is_named: bool
+    ) -> Iterator[tuple[AuditRecord, bytes]]:
         first_line, time = b"", -inf
         # The unreadable lines since the last record.
-        bad = Damage(damage.file)
+        bad = LogDamage(damage.file)
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if is_gzip(file.peek(2)) else file
             for number, line in enumerate(_lines(stream), 1):
@@ -78,28 +92,28 @@ class Logs:
                         first_line = first_line or line
                         record, line = _salvage(line, number, bad)
                 except UnknownVersion as error:
-                    raise CommandError(
+                    raise ReportError(
                         f"{path}: line {number} has the unknown version {error.args[0]!r}. "
                         "A later release of scrapy-robots-ext may read it."
                     ) from None
                 if record:
                     if bad.line_count:
-                        self._charge(damage, bad, time, record.time)
+                        self._count_damage(damage, bad, time, record.time)
                     time = record.time
                     yield record, line
                 elif time == -inf and bad.line_count >= _LINES_TRIED:
                     break
         if time > -inf:
             self.file_count += 1
-            self._charge(damage, bad, time, time + DAY)
+            self._count_damage(damage, bad, time, time + DAY)
         elif first_line and is_named:
-            raise CommandError(f"{path} {_NOT_A_LOG}")
+            raise ReportError(f"{path} {_NOT_A_LOG}")
         elif first_line and _could_be_a_log(path, first_line):
             damage.problem = _NOT_A_LOG
         else:
             self.skipped.append(damage.file)
 
-    def _charge(self, damage: Damage, bad: Damage, before: float, after: float) -> None:
+    def _count_damage(self, damage: LogDamage, bad: LogDamage, before: float, after: float) -> None:
         """Count unreadable lines, unless the records around them lie outside the period."""
         if self._scope.overlaps(min(before, after), max(before, after)):
             damage.line_count += bad.line_count
@@ -107,7 +121,7 @@ class Logs:
         bad.line_count, bad.lines = 0, []
 
 
-def _salvage(line: bytes, number: int, bad: Damage) -> tuple[Record | None, bytes]:
+def _salvage(line: bytes, number: int, bad: LogDamage) -> tuple[AuditRecord | None, bytes]:
     """After a short write, another job's whole record may follow half of one."""
     if record := read_record(line):
         return record, line
@@ -119,7 +133,7 @@ def _salvage(line: bytes, number: int, bad: Damage) -> tuple[Record | None, byte
 
 
 def _could_be_a_log(path: Path, first_line: bytes) -> bool:
-    """Only text of another kind is passed over, as an archive or a wreck may hide requests."""
+    """Only text of another kind is passed over: an archive or a damaged file may be one."""
     if path.name.startswith("."):
         return False
     text = first_line[:1000].decode(errors="replace")
@@ -150,3 +164,67 @@ def _lines(stream: BufferedIOBase) -> Iterator[bytes]:
             rest = bytearray(others.pop())
             yield from map(bytes.strip, others)
     yield bytes(rest.strip())
+
+
+TimedLine = tuple[float, bytes]
+# The first time in a sorted block of lines, its offset in the file and its size.
+_Block = tuple[float, int, int]
+
+_BATCH = 50_000
+_BLOCK = 250
+_time, _line = itemgetter(0), itemgetter(1)
+
+
+class TimeOrder:
+    """Sorts any number of lines by time in bounded memory, through a temporary file.
+
+    Merging the logs as they stand would not do: jobs share files, people join and copy them, and
+    thousands cannot be open at once.
+    """
+
+    def __init__(self, lines: Iterable[TimedLine]) -> None:
+        """Take in all of the lines."""
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self._blocks: list[_Block] = []
+        lines = iter(lines)
+        try:
+            while self._spill(list(islice(lines, _BATCH))):
+                pass
+        except BaseException:
+            self._file.close()
+            raise
+        self._blocks.sort()
+
+    def __iter__(self) -> Iterator[list[bytes]]:
+        """Yield each line once, so that a log beside its own copy does not count twice."""
+        with self._file:
+            for batch in self._merge():
+                lines = list(dict.fromkeys(map(_line, batch)))
+                for at in range(0, len(lines), _BLOCK):
+                    yield lines[at : at + _BLOCK]
+
+    def _spill(self, batch: list[TimedLine]) -> int:
+        batch.sort(key=_time)
+        for at in range(0, len(batch), _BLOCK):
+            times, lines = zip(*batch[at : at + _BLOCK], strict=True)
+            data = zlib.compress(marshal.dumps((times, b"\n".join(lines))), 1)
+            self._blocks.append((batch[at][0], self._file.tell(), len(data)))
+            self._file.write(data)
+        return len(batch)
+
+    def _merge(self) -> Iterator[list[TimedLine]]:
+        """Hold only the blocks that overlap: all before the next block's first time is final."""
+        held: list[TimedLine] = []
+        sorted_count = 0
+        for first, offset, size in self._blocks:
+            # Sorting only when the lines have doubled keeps the work linear.
+            if len(held) > 2 * sorted_count:
+                held.sort(key=_time)
+                final = bisect_left(held, first, key=_time)
+                yield held[:final]
+                del held[:final]
+                sorted_count = len(held)
+            self._file.seek(offset)
+            times, lines = marshal.loads(zlib.decompress(self._file.read(size)))
+            held += zip(times, lines.split(b"\n"), strict=True)
+        yield sorted(held, key=_time)

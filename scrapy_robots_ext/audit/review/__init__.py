@@ -1,1 +1,0 @@
-"""Judges a finished crawl again, from its audit log."""
