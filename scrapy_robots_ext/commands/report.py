@@ -21,7 +21,6 @@ from ..audit.report.findings import (
 )
 from ..audit.report.reading import ReportError
 from ..audit.report.review import Review, review_logs
-from ..audit.report.spool import Spool
 from ..audit.report.words import duration, limit, period, times, what_was_wrong
 from ..formats.agents import product_token
 from ..formats.audit import LINE_START, StartRecord
@@ -31,6 +30,7 @@ from ..formats.unpack import is_gzip
 from ..formats.urls import origin_of
 from ..policy.config import Config
 from ..sitemaps.options import read_since
+from ..spool import Spool
 from .output import FOUND, OK, CommandError, as_json, say, say_table, stop_printing
 
 _DOUBTS = {
@@ -48,17 +48,19 @@ class FullLists:
     """Every forbidden or early request, and every bypass, kept on disk until printed."""
 
     def __init__(self) -> None:
-        self.faults, self.bypasses = Spool(), Spool()
+        self.spool = Spool()
         # The runs that had a part in a fault.
         self.runs: set[str | None] = set()
 
     def add_fault(self, fault: Fault) -> None:
         self.runs.update((fault.run, fault.other_run))
-        self.faults.add((str(fault.breach), *fault[1:]))
+        self.spool.append("faults", (str(fault.breach), *fault[1:]))
+
+    def add_bypass(self, url: str) -> None:
+        self.spool.append("bypasses", url)
 
     def close(self) -> None:
-        self.faults.close()
-        self.bypasses.close()
+        self.spool.close()
 
 
 def report(arguments: list[str], opts: argparse.Namespace, setting: Callable[[str], Any]) -> int:
@@ -67,7 +69,7 @@ def report(arguments: list[str], opts: argparse.Namespace, setting: Callable[[st
         _keep_logs_safe(Path(opts.html))
     with closing(FullLists()) as lists:
         try:
-            review = review_logs(arguments, scope, groups, lists.add_fault, lists.bypasses.add)
+            review = review_logs(arguments, scope, groups, lists.add_fault, lists.add_bypass)
         except ReportError as error:
             raise CommandError(str(error)) from None
         if opts.html:
@@ -125,9 +127,9 @@ def _keep_logs_safe(target: Path) -> None:
 
 def _say_as_text(review: Review, lists: FullLists) -> None:
     """The lists come first, so that the summary stays in view."""
-    for urls in lists.bypasses.batches():
+    for urls in lists.spool.drain("bypasses"):
         say(*(f"Bypass: {url}" for url in urls))
-    for faults in lists.faults.batches():
+    for faults in lists.spool.drain("faults"):
         say(
             *(
                 f"{_TITLES.get(each[0], 'Early')}: "
@@ -238,8 +240,8 @@ def _say_as_json(review: Review, lists: FullLists) -> None:
         "skipped": review.skipped,
     }
     sys.stdout.write(as_json(summary).removesuffix("}"))
-    _say_list("bypasses", lists.bypasses.batches())
-    faults = lists.faults.batches()
+    _say_list("bypasses", lists.spool.drain("bypasses"))
+    faults = lists.spool.drain("faults")
     _say_list("faults", ([Fault(*each)._asdict() for each in batch] for batch in faults))
     sys.stdout.write("}\n")
 
