@@ -30,7 +30,7 @@ def run(options):
     quick_at, slow_at = (served.get(url, float("inf")) for url in urls[-2:])
     header(f"With ROBOTS_TIMEOUT = {TIMEOUT}", "Result", "Target")
     # Each healthy site keeps a connection for its pages.
-    most = IN_ALL.connections + 2
+    most = IN_ALL.total + 2
     row("Open connections, at most", max(counts), target(f"{most}", max(counts) <= most))
     row("The healthy host's page", f"{quick_at:.1f} s", target("no time-out", quick_at < TIMEOUT))
     row("The slow host's page", f"{slow_at:.1f} s", target("fetched", urls[-1] in served))

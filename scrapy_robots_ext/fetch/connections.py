@@ -1,10 +1,9 @@
 """Bounds the connections that fetches of robots.txt and tdmrep.json hold, in all and to a server.
 
-Servers that hang must neither use up the process's files nor keep healthy ones waiting, and
-only time tells the two apart. So a download is first given a brief try. One that outlasts it
-while others wait becomes patient: it keeps its connection to the end. Only a part of the
-connections is for patient downloads; when that is full, the download is cut short and waits
-to start again as a patient one.
+Servers that hang must neither use up the process's files nor keep healthy ones waiting. So a
+download that has stalled while others wait is from then on a slow one, and only a part of the
+connections is for those. When that part is full, the download is cancelled, and waits to start
+again as a slow one. A slow download keeps its connection to the end.
 """
 
 from collections import deque
@@ -13,139 +12,152 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-BRIEF_TRY = 1.0
+from ..policy.limiter import StallLimiter
+
+STALLS_AFTER = 1.0
 
 
-class Bound(NamedTuple):
-    connections: int
-    patient: int
+class ConnectionLimit(NamedTuple):
+    """How many connections may be open, and how many of them for slow downloads."""
+
+    total: int
+    slow: int
 
 
 # Scrapy gives a download handler half of the usual 1,024 files, and pages need some too.
-IN_ALL = Bound(448, 256)
-FOR_EACH_SERVER = Bound(32, 24)
+IN_ALL = ConnectionLimit(448, 256)
+FOR_EACH_SERVER = ConnectionLimit(32, 24)
 
 
 @dataclass(slots=True, eq=False)
-class Claim:
-    """One download's claim on a connection."""
+class FileDownload:
+    """A download that has a connection, or waits for one."""
 
     server: str
-    is_patient: bool
+    is_slow: bool
     start: Callable[[], None]
-    cut_short: Callable[[], None]
-    try_ends_at: float = inf
-    is_cut: bool = False
+    cancel: Callable[[], None]
+    is_cancelled: bool = False
 
 
-class _Pool:
-    def __init__(self, bound: Bound) -> None:
-        self._bound = bound
-        self._trying: dict[Claim, None] = {}
-        self._patient: set[Claim] = set()
-        self._waiting_to_try: deque[Claim] = deque()
-        self._waiting_patiently: deque[Claim] = deque()
+class _ConnectionPool:
+    """The connections within one limit, and the downloads that wait for them."""
+
+    def __init__(self, now: Callable[[], float], limit: ConnectionLimit) -> None:
+        self._limit = limit
+        self._normal: set[FileDownload] = set()
+        self._slow: set[FileDownload] = set()
+        self._normal_queue: deque[FileDownload] = deque()
+        self._slow_queue: deque[FileDownload] = deque()
+        # The normal downloads that have started.
+        self._running: StallLimiter[FileDownload] = StallLimiter(now, STALLS_AFTER)
         self._takes_newest = False
 
     @property
     def has_waiters(self) -> bool:
-        return bool(self._waiting_to_try or self._waiting_patiently)
+        return bool(self._normal_queue or self._slow_queue)
 
     @property
     def is_empty(self) -> bool:
-        return not (self._trying or self._patient or self.has_waiters)
+        return not (self._normal or self._slow or self.has_waiters)
 
-    def add(self, claim: Claim) -> None:
-        self._line_of(claim).append(claim)
+    def add(self, download: FileDownload) -> None:
+        self._queue_of(download).append(download)
 
-    def remove(self, claim: Claim) -> None:
-        if claim in self._trying:
-            del self._trying[claim]
-        elif claim in self._patient:
-            self._patient.remove(claim)
-        elif claim in self._line_of(claim):
-            self._line_of(claim).remove(claim)
+    def started(self, download: FileDownload) -> None:
+        if download in self._normal:
+            self._running.enter(download)
 
-    def admit(self) -> Iterator[Claim]:
-        while len(self._trying) + len(self._patient) < self._bound.connections:
-            if self._waiting_patiently and len(self._patient) < self._bound.patient:
-                self._patient.add(claim := self._waiting_patiently.popleft())
-            elif line := self._waiting_to_try:
-                # From both ends, so that a newcomer does not wait behind all that hang.
+    def remove(self, download: FileDownload) -> None:
+        self._running.leave(download)
+        if download in self._normal:
+            self._normal.remove(download)
+        elif download in self._slow:
+            self._slow.remove(download)
+        elif download in self._queue_of(download):
+            self._queue_of(download).remove(download)
+
+    def admit(self) -> Iterator[FileDownload]:
+        """Give the free connections to downloads that wait, and yield those."""
+        while len(self._normal) + len(self._slow) < self._limit.total:
+            if self._slow_queue and len(self._slow) < self._limit.slow:
+                self._slow.add(download := self._slow_queue.popleft())
+            elif queue := self._normal_queue:
+                # From both ends, so that a new download does not wait behind all that hang.
                 self._takes_newest = not self._takes_newest
-                self._trying[claim := line.pop() if self._takes_newest else line.popleft()] = None
+                self._normal.add(download := queue.pop() if self._takes_newest else queue.popleft())
             else:
                 return
-            yield claim
+            yield download
 
-    def make_room(self, now: float) -> tuple[list[Claim], float]:
-        """Return the downloads to cut short, and when there may be more."""
-        if not self._waiting_to_try:
-            return [], inf
-        needed = len(self._waiting_to_try) - sum(claim.is_cut for claim in self._trying)
-        cut: list[Claim] = []
-        uncut = (claim for claim in self._trying if not claim.is_cut)
-        for claim in sorted(uncut, key=lambda claim: claim.try_ends_at):
-            if len(cut) >= needed:
+    def make_room(self) -> tuple[list[FileDownload], float]:
+        """Return the stalled downloads to cancel for those that wait, and when to look again."""
+        needed = len(self._normal_queue) - sum(each.is_cancelled for each in self._normal)
+        to_cancel: list[FileDownload] = []
+        for download in [each for each in self._running.stalled if not each.is_cancelled]:
+            if len(to_cancel) >= needed:
                 break
-            if claim.try_ends_at > now:
-                return cut, claim.try_ends_at
-            if len(self._patient) < self._bound.patient:
-                del self._trying[claim]
-                self._patient.add(claim)
+            if len(self._slow) < self._limit.slow:
+                self.remove(download)
+                self._slow.add(download)
             else:
-                claim.is_cut = True
-                cut.append(claim)
-        return cut, inf
+                download.is_cancelled = True
+                to_cancel.append(download)
+        return to_cancel, self._running.next_stall_at if len(to_cancel) < needed else inf
 
-    def _line_of(self, claim: Claim) -> deque[Claim]:
-        return self._waiting_patiently if claim.is_patient else self._waiting_to_try
+    def _queue_of(self, download: FileDownload) -> deque[FileDownload]:
+        return self._slow_queue if download.is_slow else self._normal_queue
 
 
 class Connections:
-    """A claim needs room at its server first, and then in all. Call `settle` after a change."""
+    """A download needs room at its server first, and then in all. Call `update` after a change."""
 
     def __init__(
-        self, now: Callable[[], float], in_all: Bound = IN_ALL, each: Bound = FOR_EACH_SERVER
+        self,
+        now: Callable[[], float],
+        in_all: ConnectionLimit = IN_ALL,
+        for_each_server: ConnectionLimit = FOR_EACH_SERVER,
     ) -> None:
         self._now = now
-        self._each = each
-        self._all = _Pool(in_all)
-        self._servers: dict[str, _Pool] = {}
-        self._with_waiters: dict[str, _Pool] = {}
-        # When `settle` is due again, if nothing changes first.
+        self._server_limit = for_each_server
+        self._all = _ConnectionPool(now, in_all)
+        self._servers: dict[str, _ConnectionPool] = {}
+        self._with_waiters: dict[str, _ConnectionPool] = {}
+        # When `update` is due again, if nothing changes first.
         self.wake_at = inf
 
-    def add(self, claim: Claim) -> None:
-        if claim.server not in self._servers:
-            self._servers[claim.server] = _Pool(self._each)
-        pool = self._with_waiters[claim.server] = self._servers[claim.server]
-        pool.add(claim)
+    def add(self, download: FileDownload) -> None:
+        if download.server not in self._servers:
+            self._servers[download.server] = _ConnectionPool(self._now, self._server_limit)
+        pool = self._with_waiters[download.server] = self._servers[download.server]
+        pool.add(download)
 
-    def remove(self, claim: Claim) -> None:
-        pool = self._servers[claim.server]
-        pool.remove(claim)
-        self._all.remove(claim)
+    def remove(self, download: FileDownload) -> None:
+        pool = self._servers[download.server]
+        pool.remove(download)
+        self._all.remove(download)
         if pool.is_empty:
-            del self._servers[claim.server]
-            self._with_waiters.pop(claim.server, None)
+            del self._servers[download.server]
+            self._with_waiters.pop(download.server, None)
 
-    def settle(self) -> None:
-        """Start the downloads that have room, and cut short those that must make some."""
-        now, calls = self._now(), []
+    def update(self) -> None:
+        """Start the downloads that have room, and cancel those that must make some."""
+        calls = []
         for server, pool in list(self._with_waiters.items()):
-            for claim in pool.admit():
-                self._all.add(claim)
+            for download in pool.admit():
+                self._all.add(download)
             if not pool.has_waiters:
                 del self._with_waiters[server]
-        for claim in self._all.admit():
-            claim.try_ends_at = now + BRIEF_TRY
-            calls.append(claim.start)
+        for download in self._all.admit():
+            self._servers[download.server].started(download)
+            self._all.started(download)
+            calls.append(download.start)
         self.wake_at = inf
         for pool in (*self._with_waiters.values(), self._all):
-            cut, more_at = pool.make_room(now)
-            calls += [claim.cut_short for claim in cut]
-            self.wake_at = min(self.wake_at, more_at)
+            if pool.has_waiters:
+                to_cancel, look_again_at = pool.make_room()
+                calls += [download.cancel for download in to_cancel]
+                self.wake_at = min(self.wake_at, look_again_at)
         # Last, because a download may end, and so come back here, inside its call.
         for call in calls:
             call()

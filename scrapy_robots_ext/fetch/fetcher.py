@@ -1,8 +1,9 @@
 """Gets each origin's files: from an override, the store, the site or the HTTP cache."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -13,25 +14,25 @@ from ..compat.requests import ROBOTS_PARSED
 from ..formats.text import printable
 from ..logs import logger
 from ..logs.reporter import Reporter
-from ..loop import Worker, spawn
+from ..loop import Alarm, Worker, spawn, wait_for
 from ..policy.asking import ROOM_TO_FETCH
 from ..policy.clock import Clock
 from ..policy.config import Config
 from ..policy.decisions import Target
 from ..policy.files import ROBOTS_TXT, Answer, Copy, Failure, FileKind, Source
+from ..policy.limiter import StallLimiter
 from ..policy.origins import Origins
 from ..policy.pacer import Pacer
 from ..policy.ready import Waiting
 from ..robotstxt import RobotsParser
-from ..store.files import StoredFile
-from ..store.shared_files import SharedFiles
-from .crowd import Crowd
 from .http import Fetched, RobotsHttp
 from .route import Route, route_of
 from .transfers import Transfers
 from .watch import Watch
 
 _AT_ONCE = 64
+# A fetch that takes longer no longer counts as one of those.
+_STALLS_AFTER = 0.3
 # Larger files are parsed off the event loop.
 _LARGE = 128 * 1024
 # A middleware may hold a fetch until a token has come whose request is waiting for that fetch.
@@ -43,7 +44,30 @@ _HELD = Failure(
 )
 
 
+class StoredFile(NamedTuple):
+    """A file that some job has put in the store, so many seconds ago."""
+
+    answer: Answer
+    age: float
+
+
+class FileStore(Protocol):
+    """Lets one job fetch a file for all that share a store."""
+
+    is_on: bool
+
+    async def load_or_claim(self, url: str) -> StoredFile | None:
+        """Return the stored file once it is fresh, or once this job is the one to fetch it."""
+
+    def is_fresh(self, stored: StoredFile | None) -> bool: ...
+
+    def end_claim(self, url: str, outcome: Answer | Failure | None) -> None:
+        """Store what the fetch gave, and let the other jobs go on."""
+
+
 class Fetcher:
+    """Fetches an origin's file in the background, and wakes the requests that wait for it."""
+
     def __init__(
         self,
         crawler: Crawler,
@@ -52,7 +76,7 @@ class Fetcher:
         engine: Engine,
         http: RobotsHttp,
         transfers: Transfers,
-        shared: SharedFiles,
+        shared: FileStore,
         pacer: Pacer,
         waiting: Waiting,
         reporter: Reporter,
@@ -73,8 +97,8 @@ class Fetcher:
         self._download_delay = crawler.settings.getfloat("DOWNLOAD_DELAY")
         parts = clock.now, lambda: transfers.lookups, partial(waiting.offer, ROOM_TO_FETCH)
         # More are begun than sent, so that the sites are not kept waiting by a distant store.
-        self._begun = Crowd(self._at_once * (4 if shared.is_on else 1), *parts)
-        self._sent = Crowd(self._at_once, *parts)
+        self._begun = _FetchLimiter(self._at_once * (4 if shared.is_on else 1), *parts)
+        self._sent = _FetchLimiter(self._at_once, *parts)
         # A copy keeps only its records, and `scrapy robots lint` needs every line.
         self.on_body: Callable[[bytes], None] | None = None
 
@@ -96,7 +120,7 @@ class Fetcher:
         self._parser_thread.close()
 
     def _has_room(self) -> bool:
-        return len(self._sent.line) < 2 * self._at_once and self._begun.has_room()
+        return len(self._sent.queue) < 2 * self._at_once and self._begun.has_room()
 
     async def _run(
         self, files: Origins[Any], target: Target, trigger: Request, route: Route
@@ -122,11 +146,11 @@ class Fetcher:
     ) -> None:
         origin = target.origin
         url = origin.url + files.kind.path
-        adopt = partial(self._adopt, files.kind, target, trigger)
-        patience = _HELD_BEFORE_USING_OLD_COPY if files[origin].copy else self._timeout
-        watch = Watch(self._now, patience, partial(self._held, files, target))
+        read = partial(self._read, files.kind, target, trigger)
+        may_be_held_for = _HELD_BEFORE_USING_OLD_COPY if files[origin].copy else self._timeout
+        watch = Watch(self._now, may_be_held_for, partial(self._held, files, target))
         get = partial(self._http.get, url, route, watch)
-        via, (outcome, had_login), stored = await self._get(files.kind, target, url, get)
+        via, (outcome, had_login), stored = await self._find(files.kind, target, url, get)
         if self._engine.is_cut_off:
             return
         had_login |= target.has_login
@@ -136,7 +160,7 @@ class Fetcher:
             )
         if isinstance(outcome, Answer):
             age = stored.age if stored and via == "store" else 0.0
-            copy = await adopt(outcome, via)
+            copy = await read(outcome, via)
             takes_turn = files.kind is not ROBOTS_TXT
             gap = self._download_delay + (self._pacer.gap(target.site) if takes_turn else 0.0)
             files.succeed(origin, copy, age, had_login=had_login, gap=gap)
@@ -144,11 +168,11 @@ class Fetcher:
         old = None
         if not files[origin].copy:
             if stored:
-                old = await adopt(stored.answer, "store")
+                old = await read(stored.answer, "store")
             elif self._engine.cache and via == "site":
                 cached = (await get(replay=True)).outcome
                 if isinstance(cached, Answer) and cached.is_good:
-                    old = await adopt(cached, "cache")
+                    old = await read(cached, "cache")
         is_first = files[origin].failure is None
         files.fail(origin, outcome, self._pacer.paused_until(target.site), old)
         has_copy = files[origin].copy_for(target.has_login) is not None
@@ -162,7 +186,7 @@ class Fetcher:
         self._reporter.fetch_failed(files.kind, target.origin, _HELD, is_first, bool(state.copy))
         self._waiting.wake(target.origin.url)
 
-    async def _get(
+    async def _find(
         self, kind: FileKind[Any], target: Target, url: str, get: Callable[..., Awaitable[Fetched]]
     ) -> tuple[str, Fetched, StoredFile | None]:
         """Return where the outcome came from, the outcome, and the store's file of any age."""
@@ -181,7 +205,7 @@ class Fetcher:
         self._shared.end_claim(url, fetched.outcome)
         return "site", fetched, stored
 
-    async def _adopt(
+    async def _read(
         self, kind: FileKind[Any], target: Target, trigger: Request, answer: Answer, via: str
     ) -> Copy[Any]:
         def parse() -> Copy[Any]:
@@ -206,3 +230,73 @@ class Fetcher:
                 ),
             )
         return copy
+
+
+class _FetchLimiter:
+    """Limits the fetches that are under way, and queues the others.
+
+    `lookups` tells how many names are being resolved. `on_room` is called when there may be room
+    again, after `has_room` has said no.
+    """
+
+    def __init__(
+        self,
+        limit: int,
+        now: Callable[[], float],
+        lookups: Callable[[], int],
+        on_room: Callable[[], None],
+    ) -> None:
+        self._limit = limit
+        self._now = now
+        self._lookups = lookups
+        self._on_room = on_room
+        self._running: StallLimiter[str] = StallLimiter(now, _STALLS_AFTER, limit)
+        self._alarm = Alarm(now, self._admit_queued)
+        self._is_closed = False
+        self.queue: deque[tuple[str, Callable[[None], None]]] = deque()
+
+    def has_room(self) -> bool:
+        if self._lookups() >= self._limit:
+            # More would only time out in the resolver's queue, and read as dead links.
+            self._look_again(self._now() + _STALLS_AFTER)
+        elif not self._running.has_room():
+            self._look_again(self._running.next_stall_at)
+        else:
+            return True
+        return False
+
+    def enter(self, url: str) -> None:
+        self._running.enter(url)
+
+    async def wait_to_enter(self, url: str) -> None:
+        if self._is_closed or (not self.queue and self.has_room()):
+            self.enter(url)
+        else:
+            await wait_for(partial(self._enqueue, url))
+
+    def leave(self, url: str) -> None:
+        self._running.leave(url)
+        # From the loop, because without asyncio the next fetch would run on inside this call.
+        if self.queue:
+            self._look_again(0.0)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._alarm.cancel()
+        while self.queue:
+            _, resume = self.queue.popleft()
+            resume(None)
+
+    def _enqueue(self, url: str, resume: Callable[[None], None]) -> None:
+        self.queue.append((url, resume))
+
+    def _look_again(self, at: float) -> None:
+        if not self._is_closed:
+            self._alarm.set(at)
+
+    def _admit_queued(self) -> None:
+        while self.queue and self.has_room():
+            url, resume = self.queue.popleft()
+            self.enter(url)
+            resume(None)
+        self._on_room()

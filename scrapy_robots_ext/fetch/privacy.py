@@ -1,14 +1,16 @@
 """Keeps the user's secrets from the hosts that a site's robots.txt or sitemaps point to."""
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Headers
 
+from ..allowed_domains import AllowedDomains
 from ..compat.requests import set_url
-from ..formats.urls import bare, normal_host, origin_of
+from ..formats.urls import bare, origin_of
 from ..integrations import impersonate
 from ..meta_keys import HOME_KEY, is_page
 
@@ -59,9 +61,11 @@ class Privacy:
                 request.headers.pop(name, None)
 
     def _is_trusted(self, host: str, home: str) -> bool:
-        domains = getattr(self._crawler.spider, "allowed_domains", None) or ()
-        endings = tuple(f".{normal_host(domain)}" for domain in domains if domain)
-        return is_same_site(host, home) or f".{host}".endswith(endings)
+        return is_same_site(host, home) or host in self._allowed_domains
+
+    @cached_property
+    def _allowed_domains(self) -> AllowedDomains:
+        return AllowedDomains(self._crawler.spider)
 
     def _passed_on(self) -> list[bytes]:
         defaults = Headers(self._crawler.settings.getdict("DEFAULT_REQUEST_HEADERS"))

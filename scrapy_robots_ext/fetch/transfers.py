@@ -21,7 +21,7 @@ from ..formats.urls import origin_of
 from ..inflight import TurnLost
 from ..loop import Alarm
 from ..meta_keys import FETCH_KEY
-from .connections import Claim, Connections
+from .connections import Connections, FileDownload
 from .responses import unpacked
 from .watch import Watch
 
@@ -38,7 +38,8 @@ class Attempt:
     watch: Watch
     # It is answered from Scrapy's HTTP cache.
     is_replay: bool = False
-    is_patient: bool = False
+    # It has been cancelled for stalling once, and now keeps its connection.
+    is_slow: bool = False
     has_sent_login: bool = False
     redirects: int = 0
     # The last request, as the middlewares left it.
@@ -47,7 +48,7 @@ class Attempt:
     result: Response | Exception | None = None
 
 
-class _Job(Generic[T]):
+class _Stoppable(Generic[T]):
     """Work that can be stopped, and then raises the reason whatever it makes of being cancelled.
 
     Twisted's HTTP/2 handler makes an HTTP 499 of it, which would read as "no file".
@@ -76,6 +77,8 @@ class _Job(Generic[T]):
 
 
 class Transfers:
+    """Runs a fetch's request between its download slot and the download handler."""
+
     def __init__(
         self,
         now: Callable[[], float],
@@ -88,8 +91,8 @@ class Transfers:
         self._engine = engine
         self._handlers = handlers
         self._connections = Connections(now)
-        self._alarm = Alarm(now, self._settle)
-        self._jobs: set[_Job[Any]] = set()
+        self._alarm = Alarm(now, self._update_connections)
+        self._tasks: set[_Stoppable[Any]] = set()
         self._received: dict[Request, int] = {}
         # How many names are being looked up.
         self.lookups = 0
@@ -106,8 +109,8 @@ class Transfers:
 
     def abort(self) -> None:
         self._alarm.cancel()
-        for job in list(self._jobs):
-            job.stop(IgnoreRequest(_CLOSING))
+        for task in list(self._tasks):
+            task.stop(IgnoreRequest(_CLOSING))
 
     async def _send(self, send: Send, request: Request, attempt: Attempt) -> Response:
         server = await self._server_of(request, attempt)
@@ -130,7 +133,7 @@ class Transfers:
             return host
         self.lookups += 1
         try:
-            return await self._timed(_Job(), self._handlers.address_of(host), attempt) or host
+            return await self._timed(_Stoppable(), self._handlers.address_of(host), attempt) or host
         finally:
             self.lookups -= 1
 
@@ -138,47 +141,49 @@ class Transfers:
         self, server: str, send: Send, request: Request, attempt: Attempt
     ) -> Response:
         room: Deferred[None] = Deferred()
-        job: _Job[Response] = _Job()
+        task: _Stoppable[Response] = _Stoppable()
         time_left = attempt.time_left
-        start, cut_short = partial(room.callback, None), partial(job.stop, TurnLost())
-        claim = Claim(server, attempt.is_patient, start, cut_short)
-        self._connections.add(claim)
+        start, cancel = partial(room.callback, None), partial(task.stop, TurnLost())
+        download = FileDownload(server, attempt.is_slow, start, cancel)
+        self._connections.add(download)
         try:
-            self._settle()
-            await self._run(_Job(), room)
+            self._update_connections()
+            await self._run(_Stoppable(), room)
             with self._handlers.tending_http2(request, MAX_SIZE):
-                return await self._timed(job, self._download(send, request, attempt), attempt)
+                return await self._timed(task, self._download(send, request, attempt), attempt)
         finally:
-            if claim.is_cut:
-                attempt.is_patient, attempt.time_left = True, time_left
-            self._connections.remove(claim)
+            if download.is_cancelled:
+                attempt.is_slow, attempt.time_left = True, time_left
+            self._connections.remove(download)
             # Not at once: without asyncio, downloads that fail at once would nest without end.
             self._alarm.set(0)
 
-    def _settle(self) -> None:
+    def _update_connections(self) -> None:
         if not self._engine.is_cut_off:
-            self._connections.settle()
+            self._connections.update()
             self._alarm.set(self._connections.wake_at)
 
-    async def _timed(self, job: _Job[T], work: Coroutine[Any, Any, T], attempt: Attempt) -> T:
+    async def _timed(
+        self, task: _Stoppable[T], work: Coroutine[Any, Any, T], attempt: Attempt
+    ) -> T:
         """Only this counts as the attempt's time, and no wait for a slot, a turn or room."""
         late = TimeoutError("it took longer than ROBOTS_TIMEOUT")
-        began, timer = self._now(), call_later(max(0.0, attempt.time_left), job.stop, late)
+        began, timer = self._now(), call_later(max(0.0, attempt.time_left), task.stop, late)
         try:
-            return await self._run(job, deferred_from_coro(work))
+            return await self._run(task, deferred_from_coro(work))
         finally:
             attempt.time_left -= self._now() - began
-            if job.reason is not late:
+            if task.reason is not late:
                 timer.cancel()
 
-    async def _run(self, job: _Job[T], work: Deferred[T]) -> T:
+    async def _run(self, task: _Stoppable[T], work: Deferred[T]) -> T:
         if self._engine.is_cut_off:
-            job.stop(IgnoreRequest(_CLOSING))
-        self._jobs.add(job)
+            task.stop(IgnoreRequest(_CLOSING))
+        self._tasks.add(task)
         try:
-            return await job.run(work)
+            return await task.run(work)
         finally:
-            self._jobs.remove(job)
+            self._tasks.remove(task)
 
     async def _download(self, send: Send, request: Request, attempt: Attempt) -> Response:
         # A little later than ours, which holds under every handler.

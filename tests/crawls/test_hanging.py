@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from scrapy_robots_ext.fetch import transfers
-from scrapy_robots_ext.fetch.connections import Bound, Connections
+from scrapy_robots_ext.fetch.connections import ConnectionLimit, Connections
 
 from ..support.content import delay, robots
 from ..support.crawling import crawl
@@ -18,9 +18,9 @@ TDMREP = "/.well-known/tdmrep.json"
 
 @pytest.fixture(autouse=True)
 def _small_bounds(monkeypatch):
-    bounded = partial(Connections, in_all=Bound(8, 6), each=Bound(3, 2))
+    bounded = partial(Connections, in_all=ConnectionLimit(8, 6), for_each_server=ConnectionLimit(3, 2))
     monkeypatch.setattr(transfers, "Connections", bounded)
-    monkeypatch.setattr("scrapy_robots_ext.fetch.connections.BRIEF_TRY", 0.15)
+    monkeypatch.setattr("scrapy_robots_ext.fetch.connections.STALLS_AFTER", 0.15)
 
 
 @pytest.mark.parametrize("name", HANDLERS)

@@ -8,13 +8,13 @@ from math import inf
 
 import pytest
 
-from scrapy_robots_ext.fetch.connections import FOR_EACH_SERVER, IN_ALL, Claim, Connections
+from scrapy_robots_ext.fetch.connections import FOR_EACH_SERVER, IN_ALL, Connections, FileDownload
 
 TIMEOUT = 30
 
 
 class Downloads:
-    """Runs downloads as the crawl does: one that is cut short starts again as a patient one."""
+    """Runs downloads as the crawl does: one that is cancelled starts again as a slow one."""
 
     def __init__(self):
         self.now, self.events, self.order = 0.0, [], count()
@@ -26,7 +26,7 @@ class Downloads:
     def at(self, time, call):
         heapq.heappush(self.events, (time, next(self.order), call))
 
-    def add(self, name, server, takes, *, is_patient=False):
+    def add(self, name, server, takes, *, is_slow=False):
         def start():
             began.append(self.now)
             self.starts[name] += 1
@@ -38,28 +38,28 @@ class Downloads:
         def end():
             if began:
                 self.open[server] -= 1
-                self.connections.remove(claim)
+                self.connections.remove(download)
                 self.ran[name] = self.now - began.pop()
-                if claim.is_cut:
-                    self.add(name, server, takes, is_patient=True)
+                if download.is_cancelled:
+                    self.add(name, server, takes, is_slow=True)
                 else:
                     self.ended[name] = self.now
 
         began = []
-        claim = Claim(server, is_patient, start, lambda: self.at(self.now, end))
-        self.connections.add(claim)
+        download = FileDownload(server, is_slow, start, lambda: self.at(self.now, end))
+        self.connections.add(download)
 
     def run(self):
-        self.connections.settle()
+        self.connections.update()
         while self.events:
             if self.connections.wake_at < self.events[0][0]:
                 self.now = self.connections.wake_at
             else:
                 self.now, _, call = heapq.heappop(self.events)
                 call()
-            self.connections.settle()
-        assert self.most <= FOR_EACH_SERVER.connections
-        assert self.most_in_all <= IN_ALL.connections
+            self.connections.update()
+        assert self.most <= FOR_EACH_SERVER.total
+        assert self.most_in_all <= IN_ALL.total
 
 
 @pytest.mark.parametrize("servers", [1, 5, 1000])
@@ -76,10 +76,10 @@ def test_a_healthy_host_does_not_wait_for_a_thousand_that_hang(servers):
     assert [downloads.ran[number] for number in range(1000)] == pytest.approx([TIMEOUT] * 1000)
 
 
-def test_nothing_is_cut_short_while_there_is_room():
+def test_nothing_is_cancelled_short_while_there_is_room():
     downloads = Downloads()
-    for number in range(IN_ALL.connections):
-        downloads.add(number, f"server {number // FOR_EACH_SERVER.connections}", 20)
+    for number in range(IN_ALL.total):
+        downloads.add(number, f"server {number // FOR_EACH_SERVER.total}", 20)
     downloads.run()
     assert set(downloads.ended.values()) == {20}
 
