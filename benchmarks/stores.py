@@ -5,10 +5,10 @@ import time
 from contextlib import closing
 
 from scrapy_robots_ext.policy.clock import Clock
-from scrapy_robots_ext.store.backends import MEMORY, open_store
+from scrapy_robots_ext.store.sharing import open_store
 from tests.support.content import delay, page
 from tests.support.distance import Distant
-from tests.support.jobs import Sharer
+from tests.support.jobs import StoreJob
 from tests.support.programs import RedisServer
 from tests.support.server import Web, gaps_of
 
@@ -42,7 +42,7 @@ def paced_hosts(address, jobs):
 
 def distance():
     header(f"300 hosts at 1 s, {SECONDS} s", "Pages", "Of `memory://`", "Early", "Target")
-    alone, early = paced_hosts(MEMORY, 1)
+    alone, early = paced_hosts("memory://", 1)
     row("`memory://`, one job", f"{alone:,}", "100%", early, "")
     for jobs in (1, 3):
         for away in (1, 5, 20):
@@ -59,7 +59,7 @@ def many_hosts():
     # Without fetches of robots.txt, which would be most of the work, the store's cost shows.
     settings = OURS | {"ROBOTS_OVERRIDES": {f"h{host}.test": delay(1) for host in range(MANY)}}
     with Web() as web:
-        proxies = {MEMORY: web.site(delay(1)), None: web.site(delay(1))}
+        proxies = {"memory://": web.site(delay(1)), None: web.site(delay(1))}
         crawls = [
             Crawl(
                 settings | {"ROBOTS_STORE": store}, urls=urls, proxy=proxy.url, seconds=MANY_SECONDS
@@ -85,13 +85,13 @@ def many_hosts():
 def time_to_share_pauses(address, count):
     """One job posts the pauses, ten in each visit, and another hears them."""
     with closing(open_store(address)) as one, closing(open_store(address)) as other:
-        poster, hearer = Sharer(one, Clock()), Sharer(other, Clock())
+        poster, hearer = StoreJob(one, Clock()), StoreJob(other, Clock())
         known, start = len(hearer.leases.pauses), time.perf_counter()
         for number in range(count):
             poster.leases.pause(f"{count}-{number}.test", 3600)
             if number % 10 == 9:
-                poster.visit()
-                hearer.visit()
+                poster.sync()
+                hearer.sync()
         assert len(hearer.leases.pauses) == known + count
         return time.perf_counter() - start
 

@@ -11,7 +11,7 @@ from .formats.text import printable
 from .logs import logger
 from .policy.config import SettingError
 from .policy.pacer import Pacer
-from .store.board import DAY
+from .store.transaction import DAY
 
 _VERSION = 1
 _EMPTY = {"version": _VERSION, "ended": {}, "paused": {}}

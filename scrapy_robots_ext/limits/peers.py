@@ -29,7 +29,7 @@ class Peers:
         self._now = now
         self._limit_of = limit_of
         self._job = uuid.uuid4().hex[:12]
-        leases.news.listen(_KIND, self._hear)
+        leases.notes.listen(_KIND, self._hear)
 
     def wait(self, site: str, limit: Limit) -> Wait | None:
         """Return why the other jobs leave no start now. It changes nothing."""
@@ -55,7 +55,7 @@ class Peers:
             "busy_for": 3 + held + 3 * limit.gap * limit.jobs(now),
             "limit": limit.snapshot(now),
         }
-        self._leases.news.post(_KIND, site, value, _LIFE + held)
+        self._leases.notes.post(_KIND, site, value, _LIFE + held)
 
     def _hear(self, site: str, value: Any, age: float) -> None:
         job, pages, busy_for = str(value["job"]), int(value["pages"]), float(value["busy_for"])

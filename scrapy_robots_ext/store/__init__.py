@@ -1,5 +1,7 @@
-"""Turns, pauses and files that jobs share through a store.
+"""Turns, pauses and robots.txt files that jobs share through a store.
 
-On the event loop, `leases`, `starts` and `news` hand errands to the `link`. It takes all that
-are due to the `board`, which applies their rules in one visit to the store, on another thread.
+A store (`backends`, `sqlite`, `redis`) only keeps rows and notes. What they mean is written once,
+in `turns`, `starts`, `notes` and `shared_files`, as operations on a transaction. The `client` runs
+all pending operations in one batch on a thread, so nothing else here blocks. `leases` is what the
+pacer sees, and `sharing` builds all of it for a crawl.
 """

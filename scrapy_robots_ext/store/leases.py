@@ -1,6 +1,7 @@
 """This job's side of the shared turns. Nothing here blocks."""
 
-from collections.abc import Callable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -10,22 +11,24 @@ from ..policy.decisions import TURN_IN_USE, Cause, Wait
 from ..policy.heap import KeyedHeap
 from ..policy.ready import Waiting
 from . import turns
-from .board import Errand
-from .link import Link
-from .names import Names
-from .news import News
-from .starts import Starts
-from .turns import LEAD, LEASE, Grant
-from .window import Window
+from .client import StoreClient
+from .notes import SharedNotes
+from .starts import SharedStarts
+from .transaction import Operation
+from .turns import LEAD, LEASE, SiteAliases, TurnGrant
 
 _RENEW_AFTER = LEASE / 3
 # Leaves time for a request to reach its site before another job may take the turn.
 _GOOD_FOR = 2 * LEASE / 3
+# A turn that no request has used for this long is given back.
 _UNUSED_FOR = 2.0
+_MIN_WINDOW, _WINDOW_PERIOD = 64, 1.0
 
 
 @dataclass(slots=True)
 class _Lease:
+    """A turn that the store has granted to this job."""
+
     gap: float
     begins: float
     # When the store last said that it is ours, on the steady clock and on the wall clock.
@@ -34,40 +37,45 @@ class _Lease:
     is_renewing: bool = False
 
 
-def _leeway(gap: float) -> float:
+def _batching_delay(gap: float) -> float:
+    """Return how long an operation may wait for a batch without slowing the site."""
     return min(gap, 1.0) / 12
 
 
 class Leases:
-    def __init__(self, link: Link, clock: Clock, waiting: Waiting, names: Names) -> None:
-        self._link = link
+    """Asks the store for turns ahead of their time, renews them, and gives them back."""
+
+    def __init__(
+        self, client: StoreClient, clock: Clock, waiting: Waiting, aliases: SiteAliases
+    ) -> None:
+        self._client = client
         self._clock = clock
         self._now = clock.now
         self._waiting = waiting
-        self._names = names
-        self._window = Window(clock.now)
+        self._aliases = aliases
+        self._window = _PrefetchWindow(clock.now)
         self._held: dict[str, _Lease] = {}
         self._asking: set[str] = set()
         self._ask_at: dict[str, float] = {}
         # The gaps that our own requests have started: each one's beginning and length.
         self._gaps: dict[str, tuple[float, float]] = {}
         self._gap_ends: KeyedHeap[str] = KeyedHeap()
-        self._looked_at = self._swept_at = clock.now()
+        self._checked_at = self._swept_at = clock.now()
         self._is_closed = False
-        self.outage: Callable[[], Wait | None] = link.outage
-        self.news = News(link, clock, names.site_of)
-        self.starts = Starts(link, clock, waiting)
-        self.pause = self.news.pause
-        link.on_visit.append(self._prepare_visit)
-        link.on_break.append(self._restate)
+        self.outage: Callable[[], Wait | None] = client.outage
+        self.notes = SharedNotes(client, clock, aliases.site_of)
+        self.starts = SharedStarts(client, clock, waiting)
+        self.pause = self.notes.pause
+        client.before_batch.append(self._before_batch)
+        client.on_reset.append(self._restore_rows)
 
     @property
     def pauses(self) -> dict[str, float]:
-        return self.news.pauses
+        return self.notes.pauses
 
     def wait(self, site: str, gap: float) -> Wait | None:
         """Return why other jobs leave no turn now. It changes nothing."""
-        if self._link.is_down:
+        if self._client.is_down:
             # Only an exempt request gets this far, once the outage is past its limit.
             return None
         now, lease = self._now(), self._held.get(site)
@@ -108,10 +116,10 @@ class Leases:
         key, now = turns.PREFIX + site, self._now()
         self._window.leave(site)
         if not was_sent:
-            self._link.send(Errand((key,), partial(turns.give_back, key=key)))
+            self._client.submit(Operation((key,), partial(turns.give_back, key=key)))
             return
-        rule = partial(turns.end, key=key, at=now, gap=lease.gap)
-        self._link.send(Errand((key,), rule), _leeway(lease.gap))
+        apply = partial(turns.end, key=key, at=now, gap=lease.gap)
+        self._client.submit(Operation((key,), apply), _batching_delay(lease.gap))
         self._gaps[site] = now, lease.gap
         self._gap_ends.set(site, now + lease.gap)
 
@@ -123,14 +131,16 @@ class Leases:
 
     def _take(self, site: str, gap: float) -> None:
         self._asking.add(site)
-        key, others = turns.PREFIX + site, self._names.other_keys(site)
-        rule = partial(turns.take, key=key, gap=gap, other_keys=others)
-        answered = partial(self._answered, site, gap, self._clock.wall() - self._now())
-        # One that stands in the line comes back well before its turn.
+        key, others = turns.PREFIX + site, self._aliases.other_keys(site)
+        apply = partial(turns.take, key=key, gap=gap, other_keys=others)
+        on_grant = partial(self._on_grant, site, gap, self._clock.wall() - self._now())
+        # A job that waits in the line comes back well before its turn.
         is_early = self._ask_at.pop(site, None) is not None
-        self._link.send(Errand((key, *others), rule, answered), _leeway(gap) if is_early else 0.0)
+        self._client.submit(
+            Operation((key, *others), apply, on_grant), _batching_delay(gap) if is_early else 0.0
+        )
 
-    def _answered(self, site: str, gap: float, to_wall: float, grant: Grant) -> None:
+    def _on_grant(self, site: str, gap: float, to_wall: float, grant: TurnGrant) -> None:
         self._asking.remove(site)
         if grant.is_granted:
             self._held[site] = _Lease(gap, grant.at, (grant.since, grant.since + to_wall))
@@ -146,11 +156,11 @@ class Leases:
         for site, gap in self._window.fill():
             self._take(site, gap)
 
-    def _prepare_visit(self) -> None:
+    def _before_batch(self) -> None:
         now = self._now()
-        if now > self._looked_at + LEAD:
-            self._looked_at = now
-            self._look_after_leases(now)
+        if now > self._checked_at + LEAD:
+            self._checked_at = now
+            self._renew_or_release(now)
         self._fill_window()
         self._ask_ahead(now)
         if now > self._swept_at + LEASE:
@@ -167,7 +177,7 @@ class Leases:
             if is_new and is_open and site in self._waiting and self._window.admit_ahead(site):
                 self._take(site, self._gaps[site][1])
 
-    def _look_after_leases(self, now: float) -> None:
+    def _renew_or_release(self, now: float) -> None:
         for site, lease in list(self._held.items()):
             if lease.in_use and now > lease.confirmed[0] + _RENEW_AFTER:
                 self._renew(site, lease)
@@ -182,15 +192,74 @@ class Leases:
         if not lease.is_renewing:
             lease.is_renewing = True
             key, asked_at = turns.PREFIX + site, (self._now(), self._clock.wall())
-            self._link.send(Errand((key,), partial(turns.renew, key=key, gap=lease.gap), renewed))
+            self._client.submit(
+                Operation((key,), partial(turns.renew, key=key, gap=lease.gap), renewed)
+            )
 
-    def _restate(self) -> None:
+    def _restore_rows(self) -> None:
         """Tell the store again of our downloads and gaps, for the sake of the other jobs."""
         for site, (at, gap) in self._gaps.items():
             key = turns.PREFIX + site
-            self._link.send(Errand((key,), partial(turns.end, key=key, at=at, gap=gap, keep=True)))
+            self._client.submit(
+                Operation((key,), partial(turns.end, key=key, at=at, gap=gap, keep=True))
+            )
         for site, lease in list(self._held.items()):
             if lease.in_use:
                 self._renew(site, lease)
             else:
                 self.give_back(site, was_sent=False)
+
+
+class _PrefetchWindow:
+    """Limits the turns that a job holds unused, as other jobs cannot have them meanwhile.
+
+    It has room for about as many as the job used in the last second.
+    Sites for which there is no room wait in the order in which they asked.
+    """
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._needed: set[str] = set()
+        # No request has asked for these yet, so they never keep out one that has.
+        self._ahead: set[str] = set()
+        self._outside: OrderedDict[str, float] = OrderedDict()
+        self._uses: deque[float] = deque()
+
+    def admit(self, site: str, gap: float, *, is_urgent: bool) -> bool:
+        """Tell whether to ask for the site's turn now. If not, `fill` yields it later."""
+        if is_urgent or (not self._outside and len(self._needed) < self._size()):
+            self._outside.pop(site, None)
+            self._needed.add(site)
+            return True
+        self._outside[site] = gap
+        return False
+
+    def admit_ahead(self, site: str) -> bool:
+        has_room = not self._outside and len(self._needed) + len(self._ahead) < self._size()
+        if has_room:
+            self._ahead.add(site)
+        return has_room
+
+    def fill(self) -> Iterator[tuple[str, float]]:
+        while self._outside and len(self._needed) < self._size():
+            site, gap = self._outside.popitem(last=False)
+            self._needed.add(site)
+            yield site, gap
+
+    def use(self, site: str) -> None:
+        self.leave(site)
+        self._uses.append(self._now())
+        self._size()
+
+    def leave(self, site: str) -> None:
+        self._needed.discard(site)
+        self._ahead.discard(site)
+
+    def clear(self) -> None:
+        self._outside.clear()
+
+    def _size(self) -> int:
+        since = self._now() - _WINDOW_PERIOD
+        while self._uses and self._uses[0] < since:
+            self._uses.popleft()
+        return _MIN_WINDOW + len(self._uses)

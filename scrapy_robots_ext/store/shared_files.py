@@ -1,53 +1,99 @@
-"""Shares robots.txt files through a named store, so that one job fetches for all."""
+"""Shares robots.txt files through a named store, so that one job fetches each for all."""
 
+import base64
+import json
 from functools import partial
+from typing import NamedTuple
 
 from ..compat.engine import Engine
+from ..fetch.fetcher import StoredFile
 from ..loop import sleep, wait_for
 from ..policy.clock import Clock
 from ..policy.config import Config
-from ..policy.files import Answer, Failure
-from . import files
-from .board import Errand
-from .files import Look, StoredFile
-from .link import Link
+from ..policy.files import Answer, Failure, Source
+from . import turns
+from .client import StoreClient
+from .transaction import DAY, Operation, Transaction
 
+_TTL = 30 * DAY
 _FIRST_POLL, _LAST_POLL = 0.05, 0.4
-# The other jobs look no more often than this.
+# The other jobs poll no more often than this.
 _SAVE_WITHIN = 0.05
 
 
-class SharedFiles:
-    """`link` is None when files are not shared."""
+class FileLookup(NamedTuple):
+    """What the store has for a URL."""
 
-    def __init__(self, config: Config, clock: Clock, engine: Engine, link: Link | None) -> None:
+    stored: StoredFile | None
+    # Another job is fetching the file.
+    must_wait: bool = False
+
+
+class SharedFiles:
+    """The fetcher's `FileStore`. The claim to fetch a file is a turn with no gap."""
+
+    def __init__(
+        self, config: Config, clock: Clock, engine: Engine, client: StoreClient | None
+    ) -> None:
         self._config = config
         self._now = clock.now
         self._engine = engine
-        self._link = link
-        self.is_on = link is not None
+        self._client = client
+        self.is_on = client is not None
 
     def is_fresh(self, stored: StoredFile | None) -> bool:
         return stored is not None and stored.age < self._config.cache_ttl
 
     async def load_or_claim(self, url: str) -> StoredFile | None:
         """Return the stored file once it is fresh, or once it is this job's turn to fetch it."""
-        link, stored, deadline = self._link, None, self._now() + self._config.timeout
-        rule = partial(files.load_or_claim, url=url, max_age=self._config.cache_ttl)
+        client, stored, deadline = self._client, None, self._now() + self._config.timeout
+        apply = partial(look_up, url=url, max_age=self._config.cache_ttl)
         poll = _FIRST_POLL
-        while link and not (link.is_down or self._engine.is_cut_off):
-            look: Look | None = await wait_for(
-                lambda then: link.send(Errand(files.keys(url), rule, then, is_optional=True))
+        while client and not (client.is_down or self._engine.is_cut_off):
+            lookup: FileLookup | None = await wait_for(
+                lambda done: client.submit(Operation(keys_of(url), apply, done, is_optional=True))
             )
-            stored = look.stored if look else stored
-            if not (look and look.must_wait) or self._now() > deadline:
+            stored = lookup.stored if lookup else stored
+            if not (lookup and lookup.must_wait) or self._now() > deadline:
                 break
             await sleep(poll)
             poll = min(2 * poll, _LAST_POLL)
         return stored
 
     def end_claim(self, url: str, outcome: Answer | Failure | None) -> None:
-        if self._link and not self._link.is_down:
+        if self._client and not self._client.is_down:
             answer = outcome if isinstance(outcome, Answer) and outcome.is_good else None
-            rule = partial(files.end_claim, url=url, answer=answer)
-            self._link.send(Errand(files.keys(url), rule, is_optional=True), _SAVE_WITHIN)
+            apply = partial(_save, url=url, answer=answer)
+            self._client.submit(Operation(keys_of(url), apply, is_optional=True), _SAVE_WITHIN)
+
+
+def keys_of(url: str) -> tuple[str, str]:
+    """Return the keys of the file and of the claim to fetch it."""
+    return f"file {url}", turns.PREFIX + url
+
+
+def look_up(transaction: Transaction, url: str, max_age: float) -> FileLookup:
+    """Read the file, and try to claim its fetch unless it is fresh."""
+    file_key, claim_key = keys_of(url)
+    stored = _load(transaction, file_key)
+    if stored and stored.age < max_age:
+        return FileLookup(stored)
+    return FileLookup(stored, not turns.take(transaction, claim_key, 0.0).is_granted)
+
+
+def _load(transaction: Transaction, key: str) -> StoredFile | None:
+    try:
+        source, status, url, body, saved = json.loads(transaction.values[key])
+        answer = Answer(Source(source), status, url, base64.b64decode(body, validate=True))
+        return StoredFile(answer, max(0.0, transaction.now - saved))
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def _save(transaction: Transaction, url: str, answer: Answer | None) -> None:
+    file_key, claim_key = keys_of(url)
+    if answer:
+        body = base64.b64encode(answer.body).decode()
+        row = [answer.source, answer.status, answer.url, body, transaction.now]
+        transaction.put(file_key, row, _TTL)
+    turns.give_back(transaction, claim_key)

@@ -1,7 +1,10 @@
-"""Opens the store that the settings name, and keeps this job in touch with it."""
+"""Opens the store that the settings name, and keeps a crawl connected to it."""
 
+import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import platformdirs
 
@@ -13,17 +16,20 @@ from ..policy.config import Config, SettingError
 from ..policy.ready import Waiting
 from ..policy.sites import Sites
 from . import turns
-from .backends import MEMORY, Store, StoreError, open_sqlite, open_store, show_address
-from .board import Board
+from .backends import MemoryStore, Store, StoreError, show_address
+from .client import StoreClient
 from .leases import Leases
-from .link import Link
-from .names import Names
+from .transaction import StoreSession
 
+_MEMORY, _SQLITE = "memory://", "sqlite://"
 _CLOSING_WAIT = 3.0
 
 
 class Sharing:
-    """`open_named` opens the store to use, as if it were named, when ROBOTS_STORE is unset."""
+    """A crawl's connection to its store, with the thread and the timer that drive the client.
+
+    `open_named` opens the store to use, as if it were named, when ROBOTS_STORE is unset.
+    """
 
     def __init__(
         self,
@@ -36,44 +42,45 @@ class Sharing:
         self._now = clock.now
         self._thread = Worker("robots-store")
         self._alarm: Alarm | None = None
-        store = open_configured_store(config, open_named)
-        is_named = not config.store.startswith(MEMORY) if config.store else open_named is not None
+        self._store = store = open_configured_store(config, open_named)
+        is_named = not config.store.startswith(_MEMORY) if config.store else open_named is not None
         self.shares_files = is_named and not config.report_only
-        names = Names(sites, config.pace_groups, _turn_keys(store, config))
-        self._board = Board(store, clock.now)
-        self.link = Link(
-            self._board, clock, self._thread.run, self._visit_at, waiting, config.unreachable_wait
+        aliases = turns.SiteAliases(sites, config.pace_groups, _turn_keys(store, config))
+        session = StoreSession(store, clock.now)
+        self.link = StoreClient(
+            session, clock, self._thread.run, self._schedule, waiting, config.unreachable_wait
         )
-        self.leases = Leases(self.link, clock, waiting, names)
-        self.site_of, self.doubt = names.site_of, self._board.doubt
+        self.leases = Leases(self.link, clock, waiting, aliases)
+        self.site_of, self.doubt = aliases.site_of, session.doubt
 
     def start(self) -> None:
-        self._alarm = Alarm(self._now, self.link.visit)
-        # The one visit that blocks: no request may go before the stored pauses are known.
-        self.link.visit(lambda work, then: then(work()))
+        self._alarm = Alarm(self._now, self.link.send_batch)
+        # No request may go before the stored pauses are known.
+        self.link.send_batch(blocking=True)
 
     async def close(self) -> None:
         self.leases.close()
-        self._visit_at(0.0)
+        self._schedule(0.0)
         deadline = self._now() + _CLOSING_WAIT
-        while self._alarm and not self.link.is_settled and self._now() < deadline:
+        while self._alarm and not self.link.is_flushed and self._now() < deadline:
             await sleep(0.005)
         if self._alarm:
             self._alarm.cancel()
         self._alarm = None
-        if self.link.is_visiting:
-            self._thread.run(self._board.close, lambda _: None)
+        if self.link.is_sending:
+            # The store hangs, so do not wait for it.
+            self._thread.run(self._store.close, lambda _: None)
         else:
-            await self._thread.result(self._board.close)
+            await self._thread.result(self._store.close)
         self._thread.close()
 
-    def _visit_at(self, moment: float) -> None:
+    def _schedule(self, moment: float) -> None:
         if self._alarm:
             self._alarm.set(moment)
 
 
 def _turn_keys(store: Store, config: Config) -> list[str]:
-    # If it fails, so does the first visit, and every turn then waits for a whole gap.
+    # If it fails, so does the first batch, and every turn then waits for a whole gap.
     with suppress(StoreError):
         return store.keys(turns.PREFIX) if config.pace_groups else []
     return []
@@ -81,7 +88,7 @@ def _turn_keys(store: Store, config: Config) -> list[str]:
 
 def open_configured_store(config: Config, open_named: Callable[[], Store] | None = None) -> Store:
     if not (config.enforces or config.paces):
-        return open_store(MEMORY)
+        return MemoryStore()
     try:
         if config.store:
             return open_store(config.store)
@@ -101,4 +108,25 @@ def open_configured_store(config: Config, open_named: Callable[[], Store] | None
             "ROBOTS_STORE can name another place to share it.",
             printable(str(error)),
         )
-        return open_store(MEMORY)
+        return MemoryStore()
+
+
+def open_store(address: str) -> Store:
+    if address.startswith(_MEMORY):
+        return MemoryStore()
+    if address.startswith(_SQLITE):
+        # Three slashes or four, the path is absolute: jobs must agree on it from any folder.
+        path = re.sub(r"^/+(?=/|[A-Za-z]:|~)", "", address.removeprefix(_SQLITE))
+        return open_sqlite(Path(os.path.expanduser(path)))
+    try:
+        from .redis import RedisStore
+    except ImportError as error:
+        raise StoreError("Redis needs the extra: pip install 'scrapy-robots-ext[redis]'") from error
+    return RedisStore.from_url(address)
+
+
+def open_sqlite(path: Path, *, is_cache: bool = False) -> Store:
+    # Imported late: every `scrapy` command loads this package, and few need a database.
+    from .sqlite import SqliteStore
+
+    return SqliteStore(path, is_cache=is_cache)

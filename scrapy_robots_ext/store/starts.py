@@ -9,19 +9,21 @@ from math import ceil, inf
 from ..policy.clock import Clock
 from ..policy.decisions import TURN_IN_USE, Cause, Wait
 from ..policy.ready import Waiting
-from .board import DAY, Errand, Visit
-from .link import Link
+from .client import StoreClient
+from .transaction import DAY, Operation, Transaction
 from .turns import LEAD
 
 # How late a start may be used, at the least: an event loop is never exactly on time.
-_LATE = 0.1
-# Starts that were reserved closer together than this share of the interval are of no use.
+_MIN_GRACE = 0.1
+# SharedStarts that were reserved closer together than this share of the interval are of no use.
 _CLOSE_ENOUGH = 0.9
 _FORGET_AFTER = 60.0
 
 
 @dataclass(slots=True)
-class _Reserved:
+class _ReservedStarts:
+    """The start times that this job has reserved for one site."""
+
     interval: float
     times: deque[float] = field(default_factory=deque)
     is_asking: bool = False
@@ -29,23 +31,23 @@ class _Reserved:
     last: float = -inf
 
     def first(self, now: float) -> float | None:
-        since = now - max(_LATE, self.interval / 2)
+        since = now - max(_MIN_GRACE, self.interval / 2)
         return next((at for at in self.times if at >= since), None)
 
 
-class Starts:
-    """Reserves them in blocks, ahead of their time, so that a start costs no visit to the store."""
+class SharedStarts:
+    """Reserves starts in blocks, ahead of their time, so that a start costs no round trip."""
 
-    def __init__(self, link: Link, clock: Clock, waiting: Waiting) -> None:
-        self._link = link
+    def __init__(self, client: StoreClient, clock: Clock, waiting: Waiting) -> None:
+        self._client = client
         self._now = clock.now
         self._waiting = waiting
-        self._sites: dict[str, _Reserved] = {}
+        self._sites: dict[str, _ReservedStarts] = {}
         self._sweep_at = 0
 
     def wait(self, site: str, interval: float) -> Wait | None:
         """Return why a request cannot start now. It changes nothing."""
-        if self._link.is_down:
+        if self._client.is_down:
             return None
         now, reserved = self._now(), self._sites.get(site)
         fits = reserved and reserved.interval >= _CLOSE_ENOUGH * interval
@@ -58,7 +60,7 @@ class Starts:
     def ask(self, site: str, interval: float) -> None:
         if site not in self._sites:
             self._sweep()
-        self._reserve(site, self._sites.setdefault(site, _Reserved(interval)), interval)
+        self._reserve(site, self._sites.setdefault(site, _ReservedStarts(interval)), interval)
 
     def use(self, site: str, interval: float) -> None:
         now, reserved = self._now(), self._sites.get(site)
@@ -71,8 +73,8 @@ class Starts:
         if runs_out and not reserved.is_asking and site in self._waiting:
             self._reserve(site, reserved, interval)
 
-    def _reserve(self, site: str, reserved: _Reserved, interval: float) -> None:
-        def answered(first: float) -> None:
+    def _reserve(self, site: str, reserved: _ReservedStarts, interval: float) -> None:
+        def on_reserved(first: float) -> None:
             if reserved.interval < _CLOSE_ENOUGH * interval or reserved.first(self._now()) is None:
                 reserved.times.clear()
             reserved.times += (first + number * interval for number in range(size))
@@ -84,8 +86,8 @@ class Starts:
         size = min(ceil(LEAD / 2 / interval), 1 + 2 * reserved.used)
         reserved.is_asking, reserved.used = True, 0
         key = f"starts {site}"
-        rule = partial(_reserve, key=key, interval=interval, size=size)
-        self._link.send(Errand((key,), rule, answered))
+        apply = partial(_reserve, key=key, interval=interval, size=size)
+        self._client.submit(Operation((key,), apply, on_reserved))
 
     def _sweep(self) -> None:
         if len(self._sites) > self._sweep_at:
@@ -97,16 +99,16 @@ class Starts:
             self._sweep_at = 2 * len(self._sites)
 
 
-def _reserve(visit: Visit, key: str, interval: float, size: int) -> float:
+def _reserve(transaction: Transaction, key: str, interval: float, size: int) -> float:
     """Return the first of `size` starts, on our clock."""
     try:
-        last, written = json.loads(visit.values[key])
+        last, written = json.loads(transaction.values[key])
         # A clock that was set back must make no wait longer than it was.
-        last -= max(0.0, written - visit.now)
+        last -= max(0.0, written - transaction.now)
     except (KeyError, TypeError, ValueError):
         last = -inf
-    # The answer takes about as long again as this read did, and a start must not be old by then.
-    soonest = visit.now + min(visit.after - visit.before, LEAD)
-    first = max(soonest, last + interval, visit.earliest(interval))
-    visit.put(key, [first + (size - 1) * interval, visit.now], DAY)
-    return visit.from_store(first)
+    # The result takes about as long again as this read did, and a start must not be old by then.
+    soonest = transaction.now + min(transaction.after - transaction.before, LEAD)
+    first = max(soonest, last + interval, transaction.earliest(interval))
+    transaction.put(key, [first + (size - 1) * interval, transaction.now], DAY)
+    return transaction.from_store(first)

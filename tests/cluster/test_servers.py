@@ -8,7 +8,7 @@ from scrapy_redis.dupefilter import RFPDupeFilter
 from scrapy_redis.scheduler import Scheduler
 
 from scrapy_robots_ext.store.backends import Row, StoreError
-from scrapy_robots_ext.store.backends.redis import RedisStore
+from scrapy_robots_ext.store.redis import RedisStore
 
 from ..support.cluster import queued
 from ..support.content import delay, page, urlset

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from scrapy_robots_ext.store.backends.sqlite import SqliteStore
+from scrapy_robots_ext.store.sqlite import SqliteStore
 
 from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl, crawl_together
@@ -114,7 +114,7 @@ def test_more_files_are_looked_up_in_one_visit_than_are_fetched_at_once(web, sql
         return read(store, keys, cursor)
 
     monkeypatch.setattr("scrapy_robots_ext.fetch.fetcher._AT_ONCE", 5)
-    monkeypatch.setattr("scrapy_robots_ext.fetch.crowd._COUNTS_FOR", 60)
+    monkeypatch.setattr("scrapy_robots_ext.fetch.fetcher._STALLS_AFTER", 60)
     sites = [web.site(Reply("", delay=0.05)) for _ in range(40)]
     reads, read = [], SqliteStore.read
     monkeypatch.setattr(SqliteStore, "read", slow_read)

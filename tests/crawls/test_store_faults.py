@@ -13,11 +13,11 @@ import redis
 from scrapy import signals
 
 from scrapy_robots_ext.policy.clock import Clock
-from scrapy_robots_ext.store.backends import open_sqlite
+from scrapy_robots_ext.store.sharing import open_sqlite
 
 from ..support.content import delay, page
 from ..support.crawling import Recorder, crawl, crawl_together
-from ..support.jobs import Sharer
+from ..support.jobs import StoreJob
 from ..support.server import Reply
 
 GAP = 0.2
@@ -26,10 +26,10 @@ DAY = 86400
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    package = "scrapy_robots_ext.policy"
-    monkeypatch.setattr(f"{package}.shared.board.RECOVERY", 0.6)
-    monkeypatch.setattr(f"{package}.stores.sqlite_file._BUSY_TIMEOUT", 0.3)
-    monkeypatch.setattr(f"{package}.stores.redis._TIMEOUT", 1.0)
+    package = "scrapy_robots_ext.store"
+    monkeypatch.setattr(f"{package}.transaction.RECOVERY", 0.6)
+    monkeypatch.setattr(f"{package}.sqlite._BUSY_TIMEOUT", 0.3)
+    monkeypatch.setattr(f"{package}.redis._TIMEOUT", 1.0)
 
 
 @pytest.fixture
@@ -175,15 +175,15 @@ def test_a_job_that_froze_with_a_turn_asks_again_before_it_sends(web, default_st
         def freeze(self, request):
             if request.url.endswith("/p0") and not other_ended:
                 with closing(open_sqlite(default_store)) as store:
-                    other = Sharer(store, Clock())
+                    other = StoreJob(store, Clock())
                     while wait := other.leases.wait(site.host, GAP):
                         if wait.lease_gap:
                             other.leases.ask(site.host, GAP)
-                        other.visit()
+                        other.sync()
                         time.sleep(0.01)
                     other_ended.append(time.monotonic())
                     other.leases.give_back(site.host, was_sent=True)
-                    other.visit()
+                    other.sync()
 
     monkeypatch.setattr("scrapy_robots_ext.store.turns.LEASE", 0.9)
     monkeypatch.setattr("scrapy_robots_ext.store.leases._GOOD_FOR", 0.6)

@@ -69,7 +69,7 @@ def test_admitting_changes_nothing(fake):
     assert core.admission.admit(TARGET, URL).cause is Cause.FETCHING
     core.robots.succeed(TARGET.origin, knowing(fake, "Crawl-delay: 1").robots[TARGET.origin].copy)
     assert core.admission.admit(TARGET, URL) == core.admission.admit(TARGET, URL)
-    assert (core.fetches, core.sharer.has_errands, core.pacer.gap(TARGET.site)) == ([], False, 0)
+    assert (core.fetches, core.store_job.has_pending, core.pacer.gap(TARGET.site)) == ([], False, 0)
 
 
 def test_a_stale_copy_is_usable_only_once_fetching_it_again_has_failed(fake):

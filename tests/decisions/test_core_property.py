@@ -57,7 +57,7 @@ class Visit:
 
 @dataclass(slots=True, eq=False)
 class Line(Lane):
-    visits: list = field(default_factory=list)
+    batches: list = field(default_factory=list)
 
 
 class Crawl:
@@ -68,33 +68,33 @@ class Crawl:
         self.queue = Ready(fake.clock.now, self.check, lambda site: 0, lambda: None)
         self.core.waiting.places.append(self.queue)
         self.lines, self.at_gate, self.in_slot, self.sent = {}, [], [], []
-        self.visits, self.ends = [], Counter()
+        self.batches, self.ends = [], Counter()
         self.rules, self.paused_until, self.last_end = {}, {}, {}
 
     def check(self, line):
-        return self.ask(line.visits[0])
+        return self.ask(line.batches[0])
 
     def ask(self, visit):
         return self.core.asker.ask(visit.target, visit.origin + visit.path, None, needs_turn=True)
 
-    def pick(self, visits):
-        return visits.pop(self.rng.randrange(len(visits))) if visits else None
+    def pick(self, batches):
+        return batches.pop(self.rng.randrange(len(batches))) if batches else None
 
     def enqueue(self, visit):
         line = self.lines.setdefault(visit.origin, Line(visit.target.site))
-        line.visits.append(visit)
+        line.batches.append(visit)
         self.queue.added(line, 0)
 
     def arrive(self):
         visit = Visit(self.rng.choice(ORIGINS), self.rng.choice(["/x", "/y", "/page", "/page"]))
-        self.visits.append(visit)
+        self.batches.append(visit)
         # Some go past the queue, as media does.
         self.at_gate.append(visit) if self.rng.random() < 0.2 else self.enqueue(visit)
 
     def dequeue(self):
         if choice := self.queue.choose():
             line, decision = choice
-            visit = line.visits.pop(0)
+            visit = line.batches.pop(0)
             self.queue.served(line, 0)
             self.at_gate.append(visit) if isinstance(decision, Go) else self.refuse(visit, decision)
 
@@ -185,7 +185,7 @@ class Crawl:
             self.give_back(visit, was_sent=False)
         while self.sent:
             self.answer()
-        queued = [visit for line in self.lines.values() for visit in line.visits]
+        queued = [visit for line in self.lines.values() for visit in line.batches]
         assert len(queued) == self.queue.size
         self.ends.update([*queued, *self.at_gate, *self.in_slot])
 
@@ -205,7 +205,7 @@ class Crawl:
                 continue
             asked = [self.ask(visit) for visit in self.at_gate]
             if (
-                core.sharer.has_errands
+                core.store_job.has_pending
                 or core.fetches
                 or any(not is_waiting(each) for each in asked)
             ):
@@ -228,8 +228,8 @@ def test_nothing_is_forbidden_or_early_and_each_request_ends_once(fake, first_se
         crawl = Crawl(seed, fake)
         crawl.run(600)
         crawl.close() if seed % 3 == 0 else crawl.finish()
-        assert crawl.ends == Counter(crawl.visits), seed
-        turns = [visit.turn for visit in crawl.visits if visit.turn]
+        assert crawl.ends == Counter(crawl.batches), seed
+        turns = [visit.turn for visit in crawl.batches if visit.turn]
         assert not any(turn.site.turns_out for turn in turns), seed
         served += len(turns)
     assert served > 200

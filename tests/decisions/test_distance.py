@@ -10,10 +10,9 @@ import pytest
 from scrapy_robots_ext.policy.clock import Clock
 from scrapy_robots_ext.policy.decisions import TURN_IN_USE, Cause, Go, Wait
 from scrapy_robots_ext.policy.ready import REQUESTS_FOR_EACH_NEW_SITE, Lane, Ready
-from scrapy_robots_ext.store.backends import StoreError
-from scrapy_robots_ext.store.backends.memory import MemoryStore
+from scrapy_robots_ext.store.backends import MemoryStore, StoreError
 
-from ..support.jobs import Sharer
+from ..support.jobs import StoreJob
 
 DOWNLOAD = 0.02
 
@@ -42,7 +41,7 @@ class World:
 
 
 class Remote:
-    """The store as one job sees it. A visit happens at once, and its answer arrives late."""
+    """The store as one job sees it. A batch is applied at once, and its result arrives late."""
 
     def __init__(self, world):
         self.world, self.skew, self.rows_read = world, 0.0, 0
@@ -58,14 +57,14 @@ class Remote:
         return self.world.store.write(*arguments)
 
     def run(self, work, then):
-        def visit():
+        def apply():
             self.skew = -one_way
             report = work()
             self.skew = 0.0
             world.at(world.now + 3 * one_way * world.rng.uniform(1, 1.5), lambda: then(report))
 
         world, one_way = self.world, self.world.round_trip / 2
-        world.at(world.now + one_way, visit)
+        world.at(world.now + one_way, apply)
 
 
 class Alarm:
@@ -89,8 +88,11 @@ class Crawler:
         self.world, self.gap, self.room = world, gap, at_once
         self.remote, self.busy, self.pages = Remote(world), set(), 0
         clock = Clock(lambda: world.now + self.remote.skew, lambda: world.now)
-        visits, self.pump = Alarm(world, lambda: job.link.visit()), Alarm(world, self.send_all)
-        job = Sharer(self.remote, clock, run=self.remote.run, visit_at=visits.set)
+        batches, self.pump = (
+            Alarm(world, lambda: job.client.send_batch()),
+            Alarm(world, self.send_all),
+        )
+        job = StoreJob(self.remote, clock, run=self.remote.run, schedule=batches.set)
         self.leases, self.free_at = job.leases, {}
         self.ready = Ready(clock.now, self.check, lambda _: 0, lambda: self.pump.set(0))
         job.waiting.places.append(self.ready)

@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ext.store.backends import MEMORY, Row, StoreError, open_store, show_address
+from scrapy_robots_ext.store.backends import Row, StoreError, show_address
+from scrapy_robots_ext.store.sharing import open_store
 
 from ..support.programs import wait_until
 
@@ -18,7 +19,7 @@ ODD = "k'é\"/\\ %s\n*"
 def address(request, tmp_path):
     if request.param == "redis":
         return request.getfixturevalue("redis_server").url
-    return MEMORY if request.param == "memory" else f"sqlite://{tmp_path}/store.db"
+    return "memory://" if request.param == "memory" else f"sqlite://{tmp_path}/store.db"
 
 
 @pytest.fixture
@@ -81,7 +82,7 @@ def test_no_write_is_lost_among_jobs_that_open_the_store_together(address):
                     won.append(seen.get("n"))
         return won
 
-    if address == MEMORY:
+    if address == "memory://":
         pytest.skip("a memory store belongs to one job")
     with ThreadPoolExecutor(4) as pool:
         assert len({old for olds in pool.map(count, range(4)) for old in olds}) == 200

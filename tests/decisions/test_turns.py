@@ -8,12 +8,11 @@ from scrapy_robots_ext.policy.clock import Clock
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.decisions import Cause, Target
 from scrapy_robots_ext.policy.pacer import Pacer
-from scrapy_robots_ext.store.backends import Row, StoreError
-from scrapy_robots_ext.store.backends.memory import MemoryStore
-from scrapy_robots_ext.store.board import RECOVERY
+from scrapy_robots_ext.store.backends import MemoryStore, Row, StoreError
+from scrapy_robots_ext.store.transaction import RECOVERY
 from scrapy_robots_ext.store.turns import LEASE
 
-from ..support.jobs import Sharer
+from ..support.jobs import StoreJob
 
 HOST = "a.test"
 TARGET, PACE = Target(origin_of("https://a.test"), HOST, "MyBot"), Pace(10)
@@ -33,7 +32,7 @@ class FlakyStore(MemoryStore):
         return super().write(*arguments)
 
 
-class Job(Sharer):
+class Job(StoreJob):
     def __init__(self, store, clock):
         super().__init__(store, clock)
         self.pacer = Pacer(Config(), clock, self.leases)
@@ -46,7 +45,7 @@ class Job(Sharer):
     def hold(self):
         if wait := self.look():
             self.pacer.pursue(HOST, wait)
-        self.visit()
+        self.sync()
         return self.look()
 
     def start(self):
@@ -55,7 +54,7 @@ class Job(Sharer):
 
     def end(self, was_sent=True):
         self.pacer.give_back(self.turn, was_sent=was_sent)
-        self.visit()
+        self.sync()
 
 
 @pytest.fixture
@@ -101,7 +100,7 @@ def test_a_killed_jobs_turn_lapses_but_a_slow_download_keeps_its_own(jobs, fake)
     jobs[0].start()
     for _ in range(100):
         fake.now += 1
-        jobs[0].visit()
+        jobs[0].sync()
         assert not jobs[1].start()
     killed_at = fake.now
     while not jobs[1].start():
@@ -112,23 +111,23 @@ def test_a_killed_jobs_turn_lapses_but_a_slow_download_keeps_its_own(jobs, fake)
 def test_a_turn_that_is_granted_but_never_used_is_given_back(jobs, fake):
     assert jobs[0].hold() is None
     fake.now += 6
-    jobs[0].visit()
+    jobs[0].sync()
     assert jobs[1].start()
 
 
 def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
     jobs[0].start()
     store.is_down = True
-    jobs[0].visit()
+    jobs[0].sync()
     assert (jobs[1].hold().cause, jobs[1].hold().is_overdue) == (Cause.STORE, False)
     fake.now += 60
     assert jobs[1].hold().is_overdue
     store.close()
     store.is_down = False
-    jobs[1].visit()
+    jobs[1].sync()
     assert not jobs[1].start()
     for _ in range(round(RECOVERY) + 20):
-        jobs[0].visit()
+        jobs[0].sync()
         fake.now += 1
         assert not jobs[1].start()
     jobs[0].end()
@@ -138,8 +137,8 @@ def test_a_store_that_returns_empty_lets_nobody_go_early(jobs, store, fake):
 
 def test_a_pause_reaches_the_other_jobs_at_their_next_tick(jobs, fake):
     jobs[0].pacer.pause(HOST, 3700)
-    jobs[0].visit()
-    jobs[1].visit()
+    jobs[0].sync()
+    jobs[1].sync()
     assert (jobs[1].hold().cause, jobs[1].hold().is_overdue) == (Cause.RETRY_AFTER, True)
     fake.now = jobs[1].hold().wake_at
     assert not jobs[1].hold().is_overdue
@@ -164,11 +163,11 @@ def test_a_store_that_only_reads_is_not_taken_for_back(jobs, store, fake):
 
 def test_a_pause_is_heard_from_a_store_that_only_reads(jobs, store, fake):
     jobs[0].pacer.pause(HOST, 100)
-    jobs[0].visit()
+    jobs[0].sync()
     store.is_read_only = True
     jobs[1].leases.ask("other.test", 10)
-    jobs[1].visit()
-    assert jobs[1].link.is_down
+    jobs[1].sync()
+    assert jobs[1].client.is_down
     assert jobs[1].pacer.paused_until(HOST) == fake.now + 100
 
 
@@ -178,10 +177,10 @@ def test_a_job_puts_back_what_an_emptied_store_has_lost_for_one_that_starts_late
     jobs[0].start()
     jobs[0].end()
     jobs[0].leases.pause("b.test", 100)
-    jobs[0].visit()
+    jobs[0].sync()
     store.close()
     fake.now += 1
-    jobs[0].visit()
+    jobs[0].sync()
     newcomer = Job(store, fake.clock)
     assert newcomer.pacer.paused_until("b.test") == 1100
     assert first_start(newcomer, fake) == 1010
@@ -198,12 +197,12 @@ def test_a_job_that_was_frozen_past_its_lease_does_not_send(store, fake, clocks)
     other = Job(store, fake.clock)
     assert other.start()
     assert frozen.look(frozen.turn)
-    frozen.visit()
+    frozen.sync()
     assert frozen.look(frozen.turn)
     frozen.end(was_sent=False)
     for _ in range(30):
         fake.now += 1
-        other.visit()
+        other.sync()
         assert not frozen.start()
 
 
@@ -221,11 +220,11 @@ def test_a_store_whose_clock_is_set_keeps_gaps_and_pauses_as_they_were(fake, ste
     offset = step
     while is_downloading and fake.now < 1020:
         assert not other.start()
-        one.visit()
+        one.sync()
         fake.now += 0.25
     if is_downloading:
         one.end()
-    one.visit()
+    one.sync()
     ended = fake.now
     assert ended + 10 <= first_start(other, fake) <= ended + 10 + RECOVERY
     assert Job(store, clock).pacer.paused_until("b.test") == 1100
@@ -242,7 +241,7 @@ def test_a_dead_jobs_turn_lapses_in_time_after_the_clock_is_set_back(fake):
 
 def test_no_stored_pause_outlasts_a_day(jobs, store, fake):
     jobs[0].pacer.pause(HOST, 2e9)
-    jobs[0].visit()
+    jobs[0].sync()
     fake.now += 86399
     assert Job(store, fake.clock).pacer.paused_until(HOST) == fake.now + 1
     fake.now += 1
@@ -252,8 +251,8 @@ def test_no_stored_pause_outlasts_a_day(jobs, store, fake):
 def test_a_shorter_pause_of_another_job_does_not_replace_a_longer_one(jobs, store, fake):
     jobs[0].pacer.pause(HOST, 500)
     jobs[1].pacer.pause(HOST, 5)
-    jobs[0].visit()
-    jobs[1].visit()
+    jobs[0].sync()
+    jobs[1].sync()
     assert Job(store, fake.clock).pacer.paused_until(HOST) == fake.now + 500
 
 
@@ -266,10 +265,10 @@ def test_garbled_rows_cost_one_gap_and_stop_nothing(store, fake, garbage):
 
 def test_a_group_hears_of_its_own_pauses_although_its_name_matches_another_group(store, fake):
     config = Config(pace_groups={"shops": ["*.shops.test"], "rest": ["*"]})
-    one = Sharer(store, fake.clock, config)
+    one = StoreJob(store, fake.clock, config)
     one.leases.pause("shops", 100)
-    one.visit()
-    assert list(Sharer(store, fake.clock, config).leases.pauses) == ["shops"]
+    one.sync()
+    assert list(StoreJob(store, fake.clock, config).leases.pauses) == ["shops"]
 
 
 def first_start(job, fake):

@@ -8,7 +8,7 @@ import pytest
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
 from scrapy_robots_ext.limits import Answer, Limit
 from scrapy_robots_ext.policy.decisions import Go
-from scrapy_robots_ext.store.backends.memory import MemoryStore
+from scrapy_robots_ext.store.backends import MemoryStore
 
 from ..support.core import Core, target_of
 from .limiters import Bucket, Connections, FixedWindow
@@ -29,7 +29,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
     for step in range(round(seconds / STEP)):
         fake.now += STEP
         for job, core in enumerate(cores):
-            if core.sharer.has_errands or step % 25 == job:
+            if core.store_job.has_pending or step % 25 == job:
                 core.answer_store()
             for each in [each for each in flying[job] if each[0] <= fake.now]:
                 flying[job].remove(each)

@@ -9,18 +9,18 @@ import pytest
 
 from scrapy_robots_ext.policy.clock import Clock
 from scrapy_robots_ext.policy.config import Config
-from scrapy_robots_ext.store import files
-from scrapy_robots_ext.store.backends import open_store
-from scrapy_robots_ext.store.board import Errand
+from scrapy_robots_ext.store import shared_files
+from scrapy_robots_ext.store.sharing import open_store
+from scrapy_robots_ext.store.transaction import Operation
 
-from ..support.jobs import Sharer
+from ..support.jobs import StoreJob
 from ..support.released import released_package
 
 OLD_BOARD = """
 import sys
-from scrapy_robots_ext.policy.board import Board
-from scrapy_robots_ext.policy.files import Answer, Source
-from scrapy_robots_ext.store.backends import open_store
+from scrapy_robots_ext.decisions.board import Board
+from scrapy_robots_ext.decisions.outcomes import Answer, Source
+from scrapy_robots_ext.decisions.stores import open_store
 board = Board(open_store(sys.argv[1]))
 """
 WRITE = """
@@ -49,14 +49,14 @@ def test_a_store_of_the_first_release_opens_whole_and_still_serves_that_release(
 
     def seconds_to_turn(site):
         job.leases.ask(site, 1)
-        job.visit()
+        job.sync()
         wait = job.leases.wait(site, 1)
         return wait.wake_at - clock.now() if wait else 0
 
     old, clock, looks = released_package(tmp_path / "old"), Clock(), []
     run_old(WRITE)
     with closing(open_store(address)) as store:
-        job = Sharer(store, clock, Config(pace_groups={"shops": ["*.shops.test"]}))
+        job = StoreJob(store, clock, Config(pace_groups={"shops": ["*.shops.test"]}))
         left = {site: end - clock.now() for site, end in job.leases.pauses.items()}
         pauses = dict.fromkeys(["paused.test", "paused-twin.test", "shops"], 5000)
         assert left == pytest.approx(pauses | {"decades.test": 86400}, abs=60)
@@ -67,12 +67,12 @@ def test_a_store_of_the_first_release_opens_whole_and_still_serves_that_release(
         assert seconds_to_turn("new.test") == 0
 
         url = "http://www.twin.test/robots.txt"
-        load = lambda visit: files.load_or_claim(visit, url, 600)  # noqa: E731
-        job.link.send(Errand(files.keys(url), load, looks.append))
+        load = lambda rows: shared_files.look_up(rows, url, 600)  # noqa: E731
+        job.client.submit(Operation(shared_files.keys_of(url), load, looks.append))
         job.leases.ask("ours.test", 200)
-        job.visit()
+        job.sync()
         assert looks[0].stored.answer.body == b"\xff#"
         assert job.leases.use("ours.test")
         job.leases.give_back("ours.test", was_sent=True)
-        job.visit()
+        job.sync()
     run_old('assert 140 < board.take("ours.test", 1) <= 200')

@@ -9,9 +9,9 @@ from scrapy_robots_ext.policy.files import ROBOTS_TXT, TDMREP, Answer, Failure, 
 from scrapy_robots_ext.policy.origins import Origins
 from scrapy_robots_ext.policy.pacer import Pacer
 from scrapy_robots_ext.policy.sites import Sites
-from scrapy_robots_ext.store.backends.memory import MemoryStore
+from scrapy_robots_ext.store.backends import MemoryStore
 
-from .jobs import Sharer
+from .jobs import StoreJob
 
 
 def target_of(url, token="MyBot", **fields):
@@ -20,13 +20,13 @@ def target_of(url, token="MyBot", **fields):
 
 
 class Core:
-    """Fetches, and errands for the store, stay undone until a test answers them."""
+    """Fetches, and operations for the store, stay undone until a test answers them."""
 
     def __init__(self, clock, store=None, **settings):
         self.config = config = Config(**settings)
         self.fetches, self.audit_wait = [], None
-        self.sharer = Sharer(store or MemoryStore(clock.wall), clock, config)
-        self.waiting, self.leases = self.sharer.waiting, self.sharer.leases
+        self.store_job = StoreJob(store or MemoryStore(clock.wall), clock, config)
+        self.waiting, self.leases = self.store_job.waiting, self.store_job.leases
         self.pacer = Pacer(config, clock, self.leases)
         self.robots = Origins(ROBOTS_TXT, config, clock, lambda host: True)
         self.reservations = Origins(TDMREP, config, clock, lambda host: True)
@@ -36,7 +36,7 @@ class Core:
         self.asker = Asker(self.admission, self.pacer, self._start_fetch, lambda *wait: None)
 
     def answer_store(self):
-        self.sharer.visit()
+        self.store_job.sync()
 
     def give_file(self, target, text, files=None):
         """End a fetch: with None for a failure."""

@@ -3,34 +3,35 @@
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.ready import Waiting
 from scrapy_robots_ext.policy.sites import Sites
-from scrapy_robots_ext.store.board import Board
+from scrapy_robots_ext.store.client import StoreClient
 from scrapy_robots_ext.store.leases import Leases
-from scrapy_robots_ext.store.link import Link
-from scrapy_robots_ext.store.names import Names
-from scrapy_robots_ext.store.turns import PREFIX
+from scrapy_robots_ext.store.transaction import StoreSession
+from scrapy_robots_ext.store.turns import PREFIX, SiteAliases
 
 
 def at_once(work, then):
     then(work())
 
 
-class Sharer:
-    """The store is visited once at the start, and then only when a test calls `visit`."""
+class StoreJob:
+    """Sends one batch at the start, and then only when a test calls `sync`."""
 
-    def __init__(self, store, clock, config=None, run=at_once, visit_at=lambda moment: None):
+    def __init__(self, store, clock, config=None, run=at_once, schedule=lambda moment: None):
         config = config or Config()
-        self.waiting, self.board = Waiting(), Board(store, clock.now)
-        self.link = Link(self.board, clock, run, visit_at, self.waiting, config.unreachable_wait)
+        self.waiting, session = Waiting(), StoreSession(store, clock.now)
+        self.client = StoreClient(
+            session, clock, run, schedule, self.waiting, config.unreachable_wait
+        )
         stored = store.keys(PREFIX) if config.pace_groups else ()
-        names = Names(Sites(config.pace_groups), config.pace_groups, stored)
-        self.leases = Leases(self.link, clock, self.waiting, names)
-        self.link.visit()
+        aliases = SiteAliases(Sites(config.pace_groups), config.pace_groups, stored)
+        self.leases = Leases(self.client, clock, self.waiting, aliases)
+        self.client.send_batch()
 
     @property
-    def has_errands(self):
-        return not self.link.is_settled
+    def has_pending(self):
+        return not self.client.is_flushed
 
-    def visit(self):
-        self.link.visit()
-        while self.has_errands:
-            self.link.visit()
+    def sync(self):
+        self.client.send_batch()
+        while self.has_pending:
+            self.client.send_batch()

@@ -9,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from .base import SCHEMA_VERSION, Reading, Row, StoreError, check_version
+from .backends import SCHEMA_VERSION, Row, Snapshot, StoreError, check_version
 
 _PREFIX = "scrapy-robots-ext:"
 _TIMEOUT = 2.0
@@ -35,12 +35,12 @@ return cjson.encode({{rows, notes, redis.call('GET', counter) or '0', time[1], t
 _EVEN_IF_FULL = "redis.call('ZREM', order, '')"
 _SET_VERSION = f"{_NAMES}{_EVEN_IF_FULL} redis.call('SET', KEYS[5], ARGV[1], 'NX')"
 _WRITE = f"""{_NAMES}{_EVEN_IF_FULL}
-local changed, notes = {{}}, cjson.decode(ARGV[2])
+local conflicts, notes = {{}}, cjson.decode(ARGV[2])
 for i, row in ipairs(cjson.decode(ARGV[1])) do
   if (redis.call('GET', KEYS[i + 4]) or '') == row[1] then
     redis.call('SET', KEYS[i + 4], row[2], 'PX', row[3])
   else
-    changed[#changed + 1] = i - 1
+    conflicts[#conflicts + 1] = i - 1
   end
 end
 for _, note in ipairs(notes) do
@@ -57,7 +57,7 @@ if #notes > 0 then
   local last = redis.call('ZRANGE', expiry, -1, -1, 'WITHSCORES')[2] or now
   for i = 2, 4 do redis.call('EXPIREAT', KEYS[i], math.ceil(last)) end
 end
-return changed
+return conflicts
 """
 
 
@@ -93,18 +93,17 @@ class RedisStore:
             # redis-py's own message may quote a part of the password.
             raise StoreError("the address is not a valid Redis URL") from None
 
-    def read(self, keys: Collection[str], cursor: int) -> Reading:
+    def read(self, keys: Collection[str], cursor: int) -> Snapshot:
         rows, notes, last, seconds, microseconds = json.loads(self._run(_READ, keys, cursor))
         values = {key: value for key, value in zip(keys, rows, strict=True) if value}
-        return Reading(values, int(seconds) + int(microseconds) / 1e6, list(notes), int(last))
+        return Snapshot(values, int(seconds) + int(microseconds) / 1e6, list(notes), int(last))
 
     def write(
         self, rows: Mapping[str, Row], seen: Mapping[str, str], notes: Mapping[str, Row]
     ) -> set[str]:
         keys = list(rows)
         swaps = [
-            (seen.get(key, ""), value, str(ceil(life * 1000)))
-            for key, (value, life) in rows.items()
+            (seen.get(key, ""), value, str(ceil(ttl * 1000))) for key, (value, ttl) in rows.items()
         ]
         posts = [(name, *note) for name, note in notes.items()]
         return {keys[i] for i in self._run(_WRITE, keys, json.dumps(swaps), json.dumps(posts))}

@@ -1,4 +1,4 @@
-"""Facts about sites that every job hears, pauses among them."""
+"""Broadcasts facts about sites to all jobs on a store. Pauses are one kind."""
 
 import json
 from collections.abc import Callable
@@ -7,32 +7,37 @@ from math import inf
 from typing import Any
 
 from ..policy.clock import Clock
-from .board import DAY, Errand, Note, Visit
-from .link import Link
+from .client import StoreClient
+from .transaction import DAY, Note, Operation, Transaction
 
 _PAUSE = "pause"
 # Release 0.1.0 kept all pauses in this one row.
 _OLD_PAUSES = "pauses"
 
 
-class News:
-    """`site_of` maps a stored name to ours, as another job may group its sites differently."""
+class SharedNotes:
+    """Posts this job's notes, and passes those of other jobs to their listeners.
 
-    def __init__(self, link: Link, clock: Clock, site_of: Callable[[str], str]) -> None:
-        self._link = link
+    `site_of` maps a stored name to ours, as another job may group its sites differently.
+    """
+
+    def __init__(self, client: StoreClient, clock: Clock, site_of: Callable[[str], str]) -> None:
+        self._client = client
         self._now = clock.now
         self._site_of = site_of
-        self._listeners: dict[str, Callable[[str, Any, float], None]] = {_PAUSE: self._hear_pause}
+        self._listeners: dict[str, Callable[[str, Any, float], None]] = {
+            _PAUSE: self._receive_pause
+        }
         self._sweep_at = 0
-        # When each site's Retry-After ends, whichever job heard it.
+        # When each site's Retry-After ends, whichever job received it.
         self.pauses: dict[str, float] = {}
-        link.on_note.append(self._hear)
-        link.on_break.append(self._post_pauses_again)
-        link.send(Errand((_OLD_PAUSES,), _read_old_pauses, self._hear_old_pauses))
+        client.on_note.append(self._receive)
+        client.on_reset.append(self._post_pauses_again)
+        client.submit(Operation((_OLD_PAUSES,), _read_old_pauses, self._receive_old_pauses))
 
-    def post(self, kind: str, site: str, value: Any, life: float) -> None:
+    def post(self, kind: str, site: str, value: Any, ttl: float) -> None:
         """Tell the other jobs a JSON value. It replaces our last of that kind about the site."""
-        self._link.post(Note(kind, site, value, self._now()), min(life, DAY))
+        self._client.post(Note(kind, site, value, self._now()), min(ttl, DAY))
 
     def listen(self, kind: str, listener: Callable[[str, Any, float], None]) -> None:
         """Call the listener with the site, the value and its age, for each post of another job."""
@@ -56,18 +61,18 @@ class News:
             self._sweep_at = 2 * len(self.pauses)
         return True
 
-    def _hear(self, note: Note) -> None:
-        # A garbled note must not keep the others from being heard.
+    def _receive(self, note: Note) -> None:
+        # A garbled note must not keep the others from being read.
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             if listener := self._listeners.get(note.kind):
                 listener(self._site_of(note.site), note.value, self._now() - note.at)
 
-    def _hear_pause(self, site: str, seconds: float, age: float) -> None:
+    def _receive_pause(self, site: str, seconds: float, age: float) -> None:
         self._extend(site, min(seconds, DAY) - age)
 
-    def _hear_old_pauses(self, notes: list[Note]) -> None:
+    def _receive_old_pauses(self, notes: list[Note]) -> None:
         for note in notes:
-            self._hear(note)
+            self._receive(note)
 
     def _post_pauses_again(self) -> None:
         now = self._now()
@@ -76,9 +81,12 @@ class News:
                 self._post_pause(site, end - now)
 
 
-def _read_old_pauses(visit: Visit) -> list[Note]:
+def _read_old_pauses(transaction: Transaction) -> list[Note]:
     try:
-        ends = json.loads(visit.values.get(_OLD_PAUSES, "{}"))
-        return [Note(_PAUSE, host, end - visit.now, visit.after) for host, end in ends.items()]
+        ends = json.loads(transaction.values.get(_OLD_PAUSES, "{}"))
+        return [
+            Note(_PAUSE, host, end - transaction.now, transaction.after)
+            for host, end in ends.items()
+        ]
     except (AttributeError, TypeError, ValueError):
         return []
