@@ -1,5 +1,6 @@
 from . import signals as signals
 from .addon import Addon as Addon
+from .downloadermiddlewares import RobotsGate as RobotsGate
 from .downloadermiddlewares import RobotsMiddleware as RobotsMiddleware
 from .exceptions import CrawlClosing as CrawlClosing
 from .exceptions import Disallowed as Disallowed
@@ -9,7 +10,6 @@ from .exceptions import WaitTooLong as WaitTooLong
 from .formats.robotstxt import RobotsTxt as RobotsTxt
 from .formats.sitemap.entry import SitemapEntry as SitemapEntry
 from .formats.sitemap.reader import read_sitemap as read_sitemap
-from .gate import RobotsGate as RobotsGate
 from .own_client import robots_turn as robots_turn
 from .pqueues import ReadyQueue as ReadyQueue
 from .robotstxt import RobotsParser as RobotsParser

@@ -12,7 +12,7 @@ from .compat.slots import Slots
 from .identity import Identity
 from .inflight import InFlight, RequestState
 from .loop import Alarm
-from .policy.asking import Asker
+from .policy.admission import Admission
 from .policy.decisions import Cause, Decision, Go, Refuse, Target, Wait
 from .policy.ready import L, Ready, Waiting
 from .services import url_of
@@ -26,6 +26,8 @@ _ON_ITS_WAY = 1.0
 
 
 class Head(Struct, frozen=True):
+    """The first request of a lane, with what it would wait for."""
+
     request: Request
     target: Target | None
     slot: str
@@ -46,8 +48,10 @@ class Head(Struct, frozen=True):
 
 @dataclass(eq=False)
 class Dispatcher:
+    """Chooses the next request for `ReadyQueue`, and for the queue in Redis. It takes no turn."""
+
     _now: Callable[[], float]
-    _asker: Asker[Request]
+    _admission: Admission
     _engine: Engine
     _identity: Identity
     _inflight: InFlight
@@ -73,7 +77,7 @@ class Dispatcher:
         request, target = head.request, head.target
         if target is None:
             return NOT_SENT
-        url, ask = url_of(request), self._asker.ask
+        url, ask = url_of(request), self._admission.ask
         # No turn is asked for until the slot could use it.
         slot_wait = self._slots.wait(head.slot)
         # Requests at the gate go first, as something is waiting for each of them.
@@ -94,15 +98,15 @@ class Dispatcher:
 
     def reserve(self, head: Head, decision: Go | Refuse, seconds: float = inf) -> RequestState:
         """Keep what a chosen request needs to be sent: a place in its slot, and the next turn."""
-        flight = RequestState(head.target)
+        state = RequestState(head.target)
         if isinstance(decision, Refuse):
-            flight.refusal = decision
+            state.refusal = decision
         elif decision is not NOT_SENT:
-            flight.may_go_back = True
-            self._inflight.enter_slot(flight, head.slot)
+            state.may_go_back = True
+            self._inflight.enter_slot(state, head.slot)
             if decision.is_paced:
-                self._inflight.claim(flight, self._now() + seconds)
-        return flight
+                self._inflight.claim(state, self._now() + seconds)
+        return state
 
     def hand_out(self, head: Head, decision: Go | Refuse) -> Request:
         return self._inflight.hand_out(head.request, self.reserve(head, decision, _ON_ITS_WAY))

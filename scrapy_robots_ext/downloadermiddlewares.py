@@ -1,67 +1,109 @@
-"""The downloader middleware that refuses what robots.txt forbids."""
+"""The two downloader middlewares: one refuses what a site forbids, one holds a request until its
+turn. `downloader.py` shows where each acts."""
 
 from msgspec.structs import replace
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from .base import Component
 from .exceptions import error_for
-from .final_url import has_moved, note_verdict
-from .inflight import START_OVER
-from .meta_keys import FINAL_URL_KEY, is_page
-from .policy.decisions import Reason, Refuse
+from .fetch.route import authorization_of
+from .inflight import RequestState, note_verdict
+from .meta_keys import FINAL_URL_KEY, is_own_fetch, is_page
+from .policy.decisions import Decision, Go, Reason, Refuse, Wait
 from .services import is_exempt, keep_exemption, url_of
 from .spidermiddlewares import read_response
-from .wiring import Wiring
+from .waiting import Waiter
+from .wiring import Component, Wiring
 
 
 class RobotsMiddleware(Component):
+    """Judges each request by its origin's rules, before the HTTP cache can answer it."""
+
     def __init__(self, crawler: Crawler) -> None:
         wiring = Wiring.of(crawler)
-        self._flight_of = wiring.inflight.get
-        self._follow_url = wiring.inflight.follow_url
-        self._holding = wiring.holding
-        self._reporter = wiring.reporter
-        self._prepare_file = wiring.zyte_files.prepare
-        self._guard = wiring.guard
-        self._landing = wiring.landing
         self._config = wiring.config
+        self._guard = wiring.guard
+        self._identity = wiring.identity
+        self._inflight = wiring.inflight
+        self._room = wiring.room
+        self._reporter = wiring.reporter
+        self._unfinished = wiring.unfinished
+        self._prepare_file = wiring.zyte_files.prepare
+        self._admit = wiring.downloader.admit
+        wiring.downloader.middleware = self
 
     async def process_request(self, request: Request) -> Request | None:
-        flight = self._flight_of(request)
-        if flight is None:
+        state = self._inflight.get(request)
+        if state is None:
             return self._guard.start_over(request)
         request.meta.pop(FINAL_URL_KEY, None)
         keep_exemption(request)
         if not is_page(request):
             self._prepare_file(request)
-        self._follow_url(flight, request)
-        if flight.target is None:
+        self._inflight.follow_url(state, request)
+        if state.target is None:
             return None
-        if is_exempt(request) and not flight.target.is_exempt:
+        if is_exempt(request) and not state.target.is_exempt:
             # An earlier middleware has set it.
-            flight.target, flight.refusal = replace(flight.target, is_exempt=True), None
-        go = await self._holding.admit(request, flight, needs_turn=False)
-        if go is None:
-            return START_OVER
-        note_verdict(request, url_of(request), go)
-        self._reporter.passed(request, flight.target, go)
+            state.target, state.refusal = replace(state.target, is_exempt=True), None
+        decision = await self._admit(request, state, needs_turn=False)
+        if isinstance(decision, Wait):
+            return request
+        note_verdict(request, url_of(request), decision)
+        self.passed(request, state, decision)
         return None
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        if has_moved(request, response.url):
-            await self._landing.judge(request, response.url, is_cached="cached" in response.flags)
+        await self.judge_final_url(request, response.url, is_cached="cached" in response.flags)
         if self._config.purpose and self._config.judges:
             self._withhold_reserved_download(request, response, self._config.purpose)
         return response
+
+    def passed(self, request: Request, state: RequestState, go: Go) -> None:
+        """Report a request that only report-only mode lets through."""
+        if go.waived_refusal and state.target:
+            self._reporter.passed(request, state.target, go)
+
+    def refuse(self, request: Request, state: RequestState, refusal: Refuse) -> Exception:
+        """Report a refusal, keep what a later run can fetch, and return the error to raise."""
+        assert state.target
+        if is_own_fetch(request) or (refusal.is_passing and not is_page(request)):
+            # No request of the user's is refused.
+            return error_for(refusal)
+        if refusal.reason is Reason.CLOSING:
+            self._unfinished.put_back(request)
+        elif refusal.is_passing and not state.is_scheduled:
+            self._unfinished.keep_for_next_run()
+        return self._reporter.refuse(request, state.target, refusal)
+
+    async def judge_final_url(self, request: Request, url: str, *, is_cached: bool = False) -> None:
+        """Raise the refusal for a URL to which a download handler followed redirects by itself."""
+        if url == request.url or is_own_fetch(request):
+            return
+        if url in (url_of(request), request.meta.get(FINAL_URL_KEY)):
+            return
+        request.meta[FINAL_URL_KEY] = url
+        if (sequel := self._identity.sequel(request, url)) is None:
+            return
+        final, target = sequel
+        decision = await self._room.decide(Waiter(target, final, needs_turn=False))
+        if isinstance(decision, Refuse):
+            if decision.reason is Reason.CLOSING:
+                raise error_for(decision)
+            if is_cached:
+                raise self._reporter.refuse(final, target, decision)
+            raise self._reporter.refuse_landed(final, url_of(request), target, decision)
+        assert isinstance(decision, Go)
+        note_verdict(request, url, decision)
+        self._reporter.passed(final, target, decision)
 
     def _withhold_reserved_download(
         self, request: Request, response: Response, purpose: str
     ) -> None:
         """An image or a file passes no spider middleware, where a page's items are dropped."""
-        flight = self._flight_of(request)
-        target = flight.target if flight and not flight.is_scheduled else None
+        state = self._inflight.get(request)
+        target = state.target if state and not state.is_scheduled else None
         if target is None or target.is_exempt or not target.is_content:
             return
         signals = read_response(response, target.token)
@@ -70,3 +112,55 @@ class RobotsMiddleware(Component):
             if self._config.enforces:
                 detail = f"its response reserves that use, and ROBOTS_PURPOSE is {purpose}"
                 raise error_for(Refuse(Reason.PURPOSE, detail))
+
+
+class RobotsGate(Component):
+    """Holds each request until its site's turn, whichever queue it came from.
+
+    It acts after the last middleware, whatever its own priority. So a request holds no turn
+    while a middleware downloads something else for it, and a cached page takes none.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        wiring = Wiring.of(crawler)
+        self._engine = wiring.engine
+        self._inflight = wiring.inflight
+        self._room = wiring.room
+        self._slots = wiring.slots
+        wiring.downloader.gate = self
+
+    async def prepare(self, request: Request, state: RequestState) -> None:
+        """Take in what the middlewares have changed, and wait out the request's `delay`."""
+        self._inflight.follow_url(state, request)
+        if state.target is None:
+            return
+        if self._engine.has_own_delay(request):
+            self._inflight.release(state)
+            await self._engine.wait_own_delay(request)
+        if not state.target.has_login and authorization_of(request):
+            state.target = replace(state.target, has_login=True)
+        self._inflight.end_claim(state, state.target.site)
+
+    async def hold(
+        self, request: Request, state: RequestState, *, needs_turn: bool, is_urgent: bool
+    ) -> Decision:
+        """Wait for the decision. With Go, the state has the turn if it needs one."""
+        assert state.target
+        has_grace = not state.is_scheduled and (is_page(request) or is_own_fetch(request))
+        waiter = Waiter(state.target, request, needs_turn, state.may_go_back, is_urgent, has_grace)
+        if not self._room.decide_now(waiter):
+            # Scheduled requests keep counting, or the whole queue would pour in here.
+            frees_its_place = not (state.is_scheduled or is_own_fetch(request))
+            if frees_its_place:
+                self._engine.stop_counting(request)
+            await self._room.wait(waiter)
+            if frees_its_place:
+                self._engine.count_again(request)
+        if isinstance(waiter.decision, Go):
+            state.turn = waiter.turn
+        return waiter.decision
+
+    def enter_slot(self, request: Request, state: RequestState) -> None:
+        name = self._slots.name_for(request)
+        self._inflight.enter_slot(state, name)
+        self._slots.settle_delay(name)

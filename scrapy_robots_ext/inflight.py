@@ -1,41 +1,36 @@
 """What each request in the downloader holds, from taking it to giving it back."""
 
+import asyncio
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
-from msgspec.structs import replace
 from scrapy import Request
-from scrapy.http import Response
 
-from .compat.engine import Download, Engine
-from .compat.middlewares import Lenders
-from .compat.requests import filter_again, repeat_of
+from .compat.engine import Engine
 from .compat.slots import Slot, Slots
-from .exceptions import CrawlClosing, comes_of_passing_refusal, going_back
-from .fetch.watch import leave_fetch
+from .formats.usage import NOTHING_SAID
 from .identity import Identity
-from .limits import Outcome
-from .limits.requeue import Requeue, unshield
-from .meta_keys import NOT_BEFORE_KEY, TOKEN_KEY, is_own_fetch, is_page
-from .policy.decisions import Refuse, Target
+from .meta_keys import NOT_BEFORE_KEY, RESERVED_KEY, TOKEN_KEY, is_own_fetch
+from .policy.decisions import Go, Refuse, Target, Wait
 from .policy.pacer import Pacer, Turn
 from .policy.ready import Waiting
-from .rewrites import note_change_in_place, note_replacement
+from .rewrites import note_change_in_place
 from .services import url_of
-from .unfinished import UnfinishedPages
 
-# Stands in for a request that starts over. Unlike an exception, it passes every middleware.
-START_OVER = Request("data:,")
+# With its task, as every task and timer that is started meanwhile inherits the value.
+_enclosing: ContextVar[tuple[object, Callable[[], None]]] = ContextVar("enclosing turn")
 
 
 class TurnLost(Exception):
-    """Sends a request from its download slot back to the gate. No middleware sees it."""
+    """Takes a request that must wait after all out of its slot. No middleware sees it."""
 
 
 @dataclass(slots=True, eq=False)
 class RequestState:
-    """One request's way through the downloader, once."""
+    """What one request holds and has met, on one pass through the downloader."""
 
     # None for a request that is neither judged nor paced.
     target: Target | None
@@ -48,35 +43,30 @@ class RequestState:
     may_go_back: bool = False
     # Our queue chose it in order that it be refused.
     refusal: Refuse | None = None
+    # Why it is going back to the queue unsent.
+    wait: Wait | None = None
     slot: Slot | None = None
     turn: Turn | None = None
     sent_at: float | None = None
     has_skipped_a_wait: bool = False
-    # Set when its answer is not simply to be delivered.
-    outcome: Outcome | None = None
-
-
-def _is_stand_in(result: Request, request: Request, flight: RequestState) -> bool:
-    """Tell whether a middleware's request replaces one that was not sent, nor cached as moved."""
-    is_redirect = result.meta.get("redirect_times") != request.meta.get("redirect_times")
-    return flight.sent_at is None and not is_redirect
+    # The `FailureHandler`'s note, when the response is not simply to be delivered.
+    outcome: Any = None
 
 
 @dataclass(eq=False)
 class InFlight:
+    """The state of each request in the downloader, and how busy that makes each site."""
+
     _now: Callable[[], float]
     _engine: Engine
     _identity: Identity
-    _lenders: Lenders
     _pacer: Pacer
-    _requeue: Requeue
     _slots: Slots
-    _unfinished: UnfinishedPages
     _waiting: Waiting
 
     def __post_init__(self) -> None:
-        self._flights: dict[Request, RequestState] = {}
-        self.get = self._flights.get
+        self._states: dict[Request, RequestState] = {}
+        self.get = self._states.get
         self._handed_out: list[Request] = []
         self._claims: dict[str, tuple[RequestState, float]] = {}
         self._loads: dict[str, int] = {}
@@ -86,22 +76,22 @@ class InFlight:
     def load(self, site: str) -> int:
         return self._loads.get(site, 0)
 
-    def claim(self, flight: RequestState, until: float) -> None:
+    def claim(self, state: RequestState, until: float) -> None:
         """Keep the queue from choosing another request for the turn that this one will take."""
-        assert flight.target
-        self._claims[flight.target.site] = flight, until
+        assert state.target
+        self._claims[state.target.site] = state, until
 
     def claimed_until(self, site: str) -> float:
         return self._claims[site][1] if site in self._claims else -inf
 
-    def end_claim(self, flight: RequestState, site: str) -> None:
-        if site in self._claims and self._claims[site][0] is flight:
+    def end_claim(self, state: RequestState, site: str) -> None:
+        if site in self._claims and self._claims[site][0] is state:
             del self._claims[site]
             self._waiting.wake(site)
 
-    def hand_out(self, request: Request, flight: RequestState) -> Request:
-        """Begin the flight of a request that our queue has chosen."""
-        self._handed_out.append(request := self._begin(request, flight))
+    def hand_out(self, request: Request, state: RequestState) -> Request:
+        """Keep the state of a request that our queue has chosen."""
+        self._handed_out.append(request := self._begin(request, state))
         return request
 
     def dequeued(self, request: Request | None) -> Request | None:
@@ -111,100 +101,72 @@ class InFlight:
             if (handed_out := self._handed_out.pop()) is request:
                 is_ours = True
             else:
-                self.release(self._flights.pop(handed_out))
+                self.release(self._states.pop(handed_out))
                 self._engine.wake()
         if request is None:
             return None
         if not is_ours:
-            request = self._begin(request, self._flight_for(request))
-        flight = self._flights[request]
-        flight.is_scheduled = True
-        if flight.target:
+            request = self._begin(request, self._state_for(request))
+        state = self._states[request]
+        state.is_scheduled = True
+        if state.target:
             for listener in self.on_dequeued:
-                listener(flight.target)
+                listener(state.target)
         return request
 
-    async def around_middlewares(self, download: Download, request: Request) -> Response | Request:
-        flight = self._flights.get(request)
-        if flight is None or flight.has_entered:
-            request = self._begin(request, flight := self._flight_for(request))
-        flight.has_entered, flight.url, flight.meta_keys = True, request.url, tuple(request.meta)
-        if is_own_fetch(request):
-            self._engine.put_in_background(request)
-        elif leave_fetch() and flight.target and not flight.is_scheduled:
-            # A token that a middleware gets for tdmrep.json must not wait for that very file.
-            flight.target = replace(flight.target, is_content=False)
-        try:
-            if (result := await download(request)) is START_OVER:
-                self.release(flight)
-                await self._lenders.tell(request, going_back())
-        except CrawlClosing:
-            # Its own, or that of a download which a middleware made for it.
-            if not flight.is_scheduled:
-                raise
-            result = START_OVER
-        except Exception as error:
-            if flight.is_scheduled and comes_of_passing_refusal(error):
-                self._unfinished.keep(request)
-            if not is_page(request):
-                # Scrapy leaves the error in a reference cycle, and its frames may hold a response.
-                error.__traceback__ = None
-            raise
-        finally:
-            self.release(self._flights.pop(request))
-            filter_again(request)
-            if flight.outcome:
-                unshield(request)
-        if result is START_OVER:
-            return repeat_of(request, is_scheduled=flight.is_scheduled)
-        if isinstance(result, Request) and _is_stand_in(result, request, flight):
-            note_replacement(result, url_of(request))
-        if outcome := flight.outcome:
-            return self._requeue.settle(request, result, outcome, is_scheduled=flight.is_scheduled)
-        return result
+    def enter(self, request: Request) -> tuple[Request, RequestState]:
+        """Note a request that enters the middlewares. `leave` must follow."""
+        state = self._states.get(request)
+        if state is None or state.has_entered:
+            request = self._begin(request, state := self._state_for(request))
+        state.has_entered, state.url, state.meta_keys = True, request.url, tuple(request.meta)
+        return request, state
 
-    def follow_url(self, flight: RequestState, request: Request) -> None:
+    def leave(self, request: Request) -> None:
+        self.release(self._states.pop(request))
+
+    def follow_url(self, state: RequestState, request: Request) -> None:
         """Take note of a URL that a middleware has changed in place, not in a new request."""
-        if request.url == flight.url:
+        if request.url == state.url:
             return
-        note_change_in_place(request, flight.url, flight.meta_keys)
-        flight.url = request.url
+        note_change_in_place(request, state.url, state.meta_keys)
+        state.url = request.url
         if url_of(request) == request.url:
-            self.release(flight)
+            self.release(state)
             # The queue knows it by its old site, and would hand it out again at once.
-            flight.target, flight.may_go_back = self._flight_for(request).target, False
-            flight.refusal = None
+            state.target, state.may_go_back = self._state_for(request).target, False
+            state.refusal = None
 
-    def enter_slot(self, flight: RequestState, name: str) -> None:
+    def enter_slot(self, state: RequestState, name: str) -> None:
         """Count the request in its download slot, which a middleware may have renamed."""
-        assert flight.target
-        before = flight.slot
+        assert state.target
+        before = state.slot
         if before and before.name == name:
             return
-        flight.slot = self._slots.enter(name)
+        state.slot = self._slots.enter(name)
         if before:
             self._slots.leave(before, None)
         else:
-            self._loads[flight.target.site] = self._loads.get(flight.target.site, 0) + 1
+            self._loads[state.target.site] = self._loads.get(state.target.site, 0) + 1
 
-    def mark_sent(self, flight: RequestState, request: Request) -> None:
-        flight.sent_at = self._now()
-        if flight.slot:
-            self._slots.start(flight.slot)
+    def mark_sent(self, state: RequestState, request: Request) -> None:
+        state.sent_at = self._now()
+        if state.slot:
+            self._slots.start(state.slot)
         request.meta.pop(NOT_BEFORE_KEY, None)
-        if turn := flight.turn:
+        if turn := state.turn:
             self._pacer.sending(turn)
             # The site's next start may have waited for this one.
             if turn.site.limit.is_watched:
                 self._waiting.wake(turn.name)
 
-    def release(self, flight: RequestState) -> None:
-        """Give back the turn and the place in a slot, if the flight still holds them."""
-        turn, slot, sent_at = flight.turn, flight.slot, flight.sent_at
-        if not (flight.target and (turn or slot)):
+    def release(self, state: RequestState) -> None:
+        """Give back the turn and the place in a slot, if the state still holds them."""
+        turn, slot, sent_at = state.turn, state.slot, state.sent_at
+        if not (state.target and (turn or slot)):
             return
-        site, flight.turn, flight.slot = flight.target.site, None, None
-        self.end_claim(flight, site)
+        site, state.turn, state.slot = state.target.site, None, None
+        self.end_claim(state, site)
         if turn:
             self._pacer.give_back(turn, was_sent=sent_at is not None)
         if slot:
@@ -214,16 +176,43 @@ class InFlight:
                 del self._loads[site]
         self._waiting.wake(site)
 
-    def _flight_for(self, request: Request) -> RequestState:
+    def _state_for(self, request: Request) -> RequestState:
         # Fetching robots.txt takes no turn.
         is_unpaced = is_own_fetch(request) and request.meta.get("dont_obey_robotstxt")
         return RequestState(None if is_unpaced else self._identity.target(request))
 
-    def _begin(self, request: Request, flight: RequestState) -> Request:
-        if request in self._flights:
+    def _begin(self, request: Request, state: RequestState) -> Request:
+        if request in self._states:
             # One object, sent twice at once, must not share one turn.
             request = request.copy()
-        if flight.target:
-            request.meta[TOKEN_KEY] = flight.target.token
-        self._flights[request] = flight
+        if state.target:
+            request.meta[TOKEN_KEY] = state.target.token
+        self._states[request] = state
         return request
+
+
+def note_verdict(request: Request, url: str, go: Go) -> None:
+    """Tell the callback why the URL was lawful, and to which uses its content may be put."""
+    meta = request.meta
+    meta["robots_basis"] = go.basis
+    meta["robots_usage"] = go.rules.usage(url) if go.rules else NOTHING_SAID.copy()
+    if go.is_reserved is not None or RESERVED_KEY in meta:
+        meta[RESERVED_KEY] = go.is_reserved
+
+
+def enclose(end_turn: Callable[[], None]) -> None:
+    """Note how to end the turn within which the calling code runs."""
+    _enclosing.set((_current_task(), end_turn))
+
+
+def enclosing_turn() -> Callable[[], None]:
+    """Return how to end it. Code that waited for a turn while it held one could wait for itself."""
+    enclosing = _enclosing.get(None)
+    return enclosing[1] if enclosing and enclosing[0] is _current_task() else lambda: None
+
+
+def _current_task() -> object:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

@@ -7,8 +7,7 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from .inflight import RequestState
-from .turns import enclose, enclosing_turn
+from .inflight import RequestState, enclose, enclosing_turn
 from .wiring import Wiring
 
 
@@ -17,11 +16,11 @@ class RobotsTurn:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self.answer: Response | None = None
+        self.response: Response | None = None
 
     def answered(self, status: int, headers: Mapping[str, str] | None = None) -> None:
         """Tell how the site answered, so that the whole crawl keeps to its rate limit."""
-        self.answer = Response(self._url, status, dict((headers or {}).items()))
+        self.response = Response(self._url, status, dict((headers or {}).items()))
 
 
 @asynccontextmanager
@@ -42,14 +41,15 @@ async def robots_turn(crawler: Crawler, url: str) -> AsyncIterator[RobotsTurn]:
     if sequel is None:
         yield turn
         return
-    request, flight = sequel[0], RequestState(sequel[1])
+    request, state = sequel[0], RequestState(sequel[1])
 
     def end() -> None:
-        wiring.turns.give_back(request, flight, turn.answer)
+        wiring.downloader.end_turn(request, state, turn.response)
 
     end_outer_turn = enclosing_turn()
     end_outer_turn()
-    await wiring.turns.take(request, flight)
+    with wiring.deadlocks.waiting(sequel[1].site, is_users_code=True):
+        await wiring.downloader.take_turn(request, state)
     enclose(end)
     try:
         yield turn

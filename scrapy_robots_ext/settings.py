@@ -18,6 +18,8 @@ _REQUIRED = {
 _INTERACTIVE_COMMANDS = ("check", "fetch", "parse", "shell")
 # Long enough for three tries, as many as Scrapy makes.
 _INTERACTIVE_WAIT = 1.0
+# Set by `scrapy robots`, which must share the workers' pace but not their queue.
+PROJECT_SCHEDULER = "_ROBOTS_PROJECT_SCHEDULER"
 
 
 def read_config(settings: BaseSettings) -> Config:
@@ -34,6 +36,18 @@ def read_config(settings: BaseSettings) -> Config:
         # The add-on's own default is not something that the project obeyed before.
         return dataclasses.replace(config, obey=False)
     return config
+
+
+def uses_scrapy_redis(settings: BaseSettings, setting: str = "SCHEDULER") -> bool:
+    classes = load_object(settings[setting] or object).__mro__
+    return any(each.__module__ == "scrapy_redis.scheduler" for each in classes)
+
+
+def is_queue_kept(settings: BaseSettings) -> bool:
+    """Tell whether the scheduler's requests outlive the run."""
+    if uses_scrapy_redis(settings):
+        return settings.getbool("SCHEDULER_PERSIST")
+    return bool(settings.get("JOBDIR"))
 
 
 def _require_components(settings: BaseSettings) -> None:

@@ -7,13 +7,12 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
-from .base import Component
 from .formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_links, read_page
 from .formats.page_links import NofollowLinks
 from .formats.usage import combine
 from .identity import forget_copied_token
 from .meta_keys import RESERVED_KEY, RULED_OUT_KEY, TOKEN_KEY
-from .wiring import Wiring
+from .wiring import Component, Wiring
 
 _HEADERS = frozenset(name.encode() for name in HEADERS)
 
@@ -50,6 +49,8 @@ def _elements(response: HtmlResponse, *names: str) -> list[Any]:
 
 
 class DirectivesMiddleware(Component):
+    """Gives each callback its page's directives, and drops what they rule out."""
+
     def __init__(self, crawler: Crawler) -> None:
         wiring = Wiring.of(crawler)
         self._config = wiring.config

@@ -1,56 +1,80 @@
-"""The extension that hears each download start and end, beside AutoThrottle."""
+"""The AutoThrottle hook: keeps Crawl-delay as the floor beneath the download slot's own delay.
 
-from collections.abc import Awaitable
-from functools import partial
+AutoThrottle and DOWNLOAD_DELAY set `slot.delay`, and we never write to it: jitter and
+AutoThrottle would erode a Crawl-delay there, and an idle slot is discarded with it. A request
+needs both its slot and its site's turn, so the longer of the two waits wins:
+
+    slot.delay    start |-- from one start to the next ----|
+    Crawl-delay   start |-- download --| end |-- gap ----------|  next start
+
+AutoThrottle can thus slow a site down further, and can never speed it past what it asks. It
+measures latency from the handler's start, so the wait for a turn does not look like a slow site.
+"""
 
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from .base import Component
 from .compat.engine import Send
-from .inflight import TurnLost
-from .meta_keys import is_own_fetch
-from .services import answer_of
-from .wiring import Wiring
+from .inflight import RequestState, TurnLost
+from .policy.decisions import Decision, Go
+from .services import answer_of, url_of
+from .wiring import Component, Wiring
 
 
 class RobotsThrottle(Component):
-    """Starts the site's gap when a download ends, failed or not.
-
-    AutoThrottle keeps its own delay in the download slot, and a request needs both its turn
-    and its slot: the later of the two wins, and neither can erode the other.
-    """
+    """Checks each download as it leaves its slot, and starts the site's gap when it ends."""
 
     def __init__(self, crawler: Crawler) -> None:
         wiring = Wiring.of(crawler)
-        self._engine = wiring.engine
+        self._admission = wiring.admission
+        self._failures = wiring.failures
         self._handlers = wiring.handlers
-        self._flight_of = wiring.inflight.get
-        self._sending = wiring.sending
-        self._browser = wiring.browser
-        self._send_fetch = wiring.transfers.send
+        self._identity = wiring.identity
+        self._inflight = wiring.inflight
+        self._reporter = wiring.reporter
         self._paces = wiring.config.paces
-        self._engine.around_handler = self._around_handler
+        wiring.downloader.throttle = self
 
-    def _around_handler(self, send: Send, request: Request) -> Awaitable[Response]:
-        if is_own_fetch(request):
-            # It may have to wait for a connection, so the last check comes after that.
-            return self._send_fetch(partial(self._download, send), request)
-        if self._browser.takes(request) and (flight := self._flight_of(request)):
-            return self._browser.download(send, request, flight)
-        return self._download(send, request)
-
-    async def _download(self, send: Send, request: Request) -> Response:
-        flight, answer = self._flight_of(request), None
-        turn = flight.turn if flight else None
+    async def send(self, send: Send, request: Request, state: RequestState) -> Response:
+        turn, site_response = state.turn, None
         try:
-            if flight and turn and not self._sending.start(request, flight):
+            if turn and not self.start(request, state):
                 raise TurnLost
             if self._paces:
                 self._handlers.allow_resending(request, allowed=not (turn and turn.gap))
             response = await send(request)
-            answer = answer_of(request, response)
+            site_response = answer_of(request, response)
         finally:
-            self._sending.end(request, flight, answer)
+            self.end(request, state, site_response)
         return response
+
+    def check(self, request: Request, state: RequestState) -> Decision:
+        """Ask whether the turn is still good. A new file or a pause may have come since."""
+        assert state.target
+        return self._admission.admit(state.target, url_of(request), turn=state.turn)
+
+    def start(self, request: Request, state: RequestState) -> bool:
+        """Record that the request leaves. It must not if this returns False: its turn is lost."""
+        target, turn = state.target, state.turn
+        assert target
+        assert turn
+        go = self.check(request, state)
+        if not isinstance(go, Go):
+            return False
+        agent = self._identity.sent_agent(request, target.token)
+        if not self._reporter.sending(url_of(request), target, go, turn, agent):
+            return False
+        state.has_skipped_a_wait = go.waived_wait is not None
+        self._inflight.mark_sent(state, request)
+        return True
+
+    def end(self, request: Request, state: RequestState, response: Response | None) -> None:
+        """Learn from the site's response, if any, and give the turn back. That starts the gap."""
+        try:
+            if state.turn:
+                self._reporter.ended(state.turn, response.status if response else None)
+            if response:
+                self._failures.learn(request, response, state)
+        finally:
+            self._inflight.release(state)

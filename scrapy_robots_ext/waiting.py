@@ -8,19 +8,20 @@ from scrapy import Request
 
 from .loop import Alarm, wait_for
 from .meta_keys import is_own_fetch
-from .policy.asking import Asker
+from .policy.admission import Admission
 from .policy.clock import Clock
-from .policy.decisions import Cause, Decision, Go, Reason, Refuse, Target, Wait, give_up
+from .policy.decisions import CLOSING, Cause, Decision, Go, Target, Wait, give_up
 from .policy.pacer import Pacer, Turn
 from .policy.ready import Lane, Ready, Waiting
 from .services import url_of
 
-CLOSING = Refuse(Reason.CLOSING, "the crawl closed while it was waiting", is_passing=True)
 _SETTLED = Go("settled")
 
 
 @dataclass(slots=True, eq=False)
 class Waiter:
+    """A request that waits for a decision, and then that decision."""
+
     target: Target
     # A fetch that it causes leaves by the same way.
     request: Request
@@ -44,8 +45,10 @@ class _Line(Lane):
 
 
 class WaitingRoom:
-    def __init__(self, clock: Clock, asker: Asker[Request], pacer: Pacer, waiting: Waiting) -> None:
-        self._asker = asker
+    """Holds requests outside the scheduler until the admission has decided on them."""
+
+    def __init__(self, clock: Clock, admission: Admission, pacer: Pacer, waiting: Waiting) -> None:
+        self._admission = admission
         self._pacer = pacer
         self._waiting = waiting
         self._alarm = Alarm(clock.now, self._serve)
@@ -63,10 +66,10 @@ class WaitingRoom:
         """Tell whether anything waits here but our own fetches, which run in the background."""
         return any(not is_own_fetch(line.waiters[0].request) for line in self._lines.values())
 
-    def attempt(self, waiter: Waiter) -> Decision | None:
-        """Return the decision, or None when the request has to `wait` for it."""
+    def decide_now(self, waiter: Waiter) -> bool:
+        """Tell whether the waiter has its decision. If not, it has to `wait` for it."""
         is_behind_others = waiter.needs_turn and waiter.target.site in self
-        return None if is_behind_others or self._settle(waiter) else waiter.decision
+        return not (is_behind_others or self._settle(waiter))
 
     async def wait(self, waiter: Waiter) -> Decision:
         """Return Go, a refusal or, to one that may go back, a Wait that may last."""
@@ -95,7 +98,7 @@ class WaitingRoom:
         return waiter.decision
 
     async def decide(self, waiter: Waiter) -> Decision:
-        return self.attempt(waiter) or await self.wait(waiter)
+        return waiter.decision if self.decide_now(waiter) else await self.wait(waiter)
 
     def close(self, *, with_grace: bool) -> None:
         self._is_closed, self._is_in_grace = True, with_grace
@@ -108,7 +111,9 @@ class WaitingRoom:
     def _settle(self, waiter: Waiter) -> Wait | None:
         """Give the waiter its decision and its turn, or else return what it must wait for here."""
         request, target = waiter.request, waiter.target
-        decision = self._asker.ask(target, url_of(request), request, needs_turn=waiter.needs_turn)
+        decision = self._admission.ask(
+            target, url_of(request), request, needs_turn=waiter.needs_turn
+        )
         if isinstance(decision, Go):
             if waiter.needs_turn:
                 waiter.turn = self._pacer.take_turn(target, decision.pace)

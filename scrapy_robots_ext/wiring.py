@@ -1,35 +1,36 @@
 """Builds one crawler's objects, and hands each only what it needs.
 
-Only the classes that Scrapy itself builds may ask for this, to take their parts from it.
+This is the one module of the core that imports features. Only the classes that Scrapy itself
+builds may ask for a `Wiring`, to take their parts from it.
 """
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
+from scrapy.utils.asyncio import is_asyncio_available
+from scrapy.utils.misc import load_object
 
-from .closing import Closing
+from .closing import Closing, UnfinishedPages
 from .compat.engine import Engine
 from .compat.guard import Guard
 from .compat.handlers import Handlers
 from .compat.media import check_media_pipelines
-from .compat.middlewares import Lenders
+from .compat.middlewares import ExceptionHooks
 from .compat.scheduler import DupeFilter
 from .compat.slots import Slots
-from .deadlocks import Deadlocks
 from .dispatch import Dispatcher
-from .ending import Ending
+from .downloader import Downloader, DownloadWrapper
 from .fetch.fetcher import Fetcher
 from .fetch.http import RobotsHttp
 from .fetch.privacy import Privacy
 from .fetch.site_rules import SiteRules
 from .fetch.transfers import Transfers
-from .final_url import Landing
-from .holding import Holding
 from .identity import Identity
 from .inflight import InFlight
-from .integrations.playwright.downloads import BrowserDownloads
-from .integrations.playwright.subrequests import Subrequests
-from .integrations.playwright.tab import TabParts
-from .integrations.redis.settings import is_queue_kept, schedulers_store
 from .integrations.zyte import ZyteFiles
 from .jobdir import PaceFile
 from .limits.learning import Learning
@@ -38,26 +39,39 @@ from .limits.requeue import Requeue
 from .logs.reporter import Reporter
 from .meta_keys import is_page
 from .policy.admission import Admission
-from .policy.asking import Asker
 from .policy.clock import Clock
 from .policy.files import ROBOTS_TXT, TDMREP
 from .policy.origins import Origins
 from .policy.pacer import Pacer
 from .policy.ready import Waiting
 from .policy.sites import Sites
-from .sending import Sending
-from .settings import read_config
+from .settings import PROJECT_SCHEDULER, is_queue_kept, read_config, uses_scrapy_redis
 from .sitemaps.hooks import Seeding
+from .store.backends import Store
 from .store.shared_files import SharedFiles
 from .store.sharing import Sharing
-from .turns import Turns
-from .unfinished import UnfinishedPages
 from .waiting import WaitingRoom
+
+if TYPE_CHECKING:
+    from .integrations.playwright.deadlocks import Deadlocks
 
 _ATTRIBUTE = "_scrapy_robots_ext"
 
 
+class Component:
+    """The base of the middlewares and the extension."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+
 class Wiring:
+    """One crawler's objects. The first component that Scrapy builds makes them."""
+
     def __init__(self, crawler: Crawler) -> None:
         self.config = config = read_config(crawler.settings)
         self.clock = clock = Clock()
@@ -80,21 +94,17 @@ class Wiring:
         self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting)
         self._limit_reports = LimitReports(clock.now, pacer, reporter)
         learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
-        self.requeue = Requeue(crawler, clock.wall, reporter.stats)
+        self.failures = Requeue(crawler, clock.wall, reporter.stats, learning, paces=config.paces)
 
         def has_requests(host: str) -> bool:
             return sites.key(host) in waiting
 
         self.robots = Origins(ROBOTS_TXT, config, clock, has_requests)
         self.reservations = Origins(TDMREP, config, clock, has_requests)
-        self.admission = admission = Admission(
-            config, clock, self.robots, self.reservations, pacer, reporter.audit_wait
-        )
-        self.privacy = Privacy(crawler)
         self.handlers = handlers = Handlers(crawler)
-        self.transfers = Transfers(clock.now, crawler.signals, engine, handlers)
+        transfers = Transfers(clock.now, crawler.signals, engine, handlers)
         self.zyte_files = ZyteFiles(crawler.settings, handlers)
-        self.http = RobotsHttp(crawler, engine, config.timeout)
+        http = RobotsHttp(crawler, engine, config.timeout)
         file_link = sharing.link if sharing.shares_files else None
         shared_files = SharedFiles(config, clock, engine, file_link)
         self.fetcher = Fetcher(
@@ -102,48 +112,55 @@ class Wiring:
             config,
             clock,
             engine,
-            self.http,
-            self.transfers,
+            http,
+            transfers,
             shared_files,
             pacer,
             waiting,
             reporter,
         )
-        asker: Asker[Request] = Asker(admission, pacer, self.fetcher.start, reporter.waits.begin)
+        self.admission = admission = Admission(
+            config,
+            clock,
+            self.robots,
+            self.reservations,
+            pacer,
+            reporter.audit_wait,
+            self.fetcher.start,
+            reporter.waits.begin,
+        )
 
-        self.room = room = WaitingRoom(clock, asker, pacer, waiting)
+        self.room = room = WaitingRoom(clock, admission, pacer, waiting)
         self.site_rules = SiteRules(identity, room, self.robots, reporter)
         is_kept = is_queue_kept(crawler.settings)
         self.unfinished = unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
-        self.inflight = inflight = InFlight(
-            clock.now,
-            engine,
-            identity,
-            Lenders(crawler),
-            pacer,
-            self.requeue,
-            slots,
-            unfinished,
-            waiting,
-        )
-        self.sending = sending = Sending(
-            admission, identity, inflight, learning, self.requeue, reporter, config.paces
-        )
+        self.inflight = inflight = InFlight(clock.now, engine, identity, pacer, slots, waiting)
         self.dispatch = Dispatcher(
-            clock.now, asker, engine, identity, inflight, room, slots, waiting
+            clock.now, admission, engine, identity, inflight, room, slots, waiting
         )
-        self.holding = Holding(engine, room, reporter, unfinished)
-        self.landing = Landing(identity, room, reporter)
-        jams = Deadlocks(clock.now, inflight, slots)
-        self.turns = Turns(self.holding, sending, jams, reporter)
-        subrequests = Subrequests(config, clock, identity, room, jams, reporter)
-        tab_parts = TabParts(clock, identity, inflight, pacer, sending, self.turns)
-        self.browser = BrowserDownloads(
-            crawler.settings, config, handlers, jams, subrequests, tab_parts
+        self.ending = Closing(
+            clock.now,
+            crawler.signals,
+            engine,
+            room,
+            waiting.queues,
+            reporter,
+            unfinished,
+            self.fetcher.abort,
         )
-        self.ending = Ending(crawler.signals, engine, room, waiting.queues, reporter)
-        self._closing = Closing(clock.now, engine, room, self.fetcher)
         self.guard = Guard(crawler, self._attach)
+        self.downloader = Downloader(
+            engine,
+            self.guard,
+            inflight,
+            self.failures,
+            unfinished,
+            ExceptionHooks(crawler),
+            Privacy(crawler).protect,
+            http.at_gate,
+            transfers.send,
+            self._wrapper_for,
+        )
         crawler.signals.connect(self._closed, signals.spider_closed)
 
     @classmethod
@@ -157,6 +174,30 @@ class Wiring:
     def find(crawler: Crawler) -> "Wiring | None":
         return getattr(crawler, _ATTRIBUTE, None)
 
+    @cached_property
+    def deadlocks(self) -> "Deadlocks":
+        from .integrations.playwright.deadlocks import Deadlocks
+
+        return Deadlocks(self.clock.now, self.inflight, self.slots)
+
+    def _wrapper_for(self, request: Request) -> DownloadWrapper | None:
+        # By the request, as any download handler may pass it on to scrapy-playwright's.
+        is_rendered = request.meta.get("playwright") and is_asyncio_available()
+        return self._browser if is_rendered and self.config.reads_robots_txt else None
+
+    @cached_property
+    def _browser(self) -> DownloadWrapper:
+        from .integrations.playwright.downloads import BrowserDownloads
+        from .integrations.playwright.subrequests import Subrequests
+        from .integrations.playwright.tab import TabParts
+
+        config, clock, identity, deadlocks = self.config, self.clock, self.identity, self.deadlocks
+        subrequests = Subrequests(config, clock, identity, self.room, deadlocks, self.reporter)
+        parts = TabParts(clock, identity, self.inflight, self.pacer, self.downloader, deadlocks)
+        return BrowserDownloads(
+            self._crawler.settings, config, self.handlers, deadlocks, subrequests, parts
+        )
+
     def _attach(self) -> None:
         self.slots.attach(self._crawler.engine.downloader)
         self.handlers.attach(paces=self.config.paces)
@@ -166,14 +207,12 @@ class Wiring:
         self.engine.count_pages_only(is_page)
         self.reporter.start(self.identity.default_token)
         # After all that may fail, so that no request passes hooks which are not ready.
-        self.engine.attach(self.inflight, self._begin_closing, self._closing.cut_off)
+        self.engine.attach(self.downloader, self._begin_closing, self.ending.cut_off)
         self._sharing.start()
 
     def _begin_closing(self) -> None:
-        self.ending.closing()
-        self.unfinished.closing()
         self.dispatch.close()
-        self._closing.begin()
+        self.ending.begin()
 
     async def _closed(self, reason: str) -> None:
         self._limit_reports.finish()
@@ -182,3 +221,13 @@ class Wiring:
             self._pace_file.save()
         self.fetcher.close()
         await self._sharing.close()
+
+
+def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:
+    """Return how to open the Redis that scrapy-redis uses as a store, if it is in use."""
+    for name in ("SCHEDULER", PROJECT_SCHEDULER):
+        if uses_scrapy_redis(settings, name):
+            from .integrations.redis.settings import open_schedulers_store
+
+            return partial(open_schedulers_store, load_object(settings[name]), settings)
+    return None

@@ -13,11 +13,11 @@ from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 
 from ..addon import Addon
-from ..integrations.redis.settings import PROJECT_SCHEDULER, schedulers_store
 from ..policy.config import Config, SettingError
+from ..settings import PROJECT_SCHEDULER
 from ..sitemaps.reach import Reach
 from ..store.sharing import open_configured_store
-from ..wiring import Wiring
+from ..wiring import Wiring, schedulers_store
 from .check import check, lint_site
 from .output import ERROR, OK, CommandError, complain, stop_printing
 from .show import Forecaster, show

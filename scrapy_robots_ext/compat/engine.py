@@ -30,6 +30,12 @@ class Hooks(Protocol):
     async def around_middlewares(self, download: Download, request: Request) -> Response | Request:
         """Run a request's whole way through the downloader."""
 
+    def after_middlewares(self, send: Send, request: Request) -> Awaitable[Response | Request]:
+        """Run the part from the last middleware, through the download slot."""
+
+    def around_handler(self, send: Send, request: Request) -> Awaitable[Response]:
+        """Run the part from the download slot, through the handler."""
+
 
 class _PartlyCounted(set[Request]):
     """One of Scrapy's sets of running requests, with some left out of its length."""
@@ -48,11 +54,6 @@ class _PartlyCounted(set[Request]):
 
 class Engine:
     """Methods are wrapped on this crawler's own objects: no class is patched."""
-
-    # Set by the gate: runs between the last middleware and the download slot.
-    after_middlewares: Callable[[Send, Request], Awaitable[Response | Request]]
-    # Set by the throttle: runs between the download slot and the handler.
-    around_handler: Callable[[Send, Request], Awaitable[Response]]
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -84,7 +85,7 @@ class Engine:
         run_middlewares, handlers = downloader.middleware.download_async, downloader.handlers
 
         def run_middlewares_hooked(send: Send, request: Request) -> Any:
-            download = partial(run_middlewares, partial(self.after_middlewares, send))
+            download = partial(run_middlewares, partial(hooks.after_middlewares, send))
             return hooks.around_middlewares(download, request)
 
         async def close_hooked() -> None:
@@ -98,7 +99,7 @@ class Engine:
         slot.close = close_hooked
         downloader.middleware.download_async = run_middlewares_hooked
         send = handlers.download_request_async
-        handlers.download_request_async = partial(self.around_handler, send)
+        handlers.download_request_async = partial(hooks.around_handler, send)
 
     def count_pages_only(self, is_page: Callable[[Request], bool]) -> None:
         """Keep other responses out of CLOSESPIDER_PAGECOUNT and its kin."""

@@ -12,14 +12,17 @@ from scrapy.utils.deprecate import argument_is_required
 from ..logs import logger
 
 
-class Lenders:
-    """Those with both `process_request` and `process_exception`. The first may lend a request a
-    session or a proxy, and Scrapy calls no hook to take it back when a request is returned."""
+class ExceptionHooks:
+    """The `process_exception` of each middleware that has `process_request` too.
+
+    That may lend a request a session or a proxy, and Scrapy calls no hook to take it back when
+    a request is returned.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
 
-    async def tell(self, request: Request, error: Exception) -> None:
+    async def call(self, request: Request, error: Exception) -> None:
         """What they answer is ignored, as a made-up response would cost the page."""
         for hook in self._hooks:
             try:

@@ -15,10 +15,9 @@ from ..formats.text import printable
 from ..logs import logger
 from ..logs.reporter import Reporter
 from ..loop import Alarm, Worker, spawn, wait_for
-from ..policy.asking import ROOM_TO_FETCH
 from ..policy.clock import Clock
 from ..policy.config import Config
-from ..policy.decisions import Target
+from ..policy.decisions import ROOM_TO_FETCH, Target
 from ..policy.files import ROBOTS_TXT, Answer, Copy, Failure, FileKind, Source
 from ..policy.limiter import StallLimiter
 from ..policy.origins import Origins

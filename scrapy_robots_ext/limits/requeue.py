@@ -12,22 +12,45 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from ..compat.requests import repeat_of
-from ..integrations.redis.settings import uses_scrapy_redis
+from ..inflight import RequestState
 from ..logs.faults import Stats
 from ..meta_keys import NOT_BEFORE_KEY, RETRY_META_KEY, is_own_fetch
-from . import REFUSING_STATUSES, Action, Outcome
+from ..settings import uses_scrapy_redis
+from . import AS_USUAL, REFUSING_STATUSES, Action, Outcome
+from .learning import Learning
 
 _SHIELD = {"dont_retry": True, "dont_cache": True}
 
 
 class Requeue:
-    def __init__(self, crawler: Crawler, wall: Callable[[], float], stats: Stats) -> None:
+    def __init__(
+        self,
+        crawler: Crawler,
+        wall: Callable[[], float],
+        stats: Stats,
+        learning: Learning,
+        *,
+        paces: bool,
+    ) -> None:
+        self._learning = learning
+        self._paces = paces
         self._crawler = crawler
         self._stats = stats
         self._wall = wall
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
 
-    def prepare(
+    def learn(self, request: Request, response: Response, state: RequestState) -> None:
+        outcome = self._learning.learn(request, response, state.turn)
+        # One that went in spite of a wait would do so again at once, if it were put back.
+        if outcome is not AS_USUAL and self._paces and state.turn and not state.has_skipped_a_wait:
+            state.outcome = self._prepare(
+                request, response.status, outcome, has_callback=state.is_scheduled
+            )
+
+    def restore_meta(self, request: Request) -> None:
+        unshield(request)
+
+    def _prepare(
         self, request: Request, status: int, outcome: Outcome, *, has_callback: bool
     ) -> Outcome:
         """Return the outcome as it will be carried out, before the middlewares see the response."""
@@ -42,13 +65,14 @@ class Requeue:
         return outcome
 
     def settle(
-        self, request: Request, result: Response | Request, outcome: Outcome, *, is_scheduled: bool
+        self, request: Request, result: Response | Request, state: RequestState
     ) -> Response | Request:
         """Return what the engine is to get for what the middlewares returned."""
+        outcome: Outcome = state.outcome
         is_refusal = isinstance(result, Response) and result.status in REFUSING_STATUSES
         if is_refusal and outcome.action is Action.REQUEUE:
             self._stats.inc_value("robots/rate_limit/requeued")
-            result = repeat_of(request, is_scheduled=is_scheduled)
+            result = repeat_of(request, is_scheduled=state.is_scheduled)
             # Behind the site's other pages, which show whether it is this page that is at fault.
             result.priority -= 1
             result.meta.pop("cached_response", None)

@@ -1,9 +1,11 @@
-"""The one function that says whether a request may go now. It changes nothing."""
+"""The one function that says whether a request may go now."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import Any
+
+from msgspec.structs import replace
 
 from ..formats.audit import BYPASS
 from ..formats.pace import NO_PACE, Pace
@@ -12,7 +14,7 @@ from ..formats.tdmrep import TdmRep
 from . import hours
 from .clock import Clock
 from .config import Config
-from .decisions import Cause, Decision, Go, Reason, Refuse, Target, Wait
+from .decisions import ROOM_TO_FETCH, Cause, Decision, Go, Reason, Refuse, Target, Wait
 from .files import Copy, Source
 from .origins import Origins, OriginState
 from .pacer import Pacer, Turn
@@ -22,12 +24,32 @@ _Obstacle = Wait | Refuse | None
 
 @dataclass(eq=False)
 class Admission:
+    """`admit` answers and changes nothing. `ask` also starts what the request has to wait for."""
+
     _config: Config
     _clock: Clock
     _robots: Origins[RobotsTxt]
     _reservations: Origins[TdmRep]
     _pacer: Pacer
     _audit_wait: Callable[[], Wait | None]
+    # Returns False when too many fetches are under way.
+    _start_fetch: Callable[[Origins[Any], Target, Any], bool]
+    _on_wait: Callable[[Target, Wait], None]
+
+    def ask(
+        self, target: Target, url: str, request: Any, *, needs_turn: bool, behind: float = -inf
+    ) -> Decision:
+        """Admit the request. A file that is due is fetched by the route that it would take."""
+        files = self.due_file(target)
+        lacks_room = files is not None and not self._start_fetch(files, target, request)
+        decision = self.admit(target, url, needs_turn=needs_turn, behind=behind)
+        if not isinstance(decision, Wait):
+            return decision
+        if lacks_room and decision.cause in (Cause.FETCHING, Cause.UNREACHABLE):
+            return replace(decision, on=ROOM_TO_FETCH, wake_at=inf)
+        self._pacer.pursue(target.site, decision)
+        self._on_wait(target, decision)
+        return decision
 
     def admit(
         self,

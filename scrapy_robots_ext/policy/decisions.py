@@ -108,6 +108,8 @@ Decision = Go | Wait | Refuse
 # The site itself named the time at which these end.
 CLOSURES = (Cause.RETRY_AFTER, Cause.VISIT_TIME)
 TURN_IN_USE = Wait(Cause.DELAY)
+CLOSING = Refuse(Reason.CLOSING, "the crawl closed while it was waiting", is_passing=True)
+ROOM_TO_FETCH = "room to fetch"
 
 
 def until_time(cause: Cause, detail: str, until: float, now: float, limit: float) -> Wait:

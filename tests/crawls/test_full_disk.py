@@ -8,8 +8,7 @@ import threading
 import pytest
 
 from scrapy_robots_ext.audit import log as audit_log
-from scrapy_robots_ext.audit.log import AuditFile
-from scrapy_robots_ext.audit.log import LineFile
+from scrapy_robots_ext.audit.log import AuditFile, LineFile
 
 from ..support.content import robots
 from ..support.crawling import crawl

@@ -18,7 +18,9 @@ TDMREP = "/.well-known/tdmrep.json"
 
 @pytest.fixture(autouse=True)
 def _small_bounds(monkeypatch):
-    bounded = partial(Connections, in_all=ConnectionLimit(8, 6), for_each_server=ConnectionLimit(3, 2))
+    bounded = partial(
+        Connections, in_all=ConnectionLimit(8, 6), for_each_server=ConnectionLimit(3, 2)
+    )
     monkeypatch.setattr(transfers, "Connections", bounded)
     monkeypatch.setattr("scrapy_robots_ext.fetch.connections.STALLS_AFTER", 0.15)
 

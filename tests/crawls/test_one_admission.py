@@ -14,9 +14,9 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import HtmlResponse
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_robots_ext import RobotsRefusal, SitemapSeedMixin
+from scrapy_robots_ext import RobotsRefusal, RobotsThrottle, SitemapSeedMixin
 from scrapy_robots_ext.loop import sleep
-from scrapy_robots_ext.sending import Sending
+from scrapy_robots_ext.policy.decisions import TURN_IN_USE
 
 from ..support.content import delay, page, robots, urlset
 from ..support.crawling import STOCK_QUEUE, Recorder, crawl
@@ -310,9 +310,9 @@ def test_a_failure_inside_the_spider_opened_signal_stops_the_crawl(web, log, mon
 def test_a_request_that_loses_its_turn_and_gets_another_at_once_is_not_lost(web, monkeypatch):
     def check(self, request, flight):
         losses[request.url] += 1
-        return real(self, request, flight) if losses[request.url] > 2 else None
+        return real(self, request, flight) if losses[request.url] > 2 else TURN_IN_USE
 
-    real, losses, site = Sending.check, Counter(), web.site()
-    monkeypatch.setattr(Sending, "check", check)
+    real, losses, site = RobotsThrottle.check, Counter(), web.site()
+    monkeypatch.setattr(RobotsThrottle, "check", check)
     result = crawl(site.urls(20))
     assert (len(result.items), len(site.pages), result.errors) == (20, 20, [])

@@ -17,7 +17,7 @@ RESERVED = '[{"location": "/", "tdm-reservation": 1}]'
 
 def outcome(core, target=TARGET, url=URL, **how):
     """Return "go", a Wait's cause or a refusal's reason, once the store has answered."""
-    core.asker.ask(target, url, None, needs_turn=True)
+    core.admission.ask(target, url, None, needs_turn=True)
     core.answer_store()
     decision = core.admission.admit(target, url, **how)
     return "go" if isinstance(decision, Go) else (type(decision), astuple(decision)[0])

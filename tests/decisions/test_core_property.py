@@ -75,7 +75,9 @@ class Crawl:
         return self.ask(line.batches[0])
 
     def ask(self, visit):
-        return self.core.asker.ask(visit.target, visit.origin + visit.path, None, needs_turn=True)
+        return self.core.admission.ask(
+            visit.target, visit.origin + visit.path, None, needs_turn=True
+        )
 
     def pick(self, batches):
         return batches.pop(self.rng.randrange(len(batches))) if batches else None

@@ -37,7 +37,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
                 core.pacer.give_back(each[1], was_sent=True)
             if step * STEP < 2 * job or len(flying[job]) >= 8:
                 continue
-            if isinstance(go := core.asker.ask(TARGET, URL, None, needs_turn=True), Go):
+            if isinstance(go := core.admission.ask(TARGET, URL, None, needs_turn=True), Go):
                 core.pacer.sending(turn := core.pacer.take_turn(TARGET, go.pace))
                 is_served = limiter.serves(fake.now, fake.now + WORK - STEP)
                 served[job] += is_served

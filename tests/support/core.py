@@ -2,7 +2,6 @@
 
 from scrapy_robots_ext.formats.urls import origin_of
 from scrapy_robots_ext.policy.admission import Admission
-from scrapy_robots_ext.policy.asking import Asker
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.decisions import Target
 from scrapy_robots_ext.policy.files import ROBOTS_TXT, TDMREP, Answer, Failure, Source
@@ -31,9 +30,15 @@ class Core:
         self.robots = Origins(ROBOTS_TXT, config, clock, lambda host: True)
         self.reservations = Origins(TDMREP, config, clock, lambda host: True)
         self.admission = Admission(
-            config, clock, self.robots, self.reservations, self.pacer, lambda: self.audit_wait
+            config,
+            clock,
+            self.robots,
+            self.reservations,
+            self.pacer,
+            lambda: self.audit_wait,
+            self._start_fetch,
+            lambda *wait: None,
         )
-        self.asker = Asker(self.admission, self.pacer, self._start_fetch, lambda *wait: None)
 
     def answer_store(self):
         self.store_job.sync()

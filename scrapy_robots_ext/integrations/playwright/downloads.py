@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 from scrapy import Request
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
-from scrapy.utils.asyncio import is_asyncio_available
 from scrapy.utils.misc import load_object
 
 from ...compat.engine import Send
 from ...compat.handlers import Handlers
-from ...deadlocks import Deadlocks
-from ...inflight import RequestState, TurnLost
+from ...inflight import RequestState, TurnLost, enclose
 from ...meta_keys import FINAL_URL_KEY
 from ...policy.config import Config
-from ...turns import enclose
+from ...policy.decisions import Go
 from .bridge import Bridge
+from .deadlocks import Deadlocks
 from .pages import Pages
 from .subrequests import Subrequests
 from .tab import Tab, TabParts
@@ -43,12 +42,8 @@ class BrowserDownloads:
         self._jams = jams
         self._subrequests = subrequests
         self._parts = parts
-        self._is_on = config.reads_robots_txt
         self._checks_subrequests = config.check_subrequests and config.judges
         self._is_over_cdp = bool(settings.get("PLAYWRIGHT_CDP_URL"))
-
-    def takes(self, request: Request) -> bool:
-        return bool(request.meta.get("playwright")) and self._is_on and is_asyncio_available()
 
     async def download(self, send: Send, request: Request, flight: RequestState) -> Response:
         tab = Tab(request, flight, self._hand_over_turn(request, flight), self._parts)
@@ -83,9 +78,14 @@ class BrowserDownloads:
         if flight.turn is None:
             # Its URL is no site's, as with about:blank.
             return RequestState(None)
-        sending = self._parts.sending
+        throttle = self._parts.downloader.throttle
         is_sure = self._handlers.is_from("scrapy_playwright", request)
-        if not (sending.check if is_sure else sending.start)(request, flight):
+        is_good = (
+            isinstance(throttle.check(request, flight), Go)
+            if is_sure
+            else throttle.start(request, flight)
+        )
+        if not is_good:
             raise TurnLost
         visit = RequestState(
             flight.target, flight.is_scheduled, turn=flight.turn, sent_at=flight.sent_at

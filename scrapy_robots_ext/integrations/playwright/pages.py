@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http import Response
 
 from ...formats.text import printable
+from ...inflight import enclosing_turn
 from ...logs import logger
-from ...turns import enclosing_turn
 from .bridge import Bridge
 from .chromium import Chromium
 from .popup import Popup

@@ -30,12 +30,10 @@ class Popup:
             return True
         request, flight = sequel[0], RequestState(sequel[1])
         self._visit = request, flight
-        wait = self._wait = asyncio.create_task(
-            parts.turns.take(request, flight, is_navigation=True)
-        )
+        wait = self._wait = asyncio.create_task(parts.take_turn(request, flight))
         await self._opener.wait_for_popup(wait)
         if wait.cancelled() or wait.exception() or wait is not self._wait:
-            parts.turns.give_back(request, flight, None)
+            parts.downloader.end_turn(request, flight, None)
             return False
         self._alarm.set(parts.clock.now() + LONGEST_LOAD)
         return True
@@ -56,5 +54,5 @@ class Popup:
         if self._wait:
             self._wait.cancel()
         if self._visit:
-            self._parts.turns.give_back(*self._visit, self._answer)
+            self._parts.downloader.end_turn(*self._visit, self._answer)
         self._wait = self._visit = self._answer = None

@@ -6,14 +6,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 from scrapy import Request
 
-from ...deadlocks import Deadlocks
 from ...exceptions import error_for
 from ...identity import Identity
 from ...logs.reporter import Reporter
 from ...policy.clock import Clock
 from ...policy.config import Config
-from ...policy.decisions import Decision, Go, Reason, Refuse, Target, Wait
-from ...waiting import CLOSING, Waiter, WaitingRoom
+from ...policy.decisions import CLOSING, Decision, Go, Reason, Refuse, Target, Wait
+from ...waiting import Waiter, WaitingRoom
+from .deadlocks import Deadlocks
 from .tab import Tab
 
 PATIENCE = 4.0
@@ -73,7 +73,7 @@ class Subrequests:
         # As one that may go back, it sits out no outage or pause.
         waiter = Waiter(target, request, needs_turn=False, may_go_back=True)
         origin = target.origin.url
-        decision = self._room.attempt(waiter)
+        decision = waiter.decision if self._room.decide_now(waiter) else None
         if decision is None:
             time_left = self._deadlines.setdefault(origin, self._now() + PATIENCE) - self._now()
             if time_left > 0:

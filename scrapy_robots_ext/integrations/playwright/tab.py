@@ -10,17 +10,16 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from ...deadlocks import is_scarce
-from ...final_url import note_verdict
+from ...downloader import Downloader
 from ...formats.urls import is_same_resource, origin_of
 from ...identity import Identity
-from ...inflight import InFlight, RequestState
+from ...inflight import InFlight, RequestState, note_verdict
 from ...limits import REFUSING_STATUSES, Action
 from ...loop import Alarm
 from ...policy.clock import Clock
+from ...policy.decisions import Go
 from ...policy.pacer import Pacer
-from ...sending import Sending
-from ...turns import Turns
+from .deadlocks import Deadlocks, is_scarce
 from .stopwatch import Stopwatch
 
 # After the download, the longest for which a page that never finishes loading keeps a turn.
@@ -39,8 +38,13 @@ class TabParts:
     identity: Identity
     inflight: InFlight
     pacer: Pacer
-    sending: Sending
-    turns: Turns
+    downloader: Downloader
+    deadlocks: Deadlocks
+
+    async def take_turn(self, request: Request, state: RequestState) -> Go:
+        assert state.target
+        with self.deadlocks.waiting(state.target.site):
+            return await self.downloader.take_turn(request, state, is_urgent=True)
 
 
 class _Wait(NamedTuple):
@@ -190,7 +194,7 @@ class Tab:
             self._parts.inflight.mark_sent(visit, self.request)
         # The request's meta counts how often the site has refused it.
         request = Request(self.url) if self._is_delivered else self.request
-        self._parts.turns.give_back(request, visit, answer)
+        self._parts.downloader.end_turn(request, visit, answer)
         if answer and answer.status in REFUSING_STATUSES and not self._is_delivered:
             self._flight.outcome = self._flight.outcome or visit.outcome
         self._estimate_waits()
@@ -199,7 +203,9 @@ class Tab:
         visit = self._visit
         if visit.turn is None:
             return False
-        return visit.sent_at is not None or self._parts.sending.start(self.request, visit)
+        return visit.sent_at is not None or self._parts.downloader.throttle.start(
+            self.request, visit
+        )
 
     async def _take_turn(self, url: str) -> None:
         parts = self._parts
@@ -214,7 +220,7 @@ class Tab:
         self._sites.add(target.site)
         self._visit = RequestState(target, self._flight.is_scheduled and not self._is_delivered)
         self.url, self.answer = url, None
-        go = await parts.turns.take(request, self._visit, is_navigation=True)
+        go = await parts.take_turn(request, self._visit)
         self._estimate_waits()
         if self._is_delivered or self._popups_waits:
             self._alarm.set(parts.clock.now() + LONGEST_LOAD)

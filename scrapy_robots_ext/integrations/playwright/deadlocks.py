@@ -11,11 +11,11 @@ from contextlib import contextmanager
 
 from scrapy import Request
 
-from .compat.slots import Slots
-from .inflight import InFlight
-from .loop import Alarm
-from .meta_keys import is_own_fetch
-from .policy.pacer import Turn
+from ...compat.slots import Slots
+from ...inflight import InFlight
+from ...loop import Alarm
+from ...meta_keys import is_own_fetch
+from ...policy.pacer import Turn
 
 # No event tells that a request has joined a slot's queue, or the line for a page.
 _LOOK_EVERY = 0.1
