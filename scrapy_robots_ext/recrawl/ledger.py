@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from json.encoder import encode_basestring_ascii as _quote
 
-from .visits import DATE_SEPARATOR, Visit
+from .visits import DATE_SEPARATOR, PageRecord
 
 # A URL, and the recipe of a request for it.
-Link = tuple[str, str]
+StoredLink = tuple[str, str]
 # A URL, its dates as listed, and one of its visits: None when it has none.
-Listing = tuple[str, str, Visit | None]
+ListedUrl = tuple[str, str, PageRecord | None]
 
 _ROWS_AT_ONCE = 2000
 _CACHE_KIB = 20_000
@@ -87,7 +87,7 @@ _SAVE = (
 )
 
 
-class Ledger:
+class HistoryDatabase:
     """Only `save` can wait for another run."""
 
     def __init__(self, db: sqlite3.Connection, spider: str) -> None:
@@ -116,10 +116,10 @@ class Ledger:
             WHERE NOT EXISTS (SELECT 1 FROM listings WHERE scope = ?3 AND url = value)"""
         self._db.execute(query, (scope, json.dumps(urls), self._scope_ids.get(scope)))
 
-    def look_up(self, urls: list[str]) -> list[Listing]:
+    def look_up(self, urls: list[str]) -> list[ListedUrl]:
         """Return each visit of those URLs that are listed."""
         rows = self._db.execute(_LOOK_UP, {"urls": json.dumps(urls), "spider": self._spider})
-        return [(row[0], row[1], Visit._make(row[2:]) if row[2] else None) for row in rows]
+        return [(row[0], row[1], PageRecord._make(row[2:]) if row[2] else None) for row in rows]
 
     def note_asked(self, url: str, way: str, *, is_seed: bool, recipe: str | None) -> None:
         self._db.execute(_ASK, (url, way, is_seed, recipe))
@@ -130,7 +130,7 @@ class Ledger:
         way: str,
         lastmod: str,
         validators: tuple[str | None, str | None],
-        links: set[Link],
+        links: set[StoredLink],
         *,
         is_pinned: bool,
     ) -> None:
@@ -146,18 +146,18 @@ class Ledger:
         """Keep a visit from counting as handled, whether it has been noted so yet or not."""
         self._db.execute("INSERT OR IGNORE INTO spoilt VALUES (?, ?)", (url, way))
 
-    def links_once(self, name: str) -> list[Link]:
+    def links_once(self, name: str) -> list[StoredLink]:
         """Return a set of links, or none when this run has had it."""
         if not self._db.execute("INSERT OR IGNORE INTO replayed VALUES (?)", (name,)).rowcount:
             return []
         row = self._db.execute("SELECT links FROM link_sets WHERE id = ?", (name,)).fetchone()
         return [(url, recipe) for url, recipe in json.loads(row[0])]
 
-    def put_off(self, site: str, links: Iterable[Link]) -> None:
+    def put_off(self, site: str, links: Iterable[StoredLink]) -> None:
         query = "INSERT OR IGNORE INTO to_ask VALUES (?, ?, ?)"
         self._db.executemany(query, ((site, *link) for link in links))
 
-    def take_put_off(self, site: str, count: int) -> list[Link]:
+    def take_put_off(self, site: str, count: int) -> list[StoredLink]:
         query = """DELETE FROM to_ask WHERE rowid IN (
             SELECT rowid FROM to_ask WHERE site = ? LIMIT ?) RETURNING url, recipe"""
         return self._db.execute(query, (site, count)).fetchall()

@@ -5,22 +5,22 @@ from collections.abc import Callable
 
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.urls import bare, origin_of
-from ..sitemaps.hooks import Page
-from ..sitemaps.options import Options
-from ..sitemaps.tasks import Breaks
-from .ledger import Ledger
+from ..sitemaps.hooks import ListedPage
+from ..sitemaps.options import SitemapOptions
+from ..sitemaps.tasks import TimeSlices
+from .ledger import HistoryDatabase
 from .recipes import page_key
-from .visits import Freshness, State, Visit
+from .visits import Freshness, PageRecord, PageState
 
 NEW = "new"
 # An undated page is counted by its answer.
 _COUNTED_AS = {
     NEW: "new",
-    State.UNHANDLED: "changed",
-    State.CHANGED: "changed",
-    State.AGED: "aged",
-    State.PINNED: "unchanged",
-    State.UNCHANGED: "unchanged",
+    PageState.UNHANDLED: "changed",
+    PageState.CHANGED: "changed",
+    PageState.AGED: "aged",
+    PageState.PINNED: "unchanged",
+    PageState.UNCHANGED: "unchanged",
 }
 
 
@@ -30,8 +30,10 @@ def site_of(url: str) -> str:
     return bare(origin.host) if origin else ""
 
 
-class Listings:
-    def __init__(self, ledger: Ledger, freshness: Freshness, options: Options) -> None:
+class ListedUrls:
+    def __init__(
+        self, ledger: HistoryDatabase, freshness: Freshness, options: SitemapOptions
+    ) -> None:
         self._ledger = ledger
         self._freshness = freshness
         self._given = options.urls
@@ -62,7 +64,7 @@ class Listings:
         self._origins[site][origin] = None
         self._forget_gone(site)
 
-    def listed(self, origin: str, pages: list[Page]) -> None:
+    def listed(self, origin: str, pages: list[ListedPage]) -> None:
         ledger, site = self._ledger, site_of(origin)
         keys = [page_key(url) for url, _ in pages]
         ledger.list_pages(zip(keys, (entry.lastmod_text or "" for _, entry in pages), strict=True))
@@ -73,35 +75,35 @@ class Listings:
                 states[url] = NEW
                 continue
             state = self._freshness.state(url, lastmod, visit)
-            if visit.is_seed and states.get(url, State.UNCHANGED) is State.UNCHANGED:
+            if visit.is_seed and states.get(url, PageState.UNCHANGED) is PageState.UNCHANGED:
                 states[url] = state
-            if visit.links or state is not State.UNCHANGED:
+            if visit.links or state is not PageState.UNCHANGED:
                 self._carry_over(site, url, visit, state)
         self._states = {
             url: states.get(key, NEW) for (url, _), key in zip(pages, keys, strict=True)
         }
 
-    def choose(self, origin: str, pages: list[Page]) -> list[Page]:
+    def choose(self, origin: str, pages: list[ListedPage]) -> list[ListedPage]:
         if any(url not in self._states for url, _ in pages):
             # They are alternates, or a filter has had them.
             self.listed(origin, pages)
         states = [self._states[url] for url, _ in pages]
-        self.counts.update(_COUNTED_AS[state] for state in states if state is not State.UNDATED)
+        self.counts.update(_COUNTED_AS[state] for state in states if state is not PageState.UNDATED)
         chosen = zip(pages, states, strict=True)
-        return [page for page, state in chosen if state is not State.UNCHANGED]
+        return [page for page, state in chosen if state is not PageState.UNCHANGED]
 
     async def read(self, origin: str, *, is_whole: bool) -> None:
-        site, breaks = site_of(origin), Breaks()
+        site, slices = site_of(origin), TimeSlices()
         self._origins[site][origin] = is_whole
         self._forget_gone(site)
         while not self.is_being_read(site) and (calls := self._waiting.get(site)):
             calls.pop()()
-            await breaks.take()
+            await slices.pause_if_due()
         if all(self._origins[site].values()):
             gone = self._gone[site] = []
             for urls in self._ledger.find_gone(self._scope(site)):
                 gone += urls
-                await breaks.take()
+                await slices.pause_if_due()
                 if self._gone.get(site) is not gone:
                     break
 
@@ -112,9 +114,9 @@ class Listings:
             while calls:
                 calls.pop()()
 
-    def _carry_over(self, site: str, url: str, visit: Visit, state: State) -> None:
+    def _carry_over(self, site: str, url: str, visit: PageRecord, state: PageState) -> None:
         """See to the requests that a full run would make. One that equals a seed merges with it."""
-        if state is State.UNCHANGED:
+        if state is PageState.UNCHANGED:
             assert visit.links
             self._ledger.put_off(site, self._ledger.links_once(visit.links))
         elif visit.recipe:
@@ -129,5 +131,5 @@ class Listings:
         return " ".join([site, *sorted(url for url in self._given if site_of(url) == site)])
 
 
-def as_pages(entries: list[SitemapEntry]) -> list[Page]:
+def as_pages(entries: list[SitemapEntry]) -> list[ListedPage]:
     return [(entry.loc, entry) for entry in entries]

@@ -7,7 +7,7 @@ from scrapy import Request
 from ..meta_keys import HISTORY_KEY
 
 
-class Mark(NamedTuple):
+class HistoryMark(NamedTuple):
     """Names the visit that a request makes, through its redirects and retries."""
 
     url: str
@@ -21,10 +21,10 @@ class Mark(NamedTuple):
     is_undated: bool = False
 
 
-def mark_of(request: Request | None) -> Mark | None:
+def mark_of(request: Request | None) -> HistoryMark | None:
     values = request and request.meta.get(HISTORY_KEY)
-    return Mark(*values) if values else None
+    return HistoryMark(*values) if values else None
 
 
-def put_mark(request: Request, mark: Mark) -> None:
+def put_mark(request: Request, mark: HistoryMark) -> None:
     request.meta[HISTORY_KEY] = tuple(mark)

@@ -9,14 +9,14 @@ from weakref import WeakKeyDictionary
 from scrapy import Request
 from scrapy.http import Response
 
+from ..allowed_domains import AllowedDomains
 from ..compat.requests import header
 from ..formats.urls import origin_of
-from ..sitemaps.scope import Domains
-from .ledger import Ledger, Link
-from .listings import Listings, site_of
-from .marks import Mark, mark_of
+from .ledger import HistoryDatabase, StoredLink
+from .listings import ListedUrls, site_of
+from .marks import HistoryMark, mark_of
 from .recipes import Recipes, page_key
-from .requests import Requests
+from .requests import RecrawlRequests
 from .visits import readable_dates
 
 # A cached or broken-off response may be older, or less, than the page that is listed.
@@ -24,29 +24,29 @@ _NOT_THE_PAGE = {"cached", "dataloss"}
 
 
 @dataclass(slots=True)
-class _Page:
-    mark: Mark
+class _PageInCallback:
+    mark: HistoryMark
     validators: tuple[str | None, str | None]
     # Each link's URL, way and recipe. The way is None for one that is never skipped.
     links: set[tuple[str, str | None, str]] = field(default_factory=set)
     is_pinned: bool = False
 
 
-class Outcomes:
+class PageOutcomes:
     def __init__(
         self,
-        ledger: Ledger,
-        listings: Listings,
-        requests: Requests,
+        ledger: HistoryDatabase,
+        listings: ListedUrls,
+        requests: RecrawlRequests,
         recipes: Recipes,
-        domains: Domains,
+        domains: AllowedDomains,
     ) -> None:
         self._ledger = ledger
         self._listings = listings
         self._requests = requests
         self._recipes = recipes
         self._domains = domains
-        self._in_callback: WeakKeyDictionary[Request, _Page] = WeakKeyDictionary()
+        self._in_callback: WeakKeyDictionary[Request, _PageInCallback] = WeakKeyDictionary()
         self.counts: Counter[str] = Counter()
 
     def entered(self, response: Response) -> None:
@@ -59,12 +59,12 @@ class Outcomes:
         validators: tuple[str | None, str | None] = None, None
         if response.status == 200 and page_key(response.url) == mark.url:
             validators = header(response, "ETag") or None, header(response, "Last-Modified") or None
-        self._in_callback[request] = _Page(mark, validators)
+        self._in_callback[request] = _PageInCallback(mark, validators)
 
     def led_to(self, response: Response, link: Request) -> None:
         page = self._in_callback.get(response.request) if response.request else None
         origin = origin_of(link.url)
-        is_offsite = origin and self._domains and not self._domains.lists(origin.host)
+        is_offsite = origin and self._domains and origin.host not in self._domains
         if page is None or (is_offsite and not link.meta.get("allow_offsite")):
             return
         if (recipe := self._recipes.write(link)) is None:
@@ -92,7 +92,7 @@ class Outcomes:
         self.counts["unchanged"] += 1
         self._requests.follow_links_of(mark.url, mark.links)
 
-    def _record(self, page: _Page) -> None:
+    def _record(self, page: _PageInCallback) -> None:
         mark = page.mark
         urls = [mark.url, *(url for url, _, _ in page.links)]
         lastmods = {url: lastmod for url, lastmod, _ in self._ledger.look_up(urls)}
@@ -103,7 +103,7 @@ class Outcomes:
         if mark.url not in lastmods:
             # It is never skipped, so it will make its requests itself.
             return
-        unlisted: set[Link] = set()
+        unlisted: set[StoredLink] = set()
         for url, way, recipe in page.links:
             if way and url in lastmods:
                 self._ledger.note_asked(url, way, is_seed=False, recipe=recipe)

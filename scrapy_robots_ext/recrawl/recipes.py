@@ -2,13 +2,12 @@
 
 import json
 import re
-from typing import Any
 
 from scrapy import Request, Spider
 from w3lib.url import safe_url_string
 
 from ..compat.requests import has_headers
-from ..sitemaps.sameness import Sameness
+from ..sitemaps.signatures import RequestSignatures
 
 # Meta that says how to fetch. Any other may be data from the linking page, or a secret.
 _is_switch = re.compile(
@@ -17,7 +16,7 @@ _is_switch = re.compile(
 _is_safe_already = re.compile(
     r"https?://[a-z0-9.:-]+/[\w./~%?=&+,;:@-]*(?<!\?)", re.ASCII
 ).fullmatch
-_CALLBACKS = ("callback", "errback")
+_KEPT = ("priority", "dont_filter", "callback", "errback")
 
 
 def page_key(url: str) -> str:
@@ -33,42 +32,30 @@ def page_key(url: str) -> str:
 
 class Recipes:
     def __init__(self, spider: Spider) -> None:
-        self._spider = spider
-        self._sameness = Sameness(spider)
+        self._signatures = RequestSignatures(spider)
 
     def way(self, request: Request) -> str:
         """Return a name that is equal for requests that are the same but for their URL."""
-        return self._sameness.key(request, b"")[:16]
+        return self._signatures.signature(request, b"")[:16]
 
     def write(self, request: Request) -> str | None:
         """Return None for a request that holds more than its URL, callbacks and switches."""
-        meta = self._sameness.chosen_meta(request)
+        meta = self._signatures.chosen_meta(request)
         has_data = request.cb_kwargs or request.body or request.cookies or request.method != "GET"
         if has_data or type(request) is not Request or not all(map(_is_switch, meta)):
             return None
         if has_headers(request) and request.headers.keys() - {b"Referer"}:
             return None
-        values: dict[str, Any] = {"priority": request.priority, "dont_filter": request.dont_filter}
-        for name in _CALLBACKS:
-            if callback := getattr(request, name):
-                values[name] = self._sameness.method_name(callback)
-                if values[name] is None:
-                    return None
+        if (values := self._signatures.to_dict(request)) is None:
+            return None
         try:
-            return json.dumps(
-                {key: value for key, value in values.items() if value} | {"meta": meta}
-            )
+            return json.dumps({key: values[key] for key in _KEPT if values[key]} | {"meta": meta})
         except TypeError:
             return None
 
     def follow(self, url: str, recipe: str) -> Request | None:
         """Return None when the spider no longer has the callback."""
         values = json.loads(recipe)
-        for name in _CALLBACKS:
-            if name in values:
-                values[name] = getattr(self._spider, values[name], None)
-                if values[name] is None:
-                    return None
         if "rule" in values["meta"]:
             values["meta"]["link_text"] = ""
-        return Request(url, **values)
+        return self._signatures.from_dict(values | {"url": url})

@@ -8,6 +8,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.http.request import NO_CALLBACK
 
+from ..allowed_domains import AllowedDomains
 from ..compat.engine import Engine
 from ..compat.feeds import Feeds
 from ..exceptions import RobotsRefusal
@@ -17,43 +18,42 @@ from ..logs import logger
 from ..logs.faults import Stats
 from ..loop import Worker
 from ..signals import request_refused
-from ..sitemaps.hooks import Page, Seeding, Watcher
-from ..sitemaps.options import Options
-from ..sitemaps.scope import Domains
+from ..sitemaps.hooks import ListedPage, SeedingHooks, SeedingListener
+from ..sitemaps.options import SitemapOptions
 from .file import open_history
-from .ledger import Ledger
-from .listings import Listings, as_pages, site_of
-from .outcomes import Outcomes
+from .ledger import HistoryDatabase
+from .listings import ListedUrls, as_pages, site_of
+from .outcomes import PageOutcomes
 from .recipes import Recipes
-from .requests import Requests
+from .requests import RecrawlRequests
 from .visits import Freshness
 
 
-class Recrawl(Watcher):
+class Recrawl(SeedingListener):
     def __init__(
         self,
         crawler: Crawler,
         spider: Spider,
-        options: Options,
+        options: SitemapOptions,
         path: Path,
         max_age: float,
         engine: Engine,
-        seeding: Seeding,
+        seeding: SeedingHooks,
     ) -> None:
         self._stats = Stats(crawler.stats)
         self._engine = engine
         self._path = path
         self._max_age = max_age
         self._began_at = time.time()
-        self._ledger = ledger = Ledger(open_history(path), spider.name)
+        self._ledger = ledger = HistoryDatabase(open_history(path), spider.name)
         freshness, recipes = Freshness(self._began_at, max_age), Recipes(spider)
-        domains = Domains(lambda: getattr(spider, "allowed_domains", None))
-        self.listings = listings = Listings(ledger, freshness, options)
-        self.requests = Requests(ledger, freshness, listings, recipes, engine, seeding)
-        self.outcomes = Outcomes(ledger, listings, self.requests, recipes, domains)
+        domains = AllowedDomains(spider)
+        self.listings = listings = ListedUrls(ledger, freshness, options)
+        self.requests = RecrawlRequests(ledger, freshness, listings, recipes, engine, seeding)
+        self.outcomes = PageOutcomes(ledger, listings, self.requests, recipes, domains)
         self._feeds = Feeds(crawler, self.outcomes.failed)
         self._have_pipelines_closed = False
-        seeding.watchers.append(self)
+        seeding.listeners.append(self)
         seeding.reads_ahead = True
         crawler.signals.connect(self.outcomes.failed, signals.item_error)
         crawler.signals.connect(self.outcomes.failed, signals.spider_error)
@@ -68,12 +68,11 @@ class Recrawl(Watcher):
     async def listed(self, origin: str, entries: list[SitemapEntry]) -> None:
         self.listings.listed(origin, as_pages(entries))
 
-    async def choose(self, origin: str, pages: list[Page]) -> list[Page]:
+    async def choose(self, origin: str, pages: list[ListedPage]) -> list[ListedPage]:
         return self.listings.choose(origin, pages)
 
-    def prepare(self, seed: Request, entry: SitemapEntry) -> Request:
+    def prepare(self, seed: Request, entry: SitemapEntry) -> None:
         self.requests.mark_seed(seed, entry)
-        return seed
 
     async def read(self, origin: str, *, is_whole: bool) -> None:
         await self.listings.read(origin, is_whole=is_whole)

@@ -8,25 +8,25 @@ from scrapy import Request
 from ..compat.engine import Engine
 from ..formats.sitemap.entry import SitemapEntry
 from ..meta_keys import HISTORY_KEY, PAGE_KEY
-from ..sitemaps.hooks import Seeding
-from .ledger import Ledger
-from .listings import Listings, site_of
-from .marks import Mark, put_mark
+from ..sitemaps.hooks import SeedingHooks
+from .ledger import HistoryDatabase
+from .listings import ListedUrls, site_of
+from .marks import HistoryMark, put_mark
 from .recipes import Recipes, page_key
-from .visits import Freshness, State, Visit
+from .visits import Freshness, PageRecord, PageState
 
 _AT_ONCE = 200
 
 
-class Requests:
+class RecrawlRequests:
     def __init__(
         self,
-        ledger: Ledger,
+        ledger: HistoryDatabase,
         freshness: Freshness,
-        listings: Listings,
+        listings: ListedUrls,
         recipes: Recipes,
         engine: Engine,
-        seeding: Seeding,
+        seeding: SeedingHooks,
     ) -> None:
         self._ledger = ledger
         self._freshness = freshness
@@ -54,7 +54,7 @@ class Requests:
 
     def mark_start(self, request: Request) -> None:
         if request.method == "GET":
-            put_mark(request, Mark(page_key(request.url), self._recipes.way(request)))
+            put_mark(request, HistoryMark(page_key(request.url), self._recipes.way(request)))
 
     def goes_now(self, link: Request) -> bool:
         """Tell whether a link goes on its way. If not, it is skipped or is scheduled later."""
@@ -97,15 +97,17 @@ class Requests:
         if self.goes_now(link):
             self._engine.crawl(link)
 
-    def _mark(self, request: Request, url: str, way: str, *, may_be_skipped: bool) -> Visit | None:
+    def _mark(
+        self, request: Request, url: str, way: str, *, may_be_skipped: bool
+    ) -> PageRecord | None:
         """Mark the request, and return its visit if that need not be made."""
         listings = self._ledger.look_up([url])
         lastmod = listings[0][1] if listings else None
         visit = next((visit for _, _, visit in listings if visit and visit.way == way), None)
-        mark, state = Mark(url, way, lastmod), None
+        mark, state = HistoryMark(url, way, lastmod), None
         if visit and may_be_skipped:
             state = self._freshness.state(url, lastmod or "", visit)
-            if state is State.UNDATED:
-                mark = Mark(url, way, lastmod, visit.etag, visit.modified, visit.links, True)
+            if state is PageState.UNDATED:
+                mark = HistoryMark(url, way, lastmod, visit.etag, visit.modified, visit.links, True)
         put_mark(request, mark)
-        return visit if state is State.UNCHANGED else None
+        return visit if state is PageState.UNCHANGED else None

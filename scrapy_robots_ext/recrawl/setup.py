@@ -8,14 +8,14 @@ from typing import Any
 from scrapy.crawler import Crawler
 
 from ..policy.config import SettingError, read_period_seconds
-from ..sitemaps.options import Options
+from ..sitemaps.options import SitemapOptions
 from ..wiring import Wiring
 from .middlewares import CallbackMiddleware, ConditionalMiddleware, LinksMiddleware
 from .recrawl import Recrawl
 
 
 class History:
-    def __init__(self, crawler: Crawler, spider: Any, options: Options) -> None:
+    def __init__(self, crawler: Crawler, spider: Any, options: SitemapOptions) -> None:
         self._crawler = crawler
         self._spider = spider
         self._options = options

@@ -17,7 +17,7 @@ DATE_SEPARATOR = "\n"
 _FIRST_SHARE, _LAST_SHARE = 0.5, 0.95
 
 
-class Visit(NamedTuple):
+class PageRecord(NamedTuple):
     # Equal for requests that are the same in all that the spider chose.
     way: str
     is_seed: bool
@@ -34,7 +34,7 @@ class Visit(NamedTuple):
     is_pinned: bool | None
 
 
-class State(StrEnum):
+class PageState(StrEnum):
     """Each but the last is a reason to fetch."""
 
     UNHANDLED = "unhandled"
@@ -50,20 +50,20 @@ class Freshness:
         self._now = now
         self._max_age = max_age
 
-    def state(self, url: str, lastmod: str, visit: Visit | None) -> State:
+    def state(self, url: str, lastmod: str, visit: PageRecord | None) -> PageState:
         if visit is None or visit.handled_at is None:
-            return State.UNHANDLED
+            return PageState.UNHANDLED
         # The text is nearly always the same, and reading dates would take most of the time.
         if lastmod != visit.lastmod and not _moments(lastmod) <= _moments(visit.lastmod or ""):
-            return State.CHANGED
+            return PageState.CHANGED
         # A clock that was set back must not keep a page from ever falling due.
         share = abs(self._now - visit.handled_at) / self._max_age
         if share >= _FIRST_SHARE and share >= _share_of(url):
-            return State.AGED
+            return PageState.AGED
         if visit.is_pinned:
-            return State.PINNED
+            return PageState.PINNED
         is_dated = visit.lastmod and (lastmod == visit.lastmod or _moments(lastmod))
-        return State.UNCHANGED if is_dated else State.UNDATED
+        return PageState.UNCHANGED if is_dated else PageState.UNDATED
 
 
 def readable_dates(lastmod: str) -> str:

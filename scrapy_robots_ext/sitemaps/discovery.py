@@ -1,4 +1,4 @@
-"""Where a site's sitemaps may be: in its robots.txt, at the usual paths, or in a page's head."""
+"""Where a site's sitemaps may be, and which hosts they may send the crawl to."""
 
 import re
 from typing import NamedTuple
@@ -7,12 +7,12 @@ from urllib.parse import urljoin, urlsplit
 from scrapy import Selector
 from scrapy.http import HtmlResponse
 
+from ..allowed_domains import AllowedDomains
 from ..fetch.route import Route
 from ..fetch.site_rules import SiteRules
 from ..formats.sitemap.locations import resolve_listed
 from ..formats.urls import Origin, bare, origin_of
-from .options import Options
-from .scope import Scope
+from .options import SitemapOptions
 
 _USUAL_NAMES = ("sitemap.xml", "sitemap_index.xml", "sitemap-index.xml")
 # Start URLs may lie in thousands of folders, and each guess takes one of the site's turns.
@@ -22,7 +22,10 @@ _may_link = re.compile(r"<link\s[^<>]*sitemap", re.IGNORECASE).search
 
 
 class Sitemap(NamedTuple):
+    """A sitemap to download, and how it became known."""
+
     url: str
+    # How many indexes led to it.
     depth: int = 0
     # For a guess, the folder that it is made for. A start page's link stands for itself.
     folder: str | None = None
@@ -55,12 +58,44 @@ def linked_sitemaps(page: HtmlResponse) -> list[str]:
     return [url for url in urls if url and origin_of(url) and url not in usual][:_MAX_LINKS]
 
 
-class Discovery:
-    """It keeps the folders of the site's start pages, and of where they redirected to. There is
-    none for a site that is only known from `sitemap_urls`."""
+def may_seed(host: str, site: str, domains: AllowedDomains) -> bool:
+    """Tell whether `allowed_domains` lets a site's seed go to the host. `www.` is optional."""
+    return (bare(host) == site and f"www.{site}" in domains) or host in domains or not domains
+
+
+class SiteScope:
+    """The hosts whose pages and sitemaps count as one site's own."""
+
+    def __init__(self, host: str, domains: AllowedDomains) -> None:
+        self.site = bare(host)
+        self._domains = domains
+        # The site's name, and those to which its robots.txt has moved.
+        self.names = {self.site}
+        self.sitemap_hosts: set[str] = set()
+
+    def has_pages_on(self, host: str) -> bool:
+        if self._domains:
+            return may_seed(host, self.site, self._domains)
+        return bare(host) in self.names
+
+    def has_sitemaps_on(self, host: str) -> bool:
+        return host in self.sitemap_hosts or bare(host) in self.names or host in self._domains
+
+
+class SitemapFinder:
+    """Finds one origin's sitemaps: in robots.txt, at the usual paths, or in a start page's head.
+
+    It guesses in the folders of the start pages, and of where they redirected to. A site that is
+    only known from `sitemap_urls` has no such folder.
+    """
 
     def __init__(
-        self, site_rules: SiteRules, options: Options, scope: Scope, origin: Origin, route: Route
+        self,
+        site_rules: SiteRules,
+        options: SitemapOptions,
+        scope: SiteScope,
+        origin: Origin,
+        route: Route,
     ) -> None:
         self._site_rules = site_rules
         self._options = options
@@ -71,17 +106,18 @@ class Discovery:
         self._links: list[str] = []
         self._robots_txt_names_some = False
         self._asked: set[Origin] = set()
-        self._out_of_reach: set[Origin] = set()
+        self._unreachable: set[Origin] = set()
         self._given = options.urls_by_origin.get(origin, [])
         self._guessed: set[str] = set()
-        self._answered: set[str | None] = set()
+        # The folder of each guess that was a sitemap, and None for a named sitemap.
+        self._found_in: set[str | None] = set()
         self.has_named = False
 
     def add_folder(self, folder: str) -> bool:
         """Tell whether it is new."""
         folders = self._folders
         if len(folders) >= _MAX_FOLDERS:
-            # It may still be the first on the site's twin.
+            # It may still be the first on the site's host with or without `www.`.
             folder = urljoin(folder, "/")
         if is_new := folder not in folders and len(folders) < 2 * _MAX_FOLDERS:
             folders.append(folder)
@@ -100,6 +136,7 @@ class Discovery:
         return origin
 
     async def named(self, origin: Origin) -> list[Sitemap]:
+        """Return the sitemaps that the origin's robots.txt and `sitemap_urls` name."""
         copy = await self._site_rules.of(origin, self._route)
         given = self._given if origin == self._origin else []
         roots = [Sitemap(url, is_given=True) for url in given if not url.endswith("/robots.txt")]
@@ -114,29 +151,30 @@ class Discovery:
         return roots
 
     def give_up(self, origin: Origin) -> None:
-        self._out_of_reach.add(origin)
+        self._unreachable.add(origin)
 
     def ask_again(self, origin: Origin) -> None:
         self._asked.remove(origin)
-        self._out_of_reach.remove(origin)
+        self._unreachable.remove(origin)
 
-    def answered(self, sitemap: Sitemap) -> None:
-        self._answered.add(sitemap.folder)
+    def note_found(self, sitemap: Sitemap) -> None:
+        self._found_in.add(sitemap.folder)
 
     @property
-    def has_answer(self) -> bool:
-        return bool(self._answered)
+    def has_found(self) -> bool:
+        return bool(self._found_in)
 
     def next_guess(self) -> Sitemap | None:
-        origins = [each for each in self._origins() if each not in self._out_of_reach]
+        """Return the next URL to try, for as long as no sitemap covers the whole site."""
+        origins = [each for each in self._origins() if each not in self._unreachable]
         # The last is where the start page has led.
-        tops = [f"{origin.url}/" for origin in reversed(origins)]
-        if not origins or not self._answered.isdisjoint([None, *tops]):
+        roots = [f"{origin.url}/" for origin in reversed(origins)]
+        if not origins or not self._found_in.isdisjoint([None, *roots]):
             return None
-        below = [each for each in self._folders if each not in tops and origin_of(each) in origins]
-        empty = [each for each in below if each not in self._answered][:_MAX_EMPTY_FOLDERS]
+        below = [each for each in self._folders if each not in roots and origin_of(each) in origins]
+        empty = [each for each in below if each not in self._found_in][:_MAX_EMPTY_FOLDERS]
         if self._searches():
-            guesses = [(each + name, each) for each in tops + empty for name in _USUAL_NAMES]
+            guesses = [(each + name, each) for each in roots + empty for name in _USUAL_NAMES]
         elif self._robots_txt_names_some:
             # All that is known here is a link. Another worker has read what robots.txt names.
             return None

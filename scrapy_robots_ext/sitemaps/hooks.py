@@ -1,4 +1,4 @@
-"""Where the rest of a crawl meets its seeding. Without the mixin, nothing is ever called."""
+"""Where the history and scrapy-redis join a crawl's seeding."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -8,37 +8,38 @@ from scrapy import Request
 from ..fetch.route import Route
 from ..formats.sitemap.entry import SitemapEntry
 
-# A URL that an entry stands for: its own, or an alternate's.
-Page = tuple[str, SitemapEntry]
+# A URL that an entry stands for, its own or an alternate's, with that entry.
+ListedPage = tuple[str, SitemapEntry]
 
 
-class Watcher:
-    """Follows the seeding, and may narrow it. `origin` is the URL of the origin being seeded."""
+class SeedingListener:
+    """Is told how seeding goes, and may leave pages out. `origin` is the URL of an origin."""
 
     def began(self, origin: str) -> None:
-        """Hear that its sitemaps will be looked for."""
+        """The origin's sitemaps will be looked for."""
 
     async def listed(self, origin: str, entries: list[SitemapEntry]) -> None:
-        """Hear of pages as a sitemap lists them, before any option or filter leaves some out."""
+        """A sitemap lists these pages. No option or filter has left any out yet."""
 
-    async def choose(self, origin: str, pages: list[Page]) -> list[Page]:
+    async def choose(self, origin: str, pages: list[ListedPage]) -> list[ListedPage]:
         """Return which of these pages are to become seeds."""
         return pages
 
-    def prepare(self, seed: Request, entry: SitemapEntry) -> Request | None:
-        """Return the request to schedule in place of this one."""
-        return seed
+    def prepare(self, seed: Request, entry: SitemapEntry) -> None:
+        """The seed is about to be scheduled, and may be changed in place."""
 
     async def read(self, origin: str, *, is_whole: bool) -> None:
-        """Hear that no sitemap is left to try, and whether `listed` has had every page."""
+        """No sitemap is left to try. `is_whole` says that `listed` has had every page."""
 
     def seeded(self, origin: str) -> None:
-        """Hear that every sitemap has been dealt with, and every seed is with the scheduler."""
+        """Every sitemap has been dealt with, and every seed is with the scheduler."""
 
 
 @dataclass
-class Seeding:
-    watchers: list[Watcher] = field(default_factory=list)
+class SeedingHooks:
+    """One crawler's hooks. They can be set before the spider opens, and the seeder exists."""
+
+    listeners: list[SeedingListener] = field(default_factory=list)
     # Read every sitemap at once, rather than when its site runs short of seeds.
     reads_ahead: bool = False
     # For a scheduler that several workers share: whether this one is to seed an origin.
@@ -46,7 +47,7 @@ class Seeding:
     # How many requests of a site are queued, where our own queue cannot tell.
     queued: Callable[[str], int] | None = None
 
-    # The mixin sets these as the spider opens.
+    # The mixin sets the rest as the spider opens.
     add_start_request: Callable[[Request], None] = lambda _: None
     # Takes over an origin that another worker has left unfinished.
     resume: Callable[[str, Route], None] = lambda *_: None

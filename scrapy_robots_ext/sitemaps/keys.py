@@ -13,6 +13,8 @@ _FILE, _KEY_SIZE = "robots-seen-1", 16
 
 
 class SeenKeys(Protocol):
+    """A set of the signatures of requests, which only grows."""
+
     def seen(self, key: str) -> bool:
         """Remember a key, which is 32 hex digits, and tell whether it was known."""
 
@@ -20,6 +22,8 @@ class SeenKeys(Protocol):
 
 
 class MemoryKeys:
+    """For a crawl whose queue ends with the process."""
+
     def __init__(self) -> None:
         self._keys: set[bytes] = set()
 

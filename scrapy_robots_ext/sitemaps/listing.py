@@ -3,37 +3,40 @@
 from collections.abc import Awaitable, Callable
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 
+from ..allowed_domains import AllowedDomains
 from ..fetch.route import route_of
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.urls import origin_of
 from ..loop import wait_for
 from .discovery import Sitemap, folder_of
-from .download import File
-from .hooks import Page
-from .options import Options
-from .reach import Reach
-from .scope import Domains
-from .tools import Tools
-from .walk import Walk
+from .download import SitemapFile
+from .hooks import ListedPage
+from .options import SitemapOptions
+from .walk import SitemapWalk, WalkContext
 
 
-class Listing:
-    """`url` is a page of the site, or the one sitemap that `options.urls` holds."""
+class SitemapListing:
+    """Passes every listed page to `take`. It is both the walk's consumer and its sink.
+
+    `url` is a page of the site, or the one sitemap that `options.urls` holds.
+    """
 
     def __init__(
         self,
-        reach: Reach,
+        crawler: Crawler,
         url: str,
-        options: Options,
-        take: Callable[[list[Page]], Awaitable[None]],
+        options: SitemapOptions,
+        take: Callable[[list[ListedPage]], Awaitable[None]],
     ) -> None:
         origin = origin_of(url)
         assert origin
         self._take = take
         self._error: Exception | None = None
         self._end: Callable[[None], None] | None = None
-        self._walk = Walk(Tools(reach, options, Domains()), origin, route_of(Request(url)), self)
+        context = WalkContext(crawler, options, AllowedDomains(None))
+        self._walk = SitemapWalk(context, origin, route_of(Request(url)), self)
         self.explain_nothing = self._walk.explain_nothing
         if not options.urls:
             self._walk.add_folder(folder_of(url))
@@ -41,12 +44,12 @@ class Listing:
     @property
     def has_faults(self) -> bool:
         walk = self._walk
-        return bool(walk.tally.faults or walk.postponed) or not walk.has_answer
+        return bool(walk.stats.faults or walk.postponed) or not walk.has_found
 
     async def run(self) -> None:
         def start(end: Callable[[None], None]) -> None:
             self._end = end
-            self._walk.go_on()
+            self._walk.advance()
 
         await wait_for(start)
         if self._error:
@@ -55,7 +58,7 @@ class Listing:
     def wants(self, host: str, later: Callable[[], None]) -> bool:
         return self._error is None
 
-    def taker(self, sitemap: Sitemap, file: File) -> "Listing":
+    def open_sink(self, sitemap: Sitemap, file: SitemapFile) -> "SitemapListing":
         return self
 
     async def ended(self) -> None:
@@ -66,7 +69,7 @@ class Listing:
     async def listed(self, entries: list[SitemapEntry]) -> None:
         pass
 
-    async def take(self, pages: list[Page]) -> None:
+    async def take(self, pages: list[ListedPage]) -> None:
         try:
             if self._error is None:
                 await self._take(pages)

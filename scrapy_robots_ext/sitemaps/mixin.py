@@ -1,17 +1,32 @@
-"""The spider mixin that seeds a crawl from sitemaps."""
+"""The spider mixin, and the building of the objects that seed its crawl."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from datetime import date, timedelta
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakSet
 
-from scrapy import Spider
+from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 
-from ..recrawl.setup import History
-from .options import Options
-from .setup import Setup
+from ..allowed_domains import AllowedDomains
+from ..compat.scheduler import DupeFilter, hook_queue
+from ..compat.spiders import users_callback_of
+from ..integrations.redis.settings import uses_scrapy_redis
+from ..logs import logger
+from ..wiring import Wiring
+from .duplicates import SeedDupeFilter
+from .keys import JobKeys, MemoryKeys, SeenKeys
+from .options import SitemapOptions
+from .seeder import JobProgress, Seeder
+from .seeds import SeedRequests, SeedScheduler
+from .signatures import RequestSignatures
+from .spidermiddlewares import PRIORITY, SeedLinksMiddleware
+from .walk import WalkContext
+
+if TYPE_CHECKING:
+    from ..recrawl.setup import History
 
 
 class SitemapSeedMixin:
@@ -26,7 +41,7 @@ class SitemapSeedMixin:
     sitemap_after: str | None = None
     sitemap_history: PathLike[str] | str | None = None
     sitemap_max_age: timedelta | float | str = timedelta(days=30)
-    _history: History | None = None
+    _history: "History | None" = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -37,12 +52,14 @@ class SitemapSeedMixin:
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider: Any = super().from_crawler(crawler, *args, **kwargs)  # type: ignore[misc]
         has_filter = getattr(spider.sitemap_filter, "__func__", None) is not _KEEP_ALL
-        options = Options.of(spider, spider.sitemap_filter if has_filter else None)
+        options = SitemapOptions.of(spider, spider.sitemap_filter if has_filter else None)
         # `scrapy fetch`, `parse` and `check` put in a `start` of their own, for single pages.
         if not str(spider.start.__module__).startswith(("scrapy.commands", "scrapy.contracts")):
             # Wrapped on the instance, so that a subclass may define `start` freely.
-            spider.start = Setup(crawler, spider, options).start
+            spider.start = SeedingSetup(crawler, spider, options).start
             if spider.sitemap_history:
+                from ..recrawl.setup import History
+
                 spider._history = History(crawler, spider, options)
         return spider  # type: ignore[no-any-return]
 
@@ -57,3 +74,117 @@ class SitemapSeedMixin:
 
 
 _KEEP_ALL = SitemapSeedMixin.sitemap_filter
+
+
+class SeedingSetup:
+    """Builds the seeder as the spider opens, and wraps the spider's `start` to feed it."""
+
+    def __init__(self, crawler: Crawler, spider: Spider, options: SitemapOptions) -> None:
+        self._crawler = crawler
+        self._spider = spider
+        self._options = options
+        self._own_start = spider.start
+        self._seeder: Seeder | None = None
+        self._error: Exception | None = None
+        self._logins: WeakSet[Request] = WeakSet()
+        jobdir = crawler.settings.get("JOBDIR")
+        self._job_keys = JobKeys(jobdir) if jobdir else None
+        if not crawler.settings.frozen:
+            add = crawler.settings.setdefault_in_component_priority_dict
+            add("SPIDER_MIDDLEWARES", SeedLinksMiddleware, PRIORITY)
+        crawler.signals.connect(self._opened, signals.spider_opened)
+
+    async def start(self) -> AsyncIterator[Any]:
+        if self._error:
+            raise self._error
+        if seeder := self._seeder:
+            # Not sooner: an extension loads `spider.state` as the spider opens.
+            is_kept = self._crawler.settings.get("JOBDIR")
+            seeder.restore(JobProgress(getattr(self._spider, "state", {}) if is_kept else {}))
+        async for output in self._own_start():
+            if seeder and isinstance(output, Request):
+                seeder.add_start_request(output)
+            yield output
+        if seeder:
+            seeder.add_remaining_sites()
+
+    def _opened(self) -> None:
+        # Before any request leaves the queue. Scrapy would swallow an error here.
+        try:
+            self._open()
+        except Exception as error:
+            self._error = error
+
+    def _open(self) -> None:
+        crawler, spider = self._crawler, self._spider
+        wiring = Wiring.find(crawler)
+        if wiring is None:
+            logger.error(
+                "SitemapSeedMixin seeds nothing without the add-on. "
+                'Set ADDONS = {"scrapy_robots_ext.Addon": 100}.'
+            )
+            return
+        wiring.guard.attach()
+        self._hooks = hooks = wiring.seeding
+        engine, reporter, waiting = wiring.engine, wiring.reporter, wiring.waiting
+        domains = AllowedDomains(spider)
+        context = WalkContext(crawler, self._options, domains)
+        keys = self._open_keys(engine.scheduler)
+        crawler.signals.connect(keys.close, signals.spider_closed)
+        self._duplicates = duplicates = SeedDupeFilter(
+            engine,
+            context.tasks,
+            DupeFilter(crawler),
+            keys,
+            crawler.request_fingerprinter.fingerprint,
+            RequestSignatures(spider),
+            context.spool,
+            limits_depth=bool(crawler.settings.getint("DEPTH_LIMIT")),
+        )
+        self._scheduler = scheduler = SeedScheduler(
+            engine,
+            context.spool,
+            hooks,
+            SeedRequests(spider, self._options),
+            duplicates,
+            domains,
+            reporter.stats,
+            wiring.sites.key,
+            lambda site: waiting.queued(site) if waiting.queues else None,
+        )
+        self._seeder = seeder = Seeder(context, hooks, scheduler, duplicates, reporter.deferrals)
+        hook_queue(crawler, scheduler.enqueue, scheduler.dequeued)
+        hooks.is_held = self._options.after is not None
+        hooks.add_start_request, hooks.resume = seeder.add_start_request, seeder.resume
+        hooks.entered_callback, hooks.left_callback = self._entered_callback, self._left_callback
+        wiring.ending.sources.append(seeder)
+        wiring.inflight.on_dequeued.append(seeder.dequeued)
+        reporter.progress.backlogs.append(seeder.backlog)
+        crawler.signals.connect(self._scheduled, signals.request_scheduled)
+        crawler.signals.connect(seeder.read_start_page, signals.response_received)
+
+    def _open_keys(self, scheduler: Any) -> SeenKeys:
+        if uses_scrapy_redis(self._crawler.settings):
+            from ..integrations.redis.keys import RedisKeys
+
+            return RedisKeys(scheduler)
+        if self._job_keys:
+            self._job_keys.load()
+        return self._job_keys or MemoryKeys()
+
+    def _scheduled(self, request: Request) -> None:
+        assert self._seeder
+        self._seeder.follow_start(request)
+        self._scheduler.keep_on_site(request)
+
+    def _entered_callback(self, request: Request) -> None:
+        self._duplicates.note_response(request)
+        if self._hooks.is_held:
+            login = getattr(self._spider, self._options.after or "")
+            if users_callback_of(self._spider, request) == login:
+                self._logins.add(request)
+
+    def _left_callback(self, request: Request) -> None:
+        if self._seeder and self._hooks.is_held and request in self._logins:
+            meta = request.meta
+            self._seeder.release({"cookiejar": meta["cookiejar"]} if "cookiejar" in meta else {})

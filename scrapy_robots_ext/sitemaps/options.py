@@ -11,26 +11,28 @@ from ..formats.dates import read_date, read_duration
 from ..formats.urls import Origin, origin_of
 from ..policy.config import SettingError, read_flag
 
-Filter = Callable[[Iterable[dict[str, Any]]], Iterable[dict[str, Any]]]
+EntryFilter = Callable[[Iterable[dict[str, Any]]], Iterable[dict[str, Any]]]
 Callback = Callable[..., Any] | None
 
 _ANY = re.compile("")
 
 
 @dataclass(frozen=True)
-class Options:
+class SitemapOptions:
+    """The attributes that say which sitemaps are read, and which of their pages are used."""
+
     urls: tuple[str, ...] = ()
     rules: tuple[tuple[re.Pattern[str], Callback], ...] = ()
     follow: tuple[re.Pattern[str], ...] = (_ANY,)
     alternate_links: bool = False
     since: datetime | None = None
     trust_index_dates: bool = False
-    filter: Filter | None = None
+    filter: EntryFilter | None = None
     # The name of the callback that must run before seeding begins.
     after: str | None = None
 
     @classmethod
-    def of(cls, spider: Any, entry_filter: Filter | None) -> Self:
+    def of(cls, spider: Any, entry_filter: EntryFilter | None) -> Self:
         urls, follow = spider.sitemap_urls, spider.sitemap_follow
         urls = re.split(r"[\s,]+(?=https?://)", urls.strip()) if isinstance(urls, str) else urls
         for url in urls:

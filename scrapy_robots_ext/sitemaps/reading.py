@@ -1,68 +1,142 @@
-"""Reads a downloaded sitemap, and sorts what it lists into pages and child sitemaps."""
+"""Parses a downloaded sitemap, and sorts what it lists into pages and child sitemaps."""
 
 import re
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Protocol
+from typing import Any, Protocol
 
+from ..compat.engine import Engine
 from ..exceptions import CrawlClosing
 from ..formats.sitemap.entry import SitemapEntry
+from ..formats.sitemap.faults import Faults
 from ..formats.sitemap.reader import SitemapReader
+from ..formats.text import printable
 from ..formats.urls import origin_of
-from .discovery import Sitemap
-from .download import File
-from .failures import NotASitemap
-from .filtering import RawEntry, filtered, unfiltered
-from .hooks import Page
-from .scope import Scope
-from .tally import Tally
-from .tasks import Breaks
-from .tools import Tools
+from ..logs import logger
+from ..logs.faults import Stats
+from ..spool import Spool
+from .discovery import Sitemap, SiteScope
+from .download import NotASitemap, SitemapFile
+from .hooks import ListedPage
+from .options import EntryFilter, SitemapOptions
+from .tasks import PriorityLock, TimeSlices
 
 # So many batches are read at once, which gives each site its first seeds. An open reader takes
-# half a megabyte, so the rest of a longer file is read when the desk is free.
+# half a megabyte, so the rest of a longer file is read under a lock, one file at a time.
 _FIRST_BATCHES = 6
 # While every site has seeds enough, reading leaves most of the time to the crawl.
-_LEISURE = 0.03
+_PAUSE_WHEN_AHEAD = 0.03
 _promises_xml = re.compile(r"\.(?:xml|gz)(?:$|[?#])", re.IGNORECASE).search
 
+# Of the pages that `sitemap_filter` keeps.
+_FILTERED_BATCH = 200
 
-class Taker(Protocol):
-    """Gets one sitemap's pages."""
 
-    async def listed(self, entries: list[SitemapEntry]) -> None: ...
+class WalkStats:
+    """Counts and explains what one origin's sitemaps did not give."""
 
-    async def take(self, pages: list[Page]) -> None: ...
+    def __init__(self, stats: Stats, origin_url: str) -> None:
+        self._collector = stats
+        self._origin_url = origin_url
+        self._skipped: Counter[str] = Counter()
+        self.faults: deque[str] = deque(maxlen=5)
+        self.missed_guesses: deque[str] = deque(maxlen=6)
+        # False once some page that the site lists may not have been seen.
+        self.is_whole = True
+        # Some page was fit to be a seed.
+        self.has_pages = False
+        # Another origin, or an earlier run, has read some of its sitemaps.
+        self._is_shared = False
 
-    def is_waited_for(self) -> bool: ...
+    def count(self, name: str, number: int = 1) -> None:
+        if number:
+            self._collector.inc_value(f"robots/sitemap/{name}", number)
+
+    def skip(self, why: str, number: int = 1) -> None:
+        if number:
+            self._skipped[why] += number
+            self.count(f"skipped/{why}", number)
+
+    def skip_and_warn(self, why: str, url: str, explanation: str, number: int = 1) -> None:
+        if why not in self._skipped:
+            logger.warning(
+                "Skipping entries in the sitemaps of %s that are %s, such as %s",
+                *(printable(self._origin_url), explanation, printable(url[:300])),
+            )
+        self.skip(why, number)
+
+    def repeated(self, *, is_from_earlier_run: bool) -> None:
+        self.count("repeated")
+        self._is_shared = True
+        self.is_whole &= not is_from_earlier_run
+
+    def fail(self, fault: str) -> None:
+        self.is_whole = False
+        self.faults.append(fault)
+
+    def count_damage(self, faults: Faults) -> None:
+        self.count("damaged", faults.damaged)
+        self.count("dropped", faults.dropped)
+        self.count("cut_short", faults.cut_short is not None)
+
+    def explain_nothing(self, *, has_named: bool) -> str | None:
+        """Return why no page came, unless another origin or an earlier run had them."""
+        skips = [f"{number} skipped ({why})" for why, number in self._skipped.items()]
+        if self._is_shared and not (self.faults or skips):
+            return None
+        guesses = list(self.missed_guesses)
+        if guesses and not has_named:
+            guesses[0] = f"robots.txt names no sitemap, and {guesses[0]}"
+        return "; ".join([*self.faults, *guesses, *skips]) or "its sitemaps list no pages"
+
+
+class PageSink(Protocol):
+    """Receives one sitemap's pages."""
+
+    async def listed(self, entries: list[SitemapEntry]) -> None:
+        """Get pages as the sitemap lists them, before any is left out."""
+
+    async def take(self, pages: list[ListedPage]) -> None:
+        """Get the pages that the options and the scope let through."""
+
+    def is_waited_for(self) -> bool:
+        """Tell whether more pages are needed soon."""
 
     def close(self, *, is_done: bool) -> None:
         """`is_done`: once its pages are seeded, a resumed job need not read it again."""
 
 
-class Reading:
+class SitemapParser:
+    """Reads one sitemap in batches, applying the spider's options to its entries."""
+
     def __init__(
         self,
-        tools: Tools,
-        scope: Scope,
-        tally: Tally,
+        engine: Engine,
+        spool: Spool,
+        lock: PriorityLock,
+        options: SitemapOptions,
+        scope: SiteScope,
+        stats: WalkStats,
         sitemap: Sitemap,
-        file: File,
-        taker: Taker,
+        file: SitemapFile,
+        sink: PageSink,
         add_children: Callable[[list[Sitemap]], None],
     ) -> None:
-        self._tools = tools
-        self._options = tools.options
+        self._engine = engine
+        self._spool = spool
+        self._lock = lock
+        self._options = options
         self._scope = scope
-        self._tally = tally
+        self._stats = stats
         self._sitemap = sitemap
         self._file = file
-        self._taker = taker
+        self._sink = sink
         self._add_children = add_children
         self._may_be_html = not (
             sitemap.is_guess or _promises_xml(sitemap.url) or _promises_xml(file.url)
         )
-        self._breaks = Breaks()
+        self._slices = TimeSlices()
         self._for_filter: list[RawEntry] = []
         self.has_entries = self.is_index = False
 
@@ -72,26 +146,26 @@ class Reading:
         first = 0 if self._options.filter else _FIRST_BATCHES
         reader = await self._read(0, first) if first else None
         if reader is None:
-            async with self._tools.desk.seat(self._taker.is_waited_for):
+            async with self._lock.acquire(self._sink.is_waited_for):
                 reader = await self._read(first, None)
                 for pages in filtered(self._for_filter, self._options):
                     await self._sort(pages)
-                    await self._rest()
+                    await self._let_loop_run()
         assert reader
         if reader.form == "html" and not (self._may_be_html or self._sitemap.is_guess):
             raise NotASitemap("it is an HTML page")
         if self.has_entries or not self._sitemap.is_guess:
-            self._tally.count_damage(reader.faults)
+            self._stats.count_damage(reader.faults)
         is_sitemap = self.has_entries or reader.form not in (None, "text", "html")
         if not reader.is_complete and (is_sitemap or not self._sitemap.is_guess):
-            self._tally.is_whole = False
+            self._stats.is_whole = False
         return is_sitemap
 
     async def _read(self, start: int, stop: int | None) -> SitemapReader | None:
         """Read these batches, and return the reader if the file has ended."""
         self._stop_if_closing()
         file = self._file
-        body = self._tools.spool.body(file.body)
+        body = self._spool.body(file.body)
         reader = SitemapReader(
             body,
             file.url,
@@ -103,46 +177,46 @@ class Reading:
             start += 1
             if batch:
                 self.has_entries = True
-                await self._taker.listed([each for each in batch if not each.is_sitemap])
+                await self._sink.listed([each for each in batch if not each.is_sitemap])
                 if self._options.filter:
                     self._for_filter += map(RawEntry, batch)
                 else:
                     await self._sort(unfiltered(batch, self._options))
             if stop is None:
-                await self._rest()
+                await self._let_loop_run()
         return None if start == stop else reader
 
-    async def _rest(self) -> None:
-        await self._breaks.take(self._pause)
+    async def _let_loop_run(self) -> None:
+        await self._slices.pause_if_due(self._pause_length)
         self._stop_if_closing()
 
-    def _pause(self) -> float:
-        is_urgent = self._taker.is_waited_for() or self._tools.desk.is_needed_urgently
-        return 0.0 if is_urgent else _LEISURE
+    def _pause_length(self) -> float:
+        is_urgent = self._sink.is_waited_for() or self._lock.has_urgent_waiter
+        return 0.0 if is_urgent else _PAUSE_WHEN_AHEAD
 
     def _stop_if_closing(self) -> None:
-        if self._tools.engine.is_closing:
+        if self._engine.is_closing:
             raise CrawlClosing
 
-    async def _sort(self, listed: list[Page]) -> None:
+    async def _sort(self, listed: list[ListedPage]) -> None:
         pages = [page for page in listed if not page[1].is_sitemap]
         if len(pages) < len(listed):
             self.is_index = True
             urls = [url for url, entry in listed if entry.is_sitemap and self._follows(url, entry)]
-            urls = self._within(urls, self._scope.has_sitemaps_on)
+            urls = self._in_scope(urls, self._scope.has_sitemaps_on)
             self._add_children([Sitemap(url, self._sitemap.depth + 1) for url in urls])
         if self._sitemap.is_only_index:
-            self._tally.skip("not_followed", len(pages))
+            self._stats.skip("not_followed", len(pages))
             return
         if since := self._options.since:
             count, pages = len(pages), [page for page in pages if not page[1].is_older_than(since)]
-            self._tally.skip("old", count - len(pages))
-        urls = self._within([url for url, _ in pages], self._scope.has_pages_on)
+            self._stats.skip("old", count - len(pages))
+        urls = self._in_scope([url for url, _ in pages], self._scope.has_pages_on)
         if len(urls) < len(pages):
             kept = set(urls)
             pages = [page for page in pages if page[0] in kept]
         if pages:
-            await self._taker.take(pages)
+            await self._sink.take(pages)
 
     def _follows(self, url: str, entry: SitemapEntry) -> bool:
         options = self._options
@@ -152,11 +226,11 @@ class Reading:
             why = "old_sitemap"
         else:
             return True
-        self._tally.skip(why)
-        self._tally.is_whole = False
+        self._stats.skip(why)
+        self._stats.is_whole = False
         return False
 
-    def _within(self, urls: list[str], is_own: Callable[[str], bool]) -> list[str]:
+    def _in_scope(self, urls: list[str], is_own: Callable[[str], bool]) -> list[str]:
         origins = list(map(origin_of, urls))
         own = {origin for origin in set(origins) if origin and is_own(origin.host)}
         kept = []
@@ -164,7 +238,50 @@ class Reading:
             if origin in own:
                 kept.append(url)
             elif origin:
-                self._tally.skip_loudly("foreign", url, "outside that site or allowed_domains")
+                self._stats.skip_and_warn("foreign", url, "outside that site or allowed_domains")
             else:
-                self._tally.skip_loudly("not_http", url, "not http(s)")
+                self._stats.skip_and_warn("not_http", url, "not http(s)")
         return kept
+
+
+class RawEntry(dict[str, Any]):
+    """What `SitemapSpider` gives a filter. It knows its entry, whatever is done to `loc`."""
+
+    __slots__ = ("entry",)
+
+    def __init__(self, entry: SitemapEntry) -> None:
+        super().__init__(entry.fields, loc=entry.loc)
+        if entry.alternates:
+            self["alternate"] = [each.href for each in entry.alternates]
+        self.entry = entry
+
+
+def unfiltered(entries: list[SitemapEntry], options: SitemapOptions) -> list[ListedPage]:
+    pages = [(entry.loc, entry) for entry in entries]
+    if options.alternate_links:
+        pages += [(each.href, entry) for entry in entries for each in entry.alternates]
+    return pages
+
+
+def filtered(entries: list[RawEntry], options: SitemapOptions) -> Iterator[list[ListedPage]]:
+    """Yield in batches what the filter keeps of a whole sitemap.
+
+    All is parsed first: a filter may skip any stretch, and parsing that would hold the event loop.
+    """
+    if options.filter:
+        kept = _apply(options.filter, entries, options.alternate_links)
+        while pages := list(islice(kept, _FILTERED_BATCH)):
+            yield pages
+
+
+def _apply(
+    entry_filter: EntryFilter, entries: list[RawEntry], alternates: bool
+) -> Iterator[ListedPage]:
+    by_loc = {raw["loc"]: raw.entry for raw in entries}
+    is_index = bool(entries) and entries[0].entry.is_sitemap
+    for raw in entry_filter(iter(entries)):
+        entry = raw.entry if isinstance(raw, RawEntry) else by_loc.get(raw["loc"])
+        entry = entry or SitemapEntry(raw["loc"], is_index)
+        yield raw["loc"], entry
+        if alternates:
+            yield from ((url, entry) for url in raw.get("alternate", ()))

@@ -1,7 +1,10 @@
 """Decides which sites are seeded and when each begins, and tells the crawl what is left."""
 
+from collections.abc import Callable
+from functools import partial
 from math import inf
 from time import monotonic
+from typing import Any
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
@@ -14,35 +17,117 @@ from ..logs.deferrals import Deferrals
 from ..logs.forecast import Backlog
 from ..loop import Alarm
 from ..meta_keys import START_KEY, START_ROUTE_KEY
+from ..policy.config import SettingError
 from ..policy.decisions import Reason, Refuse, Target
-from .discovery import folder_of, linked_sitemaps
-from .duplicates import Duplicates
-from .progress import Progress
-from .seeds import SeededSite, Seeds
+from .discovery import Sitemap, folder_of, linked_sitemaps
+from .download import SitemapFile
+from .duplicates import SeedDupeFilter
+from .hooks import SeedingHooks
+from .seeds import SeedScheduler, SeedSource
+from .walk import SitemapWalk, WalkContext
 
 # Before a site is said to have no sitemap, its start page gets this long to lead to one.
-_GRACE = 30.0
-# For a spider that stays open while it is idle, as scrapy-redis's do.
-_BETWEEN_TRIES = 600.0
+_WARNING_DELAY = 30.0
+# Of postponed sitemaps, for a spider that stays open while it is idle, as scrapy-redis's do.
+_RETRY_INTERVAL = 600.0
+
+# Part of the JOBDIR format: the key in `spider.state`, and the version of its value.
+_STATE_KEY, _VERSION = "sitemap_seeds", 2
+
+
+class SeededSite:
+    """One origin that is being seeded: the consumer of its walk.
+
+    `key` is what workers claim: the origin's URL, and after it any linked sitemap to read alone.
+    """
+
+    def __init__(
+        self,
+        context: WalkContext,
+        hooks: SeedingHooks,
+        scheduler: SeedScheduler,
+        key: str,
+        origin: Origin,
+        route: Route,
+        on_seeded: Callable[["SeededSite"], None],
+    ) -> None:
+        self._seen = context.seen
+        self._hooks = hooks
+        self._scheduler = scheduler
+        self._on_seeded = on_seeded
+        self.key = key
+        self.origin = origin
+        self.route = route
+        self.walk = SitemapWalk(context, origin, route, self)
+        self.has_begun = False
+        # When to try its postponed sitemaps again.
+        self.next_try = 0.0
+        self._open_sources = 0
+        self._are_listeners_told = False
+
+    def wants(self, host: str, later: Callable[[], None]) -> bool:
+        site, feeder = self._scheduler.site_of(host), self._scheduler.feeder
+        if self._hooks.reads_ahead or site not in feeder.waiting:
+            return True
+        feeder.when_empty(site, later)
+        return False
+
+    def open_sink(self, sitemap: Sitemap, file: SitemapFile) -> SeedSource:
+        self._are_listeners_told = False
+        self._open_sources += 1
+        on_seeded = partial(self._source_seeded, sitemap.url)
+        return SeedSource(
+            self._scheduler, self._hooks, self.origin, self.route, self.walk.stats, file, on_seeded
+        )
+
+    async def ended(self) -> None:
+        try:
+            for listener in self._hooks.listeners:
+                await listener.read(self.origin.url, is_whole=self.walk.is_whole)
+        finally:
+            self._are_listeners_told = True
+            self._end_if_seeded()
+
+    def _source_seeded(self, url: str, is_done: bool) -> None:
+        if is_done:
+            self._seen.done.add((bare(self.origin.host), url))
+        self._open_sources -= 1
+        self._end_if_seeded()
+
+    def _end_if_seeded(self) -> None:
+        if self._are_listeners_told and self.walk.has_ended and not self._open_sources:
+            self._on_seeded(self)
 
 
 class Seeder:
-    def __init__(self, seeds: Seeds, duplicates: Duplicates, deferrals: Deferrals) -> None:
-        self._seeds = seeds
-        self._tools, self._hooks = seeds.tools, seeds.hooks
+    """Follows the start requests, and seeds each of their origins once the crawl reaches it."""
+
+    def __init__(
+        self,
+        context: WalkContext,
+        hooks: SeedingHooks,
+        scheduler: SeedScheduler,
+        duplicates: SeedDupeFilter,
+        deferrals: Deferrals,
+    ) -> None:
+        self._context = context
+        self._hooks = hooks
+        self._scheduler = scheduler
         self._duplicates = duplicates
-        self._progress = Progress({})
+        self._progress = JobProgress({})
         self._deferrals = deferrals
         self._sites: dict[str, SeededSite] = {}
-        self._unbegun: dict[str, list[SeededSite]] = {}
-        self._silent: dict[SeededSite, None] = {}
+        # By host.
+        self._not_begun: dict[str, list[SeededSite]] = {}
+        # Those that gave no page, and have had no warning yet.
+        self._unseeded: dict[SeededSite, None] = {}
         self._login_meta: dict[str, object] = {}
         self._is_finished = False
-        self._alarm = Alarm(monotonic, self._explain_silent)
+        self._alarm = Alarm(monotonic, self._warn_of_unseeded)
 
-    def restore(self, progress: Progress) -> None:
+    def restore(self, progress: "JobProgress") -> None:
         progress.unfinished.update(self._progress.unfinished)
-        self._progress, self._tools.seen.done = progress, progress.done
+        self._progress, self._context.seen.done = progress, progress.done
         self._duplicates.has_plain_seeds = progress.has_plain_seeds
 
     def add_start_request(self, request: Request) -> None:
@@ -53,7 +138,7 @@ class Seeder:
             self._add_folder(site, folder_of(request.url))
 
     def follow_start(self, request: Request) -> None:
-        """Hear of a scheduled request, which may be where a start page has redirected to."""
+        """If a scheduled request is a start page's redirect, look for sitemaps there too."""
         began_at = request.meta.get(START_KEY)
         if not (
             began_at and "redirect_urls" in request.meta and (origin := origin_of(request.url))
@@ -69,7 +154,7 @@ class Seeder:
             self._begin(origin.host)
 
     def read_start_page(self, response: Response, request: Request) -> None:
-        """Hear of a response, which may be a start page that links to a sitemap."""
+        """If a response is a start page, try the sitemaps that it links to."""
         if not (START_KEY in request.meta and isinstance(response, HtmlResponse)):
             return
         origin, final = origin_of(request.meta[START_KEY]), origin_of(response.url)
@@ -98,7 +183,7 @@ class Seeder:
             if key not in self._sites:
                 self._add(origin, restored_route(route, origin.host), link)
         elif origin:
-            usual = [] if origin in self._tools.options.urls_by_origin else [f"{origin.url}/"]
+            usual = [] if origin in self._context.options.urls_by_origin else [f"{origin.url}/"]
             folders = list(self._progress.folders.get(origin.url, usual))
             site = self._sites.get(origin.url) or self._add(
                 origin, restored_route(route, origin.host)
@@ -112,12 +197,12 @@ class Seeder:
         """Add those of an interrupted run and of `sitemap_urls`, which have no start request."""
         for url, route in list(self._progress.unfinished.items()):
             self.resume(url, route)
-        for origin, urls in self._tools.options.urls_by_origin.items():
+        for origin, urls in self._context.options.urls_by_origin.items():
             if origin.url not in self._sites:
                 self._add(origin, route_of(Request(urls[0])))
         # No queued request is going to begin these.
-        for host in list(self._unbegun):
-            if not self._seeds.queued(self._seeds.site_of(host)):
+        for host in list(self._not_begun):
+            if not self._scheduler.queued(self._scheduler.site_of(host)):
                 self._begin(host)
 
     def release(self, meta: dict[str, object]) -> None:
@@ -130,10 +215,10 @@ class Seeder:
     def dequeued(self, target: Target) -> None:
         # A site begins when the crawl reaches it, so a broad crawl opens few sitemaps at once.
         self._begin(target.origin.host)
-        self._seeds.feeder.look_at(target.site)
+        self._scheduler.feeder.wake(target.site)
 
     def backlog(self) -> dict[str, Backlog]:
-        waiting, site_of = self._seeds.feeder.waiting, self._seeds.site_of
+        waiting, site_of = self._scheduler.feeder.waiting, self._scheduler.site_of
         sites = self._sites.values()
         unread = {site_of(each.origin.host) for each in sites if not each.walk.has_ended}
         return {name: Backlog(waiting.get(name, 0), name in unread) for name in {*waiting, *unread}}
@@ -143,20 +228,20 @@ class Seeder:
             # The duplicate filter remembers the login of an earlier run.
             self.release({})
         self._begin_all()
-        self._seeds.scheduling.queued.clear()
-        if self._seeds.feeder.go_on() or self._tools.tasks.running:
+        self._scheduler.enqueued.clear()
+        if self._scheduler.feeder.wake_all() or self._context.tasks.running:
             return True
         for site in self._sites.values():
             if site.walk.postponed:
                 self._try_again_or_report(site)
-        return self._duplicates.ask_again_for_failed() or self._tools.tasks.running > 0
+        return self._duplicates.retry_failed() or self._context.tasks.running > 0
 
     def finish(self) -> bool:
-        if self._hooks.is_held and self._sites and self._tools.is_new("", "held"):
+        if self._hooks.is_held and self._sites and self._context.is_new("", "held"):
             logger.error(
                 "No sitemap was read, as the callback %s, which sitemap_after names, never "
                 "finished. The login may have failed.",
-                self._tools.options.after,
+                self._context.options.after,
             )
         self._is_finished = not self._progress.unfinished
         return not self._is_finished
@@ -164,9 +249,9 @@ class Seeder:
     def close(self) -> None:
         if self._is_finished and not self._progress.unfinished:
             self._progress.forget()
-        self._explain_silent()
-        self._seeds.feeder.close()
-        self._tools.transfers.close()
+        self._warn_of_unseeded()
+        self._scheduler.feeder.close()
+        self._context.budget.close()
 
     def _try_again_or_report(self, site: SeededSite) -> None:
         # The cause may have passed by the time that all else is done.
@@ -174,20 +259,22 @@ class Seeder:
             site.next_try = inf
             site.walk.try_again()
         elif site.next_try == inf:
-            site.next_try = monotonic() + _BETWEEN_TRIES
+            site.next_try = monotonic() + _RETRY_INTERVAL
             cause = Refuse(Reason.UNREACHABLE, site.walk.explain_nothing() or "", is_passing=True)
-            name = self._seeds.site_of(site.origin.host)
+            name = self._scheduler.site_of(site.origin.host)
             self._deferrals.note(name, cause, "were not made, as sitemaps were left unread")
 
     def _add(self, origin: Origin, route: Route, only_link: str = "") -> SeededSite:
         key = f"{origin.url} {only_link}" if only_link else origin.url
-        site = self._sites[key] = SeededSite(self._seeds, origin, route, self._seeded, key)
+        site = self._sites[key] = SeededSite(
+            self._context, self._hooks, self._scheduler, key, origin, route, self._seeded
+        )
         if only_link:
             site.walk.add_link(only_link)
         self._progress.unfinished[key] = route
-        self._unbegun.setdefault(origin.host, []).append(site)
-        for watcher in self._hooks.watchers:
-            watcher.began(origin.url)
+        self._not_begun.setdefault(origin.host, []).append(site)
+        for listener in self._hooks.listeners:
+            listener.began(origin.url)
         if self._hooks.claim:
             # Any worker may get its start request.
             self._begin(origin.host)
@@ -206,23 +293,23 @@ class Seeder:
         if url not in (saved := kept.setdefault(site.key, [])):
             saved.append(url)
         if site.has_begun:
-            self._silent.pop(site, None)
-            site.walk.go_on()
+            self._unseeded.pop(site, None)
+            site.walk.advance()
 
     def _begin_all(self) -> None:
-        for host in list(self._unbegun):
+        for host in list(self._not_begun):
             self._begin(host)
 
     def _begin(self, host: str) -> None:
-        if host in self._unbegun and not (self._hooks.is_held or self._tools.engine.is_closing):
-            for site in self._unbegun.pop(host):
-                self._tools.tasks.start(self._claim(site))
+        if host in self._not_begun and not (self._hooks.is_held or self._context.engine.is_closing):
+            for site in self._not_begun.pop(host):
+                self._context.tasks.start(self._claim(site))
 
     async def _claim(self, site: SeededSite) -> None:
         site.route["meta"] |= self._login_meta
         if self._hooks.claim is None or await self._hooks.claim(site.key, site.route):
             site.has_begun = True
-            site.walk.go_on()
+            site.walk.advance()
         else:
             del self._sites[site.key]
             self._progress.finish(site.key)
@@ -231,22 +318,62 @@ class Seeder:
         if site.walk.postponed:
             return
         self._progress.finish(site.key)
-        for watcher in self._hooks.watchers:
-            watcher.seeded(site.key)
+        for listener in self._hooks.listeners:
+            listener.seeded(site.key)
         if self._hooks.claim and self._sites.pop(site.key, None):
             # The claim decides whether it is seeded again: a cluster runs for weeks.
-            self._tools.seen.forget(bare(site.origin.host))
+            self._context.seen.forget(bare(site.origin.host))
         if site.key != site.origin.url:
-            if site.has_pages:
-                self._silent = {each: None for each in self._silent if each.origin != site.origin}
-        elif not site.has_pages:
-            self._silent[site] = None
-            self._alarm.set(monotonic() + _GRACE)
+            if site.walk.stats.has_pages:
+                self._unseeded = {
+                    each: None for each in self._unseeded if each.origin != site.origin
+                }
+        elif not site.walk.stats.has_pages:
+            self._unseeded[site] = None
+            self._alarm.set(monotonic() + _WARNING_DELAY)
 
-    def _explain_silent(self) -> None:
+    def _warn_of_unseeded(self) -> None:
         self._alarm.cancel()
-        silent, self._silent = self._silent, {}
-        for site in silent:
+        unseeded, self._unseeded = self._unseeded, {}
+        for site in unseeded:
             url = site.origin.url
-            if (why := site.walk.explain_nothing()) and self._tools.is_new(url, "no seeds"):
+            if (why := site.walk.explain_nothing()) and self._context.is_new(url, "no seeds"):
                 logger.warning("No sitemap seeds from %s: %s.", printable(url), why)
+
+
+class JobProgress:
+    """How far seeding has come, as a JOBDIR keeps it in `spider.state`."""
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        self._state = state
+        saved = state.setdefault(_STATE_KEY, {"version": _VERSION, "sites": {}, "done": set()})
+        if saved["version"] > _VERSION:
+            raise SettingError("The JOBDIR's sitemap progress was written by a later release")
+        if saved["version"] == 1:
+            saved |= {"version": _VERSION, "has_plain_seeds": True}
+        self._saved = saved
+        # By origin: those that are not yet seeded to the end, and their start pages' folders.
+        self.unfinished: dict[str, Route] = saved["sites"]
+        self.folders: dict[str, list[str]] = saved.setdefault("folders", {})
+        # By origin: the sitemaps that its start pages link to.
+        self.links: dict[str, list[str]] = saved.setdefault("links", {})
+        # The (site, URL) of each sitemap whose every page is with the scheduler.
+        self.done: set[tuple[str, str]] = saved["done"]
+        # Version 1 left its seeds in the duplicate filter as if they were the spider's own.
+        self.has_plain_seeds: bool = saved.get("has_plain_seeds", False)
+        # An earlier run got past `sitemap_after`.
+        self.was_released: bool = saved.get("is_released", False)
+
+    def release(self) -> None:
+        self._saved["is_released"] = True
+
+    def finish(self, origin_url: str) -> None:
+        self.unfinished.pop(origin_url, None)
+        self.folders.pop(origin_url, None)
+        self.links.pop(origin_url, None)
+
+    def forget(self) -> None:
+        """Have the next run of a finished job read the sitemaps afresh."""
+        if not self.has_plain_seeds:
+            self._state.pop(_STATE_KEY, None)
+        self.done.clear()

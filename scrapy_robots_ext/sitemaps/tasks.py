@@ -1,4 +1,4 @@
-"""The background work of seeding, and the lines in which it waits."""
+"""Runs the background work of seeding without blocking the event loop."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -11,21 +11,23 @@ from scrapy.utils.asyncio import call_later
 from ..compat.engine import Engine
 from ..loop import sleep, spawn, wait_for
 
-# For how long work may hold the event loop.
+# The seconds for which work may block the event loop.
 SLICE = 0.01
 
 T = TypeVar("T")
 Resume = Callable[[None], None]
 
 
-async def wait_in(line: deque[tuple[T, Resume]], ticket: T) -> None:
+async def wait_in(queue: deque[tuple[T, Resume]], item: T) -> None:
+    """Append the item with a function, and wait until that function is called."""
+
     def join(resume: Resume) -> None:
-        line.append((ticket, resume))
+        queue.append((item, resume))
 
     await wait_for(join)
 
 
-class Tasks:
+class BackgroundTasks:
     """Counts what is running, so that the spider is not closed as idle meanwhile."""
 
     def __init__(self, engine: Engine, on_closed: Callable[[], None]) -> None:
@@ -54,39 +56,39 @@ class Tasks:
                 self.close()
 
 
-class Breaks:
-    """Gives the event loop its turns during long work."""
+class TimeSlices:
+    """Lets the event loop run at intervals during long work."""
 
     def __init__(self) -> None:
         self._until = monotonic() + SLICE
 
-    async def take(self, seconds: Callable[[], float] = float) -> None:
+    async def pause_if_due(self, seconds: Callable[[], float] = float) -> None:
         if monotonic() > self._until:
             await sleep(seconds())
             self._until = monotonic() + SLICE
 
 
-class Desk:
-    """Lets one task work at a time: the first that is urgent, or else the first."""
+class PriorityLock:
+    """A lock that goes to the first waiter that is urgent, or else to the first."""
 
     def __init__(self) -> None:
-        self._line: deque[tuple[Callable[[], bool], Resume]] = deque()
-        self._is_taken = False
+        self._waiting: deque[tuple[Callable[[], bool], Resume]] = deque()
+        self._is_locked = False
 
     @property
-    def is_needed_urgently(self) -> bool:
-        return any(is_urgent() for is_urgent, _ in self._line)
+    def has_urgent_waiter(self) -> bool:
+        return any(is_urgent() for is_urgent, _ in self._waiting)
 
     @asynccontextmanager
-    async def seat(self, is_urgent: Callable[[], bool]) -> AsyncIterator[None]:
-        if self._is_taken:
-            await wait_in(self._line, is_urgent)
-        self._is_taken = True
+    async def acquire(self, is_urgent: Callable[[], bool]) -> AsyncIterator[None]:
+        if self._is_locked:
+            await wait_in(self._waiting, is_urgent)
+        self._is_locked = True
         try:
             yield
         finally:
-            self._is_taken = bool(self._line)
-            if self._line:
-                chosen = next((each for each in self._line if each[0]()), self._line[0])
-                self._line.remove(chosen)
+            self._is_locked = bool(self._waiting)
+            if self._waiting:
+                chosen = next((each for each in self._waiting if each[0]()), self._waiting[0])
+                self._waiting.remove(chosen)
                 call_later(0, chosen[1], None)

@@ -1,6 +1,6 @@
-"""When two requests are the same in all that the spider chose.
+"""Compares requests by all that the spider chose for them, and writes them down.
 
-The keys are stored, so they must be equal across runs and workers.
+Signatures are stored, so they must be equal across runs and workers.
 """
 
 import marshal
@@ -19,6 +19,7 @@ from ..meta_keys import ADDED_KEY, CHOICES_KEY, SET_BY_SPIDER_KEY
 # Scrapy and we set these, and `meta=response.meta` hands them on.
 _OUR_KEYS = {"allow_offsite", "robots_basis", "robots_directives", "robots_usage", "sitemap_entry"}
 _NOT_CHOSEN = SCRAPYS_KEYS | _OUR_KEYS
+_CALLBACKS = ("callback", "errback")
 
 
 def note_choices(request: Request) -> None:
@@ -30,12 +31,14 @@ def note_choices(request: Request) -> None:
     meta[SET_BY_SPIDER_KEY] = [str(key) for key in meta if key not in added], headers
 
 
-def as_own(key: str) -> str:
-    """Return the key that says that the spider itself has made the request with this one."""
-    return _digest(("own", key))
+def as_own(signature: str) -> str:
+    """Return the key which records that the spider itself has made this request."""
+    return _digest(("own", signature))
 
 
-class Sameness:
+class RequestSignatures:
+    """Works on one spider's requests, whose callbacks it knows by name."""
+
     def __init__(self, spider: Spider) -> None:
         self._spider = spider
         self._usual_timeout = spider.settings.getfloat("DOWNLOAD_TIMEOUT")
@@ -47,13 +50,9 @@ class Sameness:
             if isfunction(member) and getattr(type(spider), name) is member
         }
 
-    def method_name(self, callback: Any) -> str | None:
-        """Return the callback's name, if it is one of the spider's methods."""
-        is_own = getattr(callback, "__self__", None) is self._spider
-        return self._names.get(callback.__func__) if is_own else None
-
-    def key(self, request: Request, fingerprint: bytes) -> str:
-        meta, callback = request.meta, self.method_name(callback_of(self._spider, request))
+    def signature(self, request: Request, fingerprint: bytes) -> str:
+        """Return a hash of the fingerprint, callback, cb_kwargs, meta, headers and cookies."""
+        meta, callback = request.meta, self._method_name(callback_of(self._spider, request))
         arguments = _digest(sorted(request.cb_kwargs.items()))
         if CHOICES_KEY not in meta:
             choices = _digest(self._choices(request))
@@ -62,10 +61,10 @@ class Sameness:
             meta[CHOICES_KEY] = choices if callback and arguments and choices else uuid4().hex
         return _digest((fingerprint, callback, arguments, meta[CHOICES_KEY]))
 
-    def callback_key(self, request: Request, fingerprint: bytes) -> str:
-        """Return a key of which a page has only as many as the spider has callbacks and rules."""
+    def callback_signature(self, request: Request, fingerprint: bytes) -> str:
+        """Return a hash of the fingerprint, callback and rule alone, so a page has only a few."""
         callback = callback_of(self._spider, request)
-        name = self.method_name(callback) or getattr(callback, "__qualname__", "")
+        name = self._method_name(callback) or getattr(callback, "__qualname__", "")
         return _digest((fingerprint, name, str(request.meta.get("rule"))))
 
     def chosen_meta(self, request: Request) -> dict[str, Any]:
@@ -75,6 +74,29 @@ class Sameness:
         if meta.get("download_timeout") == self._usual_timeout:
             del meta["download_timeout"]
         return meta
+
+    def to_dict(self, request: Request) -> dict[str, Any] | None:
+        """Return the request's arguments, or None when a callback is no method of the spider."""
+        # `Request.to_dict` searches the spider for each callback, which takes ten times as long.
+        values = {name: getattr(request, name) for name in request.attributes}
+        values["headers"] = {name: request.headers.getlist(name) for name in request.headers}
+        for name in _CALLBACKS:
+            if values[name]:
+                values[name] = self._method_name(values[name])
+                if values[name] is None:
+                    return None
+        return values
+
+    def from_dict(self, values: dict[str, Any], cls: type[Request] = Request) -> Request | None:
+        """Undo `to_dict`. Return None when the spider no longer has a callback."""
+        names = {name: values[name] for name in _CALLBACKS if values.get(name)}
+        methods = {name: getattr(self._spider, each, None) for name, each in names.items()}
+        return cls(**values | methods) if all(methods.values()) else None
+
+    def _method_name(self, callback: Any) -> str | None:
+        """Return the callback's name, if it is one of the spider's methods."""
+        is_own = getattr(callback, "__self__", None) is self._spider
+        return self._names.get(callback.__func__) if is_own else None
 
     def _added(self, request: Request) -> list[str]:
         if SET_BY_SPIDER_KEY not in request.meta:

@@ -11,13 +11,15 @@ from scrapy.http import Response
 from ..base import Component
 from ..meta_keys import CHOICES_KEY, PAGE_KEY, SEED_KEY, START_KEY, START_ROUTE_KEY, TWIN_KEY
 from ..wiring import Wiring
-from .sameness import note_choices
+from .signatures import note_choices
 
 # Next to the spider.
 PRIORITY = 10_000
 
 
 class SeedLinksMiddleware(Component):
+    """Notes on each link which page it is from, and tells the seeder when callbacks run."""
+
     def __init__(self, crawler: Crawler) -> None:
         if (wiring := Wiring.find(crawler)) is None:
             raise NotConfigured
@@ -38,7 +40,7 @@ class SeedLinksMiddleware(Component):
     ) -> Iterable[Any]:
         source = response.request if response else None
         for output in result:
-            yield _marked(output, source)
+            yield _with_source(output, source)
         if source:
             self._seeding.left_callback(source)
 
@@ -47,12 +49,12 @@ class SeedLinksMiddleware(Component):
     ) -> AsyncIterator[Any]:
         source = response.request if response else None
         async for output in result:
-            yield _marked(output, source)
+            yield _with_source(output, source)
         if source:
             self._seeding.left_callback(source)
 
 
-def _marked(output: Any, source: Request | None) -> Any:
+def _with_source(output: Any, source: Request | None) -> Any:
     if not isinstance(output, Request):
         return output
     meta, page = output.meta, source.meta.get(PAGE_KEY) if source else None
