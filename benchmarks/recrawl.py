@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from scrapy_robots_ext.recrawl.file import open_history
-from scrapy_robots_ext.recrawl.ledger import Ledger
+from scrapy_robots_ext.recrawl.ledger import HistoryDatabase
 from tests.support.content import index, robots, urlset
 from tests.support.server import Reply, Web
 
@@ -92,7 +92,7 @@ def as_if_crawled(path, site, count):
     """Copy the row that a real run wrote for one page to all, as crawling them takes hours."""
     db = open_history(path)
     way, scope = db.execute("SELECT way, name FROM visits, scopes").fetchone()
-    ledger = Ledger(db, "recrawled")
+    ledger = HistoryDatabase(db, "recrawled")
     urls = [site.url + path_of(number) for number in range(count)]
     ledger.keep_in_scope(scope, urls)
     for url in urls:

@@ -18,10 +18,9 @@ from ..formats.usage import USAGE_FIELDS
 from ..logs.forecast import Speed, show_duration
 from ..policy.config import Config
 from ..policy.decisions import Go, Target
-from ..sitemaps.hooks import Page
-from ..sitemaps.listing import Listing
-from ..sitemaps.options import Options, read_since
-from ..sitemaps.reach import Reach
+from ..sitemaps.hooks import ListedPage
+from ..sitemaps.listing import SitemapListing
+from ..sitemaps.options import SitemapOptions, read_since
 from .output import OK, CommandError, say_json, say_table
 from .site_files import SiteReader, is_file, site_url
 
@@ -29,10 +28,10 @@ from .site_files import SiteReader, is_file, site_url
 class Forecaster:
     """Counts the allowed pages in a site's sitemaps, and the time to crawl them."""
 
-    def __init__(self, crawler: Crawler, reader: SiteReader, reach: Reach, max_delay: float):
+    def __init__(self, crawler: Crawler, reader: SiteReader, max_delay: float):
         self._settings = crawler.settings
         self._reader = reader
-        self._reach = reach
+        self._crawler = crawler
         self._max_delay = max_delay
         self._latencies: list[float] = []
         crawler.signals.connect(self._downloaded, signals.response_downloaded)
@@ -43,7 +42,7 @@ class Forecaster:
         targets: dict[Origin, Target] = {}
         allowed = 0
 
-        async def take(pages: list[Page]) -> None:
+        async def take(pages: list[ListedPage]) -> None:
             nonlocal allowed
             for url, _ in pages:
                 if hash(url) not in seen:
@@ -51,7 +50,9 @@ class Forecaster:
                     is_allowed = await self._allows(url, site, targets)
                     allowed += is_allowed
 
-        listing = Listing(self._reach, site, Options(since=read_since(since, "--since")), take)
+        listing = SitemapListing(
+            self._crawler, site, SitemapOptions(since=read_since(since, "--since")), take
+        )
         await listing.run()
         if not seen and listing.has_faults:
             raise CommandError(f"no URLs from {site}: {listing.explain_nothing()}")

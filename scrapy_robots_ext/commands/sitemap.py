@@ -4,18 +4,19 @@ import argparse
 import sys
 from pathlib import Path
 
+from scrapy.crawler import Crawler
+
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.sitemap.reader import read_batches
 from ..formats.urls import path_of
-from ..sitemaps.hooks import Page
-from ..sitemaps.listing import Listing
-from ..sitemaps.options import Options, read_since
-from ..sitemaps.reach import Reach
+from ..sitemaps.hooks import ListedPage
+from ..sitemaps.listing import SitemapListing
+from ..sitemaps.options import SitemapOptions, read_since
 from .output import ERROR, OK, complain, say, say_json
 from .site_files import is_file, site_origin
 
 
-async def list_sitemap(reach: Reach, arguments: list[str], opts: argparse.Namespace) -> int:
+async def list_sitemap(crawler: Crawler, arguments: list[str], opts: argparse.Namespace) -> int:
     # Imported late, as the other subcommands load this module too.
     from tqdm import tqdm
 
@@ -29,12 +30,12 @@ async def list_sitemap(reach: Reach, arguments: list[str], opts: argparse.Namesp
     origin = site_origin(site)
     url = site if "://" in site else origin.url
     is_sitemap = path_of(url) != path_of("/")
-    options = Options(urls=(url,) if is_sitemap else (), since=since)
+    options = SitemapOptions(urls=(url,) if is_sitemap else (), since=since)
     count = 0
     # `disable=None` shows the bar only on a terminal.
     with tqdm(unit=" URLs", disable=None, leave=False) as progress:
 
-        async def say_pages(pages: list[Page]) -> None:
+        async def say_pages(pages: list[ListedPage]) -> None:
             nonlocal count
             with progress.external_write_mode():
                 _say_entries([entry for _, entry in pages], opts)
@@ -42,7 +43,7 @@ async def list_sitemap(reach: Reach, arguments: list[str], opts: argparse.Namesp
             count += len(pages)
             progress.update(len(pages))
 
-        listing = Listing(reach, url, options, say_pages)
+        listing = SitemapListing(crawler, url, options, say_pages)
         await listing.run()
     if not count:
         complain(f"no URLs from {origin.url}: {listing.explain_nothing()}")

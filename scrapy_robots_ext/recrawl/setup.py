@@ -8,6 +8,7 @@ from typing import Any
 from scrapy.crawler import Crawler
 
 from ..policy.config import SettingError, read_period_seconds
+from ..sitemaps.hooks import SeedingHooks
 from ..sitemaps.options import SitemapOptions
 from ..wiring import Wiring
 from .middlewares import CallbackMiddleware, ConditionalMiddleware, LinksMiddleware
@@ -43,7 +44,7 @@ class History:
                 self._path,
                 self._max_age,
                 wiring.engine,
-                wiring.seeding,
+                SeedingHooks.of(self._crawler),
             )
             wiring.ending.sources.append(self._recrawl)
         return self._recrawl

@@ -29,6 +29,7 @@ from ..formats.sitemap.reader import MAX_SIZE, is_well_formed
 from ..formats.unpack import is_gzip
 from ..loop import Alarm, Worker
 from ..meta_keys import SITEMAP_KEY
+from ..policy.limiter import StallLimiter
 from ..spool import Spool
 from .tasks import Resume, wait_in
 
@@ -41,7 +42,7 @@ _SMALL_SIZE, _USUAL_SIZE = 256 << 10, 4 << 20
 _OPEN_AT_ONCE = 256
 _MAX_STOPS = 2
 # After this long without a response, nothing waits for a download any more.
-_STALLED_AFTER = 0.25
+STALLS_AFTER = 0.25
 # When no large download has begun or ended for this long, they are slow, and not waited for either.
 _SLOW_AFTER = 1.0
 
@@ -101,10 +102,11 @@ class BudgetedDownload:
 
     # What its request has under SITEMAP_KEY.
     number: int
+    # Times its origin's downloads, from when they are sent until their headers come.
+    stalls: StallLimiter[int] | None
     on_stalled: Callable[[], None]
     may_be_stopped: bool
     was_stopped: bool = False
-    has_headers: bool = False
     received: int = 0
     size: int = 0
 
@@ -126,7 +128,8 @@ class DownloadBudget:
         self._waiting: _Queue = deque()
         self._stopped: _Queue = deque()
         self._by_number: dict[int, BudgetedDownload] = {}
-        self._new: dict[BudgetedDownload, float] = {}
+        # Those that have only just started. Until their size is known, they count as usual ones.
+        self._new: StallLimiter[BudgetedDownload] = StallLimiter(monotonic, STALLS_AFTER)
         self._open: set[BudgetedDownload] = set()
         self._spent = 0
         self._slow_at = 0.0
@@ -137,9 +140,15 @@ class DownloadBudget:
 
     @asynccontextmanager
     async def reserve(
-        self, on_stalled: Callable[[], None] = lambda: None, *, times_stopped: int = 0
+        self,
+        stalls: StallLimiter[int] | None = None,
+        on_stalled: Callable[[], None] = lambda: None,
+        *,
+        times_stopped: int = 0,
     ) -> AsyncIterator[BudgetedDownload]:
-        download = BudgetedDownload(next(self._numbers), on_stalled, times_stopped < _MAX_STOPS)
+        download = BudgetedDownload(
+            next(self._numbers), stalls, on_stalled, times_stopped < _MAX_STOPS
+        )
         queue = self._stopped if times_stopped else self._waiting
         self._alarm.set(0)
         await wait_in(queue, download)
@@ -147,8 +156,10 @@ class DownloadBudget:
             yield download
         finally:
             del self._by_number[download.number]
-            self._new.pop(download, None)
+            self._new.leave(download)
             self._open.discard(download)
+            if stalls:
+                stalls.leave(download.number)
             self._spend(-download.size)
             if self._waiting or self._stopped:
                 self._alarm.set(0)
@@ -159,14 +170,13 @@ class DownloadBudget:
 
     def _admit(self) -> None:
         now = monotonic()
-        self._new = {each: until for each, until in self._new.items() if until > now}
         while queue := self._next_queue(now):
             download, resume = queue.popleft()
             self._by_number[download.number] = download
-            self._new[download] = now + _STALLED_AFTER
+            self._new.enter(download)
             call_later(0, resume, None)
         if self._waiting or self._stopped:
-            times = [*self._new.values(), self._slow_at]
+            times = [self._new.next_stall_at, self._slow_at]
             self._alarm.set(min((each for each in times if each > now), default=inf))
 
     def _next_queue(self, now: float) -> _Queue | None:
@@ -174,7 +184,7 @@ class DownloadBudget:
             return self._stopped or self._waiting
         if len(self._open) >= _OPEN_AT_ONCE:
             return None
-        expected = _USUAL_SIZE * sum(not each.size for each in self._new)
+        expected = _USUAL_SIZE * sum(not each.size for each in self._new.counted)
         if self._spent + expected < _BUDGET:
             return self._stopped or self._waiting
         # The next may well be small.
@@ -188,17 +198,23 @@ class DownloadBudget:
             # Or a few dead sitemaps would use up CONCURRENT_REQUESTS until they time out.
             self._engine.stop_counting(request)
             download.received = 0
-            if download not in self._open:
-                self._open.add(download)
-                call_later(_STALLED_AFTER, self._check_stalled, download)
+            if download.stalls and download not in self._open:
+                download.stalls.enter(download.number)
+                self._check_stalled(download)
+            self._open.add(download)
 
     def _check_stalled(self, download: BudgetedDownload) -> None:
-        if download in self._open and not download.has_headers:
+        assert download.stalls
+        if download.number in download.stalls.counted:
+            wait = download.stalls.next_stall_at - monotonic()
+            call_later(max(0.0, wait), self._check_stalled, download)
+        elif download.number in download.stalls.stalled:
             download.on_stalled()
 
     def _headers_received(self, body_length: object, request: Request) -> None:
         if download := self._of(request):
-            download.has_headers = True
+            if download.stalls and download.number in download.stalls.counted:
+                download.stalls.leave(download.number)
             if isinstance(body_length, int) and body_length > _SMALL_SIZE:
                 self._grow(download, body_length)
 
@@ -241,10 +257,14 @@ class SitemapDownloader:
         self._spool = spool
         self._thread = Worker("robots-sitemaps")
 
-    async def get(self, url: str, route: Route, on_stalled: Callable[[], None]) -> SitemapFile:
+    async def get(
+        self, url: str, route: Route, stalls: StallLimiter[int], on_stalled: Callable[[], None]
+    ) -> SitemapFile:
         times_cut = times_stopped = 0
         while True:
-            async with self._budget.reserve(on_stalled, times_stopped=times_stopped) as download:
+            async with self._budget.reserve(
+                stalls, on_stalled, times_stopped=times_stopped
+            ) as download:
                 try:
                     response = await self._download(url, route, download.number)
                 except StopDownload:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 
 from ..fetch.route import Route
 from ..formats.sitemap.entry import SitemapEntry
@@ -56,3 +57,8 @@ class SeedingHooks:
     # Called with a request as its response reaches its callback, and when that has finished.
     entered_callback: Callable[[Request], None] = lambda _: None
     left_callback: Callable[[Request], None] = lambda _: None
+
+    @classmethod
+    def of(cls, crawler: Crawler) -> "SeedingHooks":
+        hooks: SeedingHooks = vars(crawler).setdefault("_robots_seeding_hooks", cls())
+        return hooks

@@ -17,6 +17,7 @@ from ..integrations.redis.settings import uses_scrapy_redis
 from ..logs import logger
 from ..wiring import Wiring
 from .duplicates import SeedDupeFilter
+from .hooks import SeedingHooks
 from .keys import JobKeys, MemoryKeys, SeenKeys
 from .options import SitemapOptions
 from .seeder import JobProgress, Seeder
@@ -125,7 +126,7 @@ class SeedingSetup:
             )
             return
         wiring.guard.attach()
-        self._hooks = hooks = wiring.seeding
+        self._hooks = hooks = SeedingHooks.of(crawler)
         engine, reporter, waiting = wiring.engine, wiring.reporter, wiring.waiting
         domains = AllowedDomains(spider)
         context = WalkContext(crawler, self._options, domains)

@@ -90,7 +90,9 @@ class RequestSignatures:
     def from_dict(self, values: dict[str, Any], cls: type[Request] = Request) -> Request | None:
         """Undo `to_dict`. Return None when the spider no longer has a callback."""
         names = {name: values[name] for name in _CALLBACKS if values.get(name)}
-        methods = {name: getattr(self._spider, each, None) for name, each in names.items()}
+        methods: dict[str, Any] = {
+            name: getattr(self._spider, each, None) for name, each in names.items()
+        }
         return cls(**values | methods) if all(methods.values()) else None
 
     def _method_name(self, callback: Any) -> str | None:

@@ -11,6 +11,7 @@ from scrapy.http import Response
 from ..base import Component
 from ..meta_keys import CHOICES_KEY, PAGE_KEY, SEED_KEY, START_KEY, START_ROUTE_KEY, TWIN_KEY
 from ..wiring import Wiring
+from .hooks import SeedingHooks
 from .signatures import note_choices
 
 # Next to the spider.
@@ -21,9 +22,9 @@ class SeedLinksMiddleware(Component):
     """Notes on each link which page it is from, and tells the seeder when callbacks run."""
 
     def __init__(self, crawler: Crawler) -> None:
-        if (wiring := Wiring.find(crawler)) is None:
+        if Wiring.find(crawler) is None:
             raise NotConfigured
-        self._seeding = wiring.seeding
+        self._hooks = SeedingHooks.of(crawler)
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         async for output in start:
@@ -33,7 +34,7 @@ class SeedLinksMiddleware(Component):
 
     def process_spider_input(self, response: Response) -> None:
         if response.request:
-            self._seeding.entered_callback(response.request)
+            self._hooks.entered_callback(response.request)
 
     def process_spider_output(
         self, response: Response | None, result: Iterable[Any]
@@ -42,7 +43,7 @@ class SeedLinksMiddleware(Component):
         for output in result:
             yield _with_source(output, source)
         if source:
-            self._seeding.left_callback(source)
+            self._hooks.left_callback(source)
 
     async def process_spider_output_async(
         self, response: Response | None, result: AsyncIterator[Any]
@@ -51,7 +52,7 @@ class SeedLinksMiddleware(Component):
         async for output in result:
             yield _with_source(output, source)
         if source:
-            self._seeding.left_callback(source)
+            self._hooks.left_callback(source)
 
 
 def _with_source(output: Any, source: Request | None) -> Any:

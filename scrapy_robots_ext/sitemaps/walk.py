@@ -1,9 +1,9 @@
 """Goes through one origin's sitemaps, no faster than their pages are wanted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine
 from enum import Enum, auto
+from time import monotonic
 from typing import Any, Protocol
 
 from scrapy import signals
@@ -14,10 +14,12 @@ from ..fetch.route import Route
 from ..formats.text import printable
 from ..formats.urls import Origin, origin_of
 from ..logs import logger
+from ..policy.limiter import StallLimiter
 from ..spool import Spool
 from ..wiring import Wiring
 from .discovery import Sitemap, SitemapFinder, SiteScope
 from .download import (
+    STALLS_AFTER,
     BadStatus,
     DownloadBudget,
     SitemapDownloader,
@@ -194,8 +196,8 @@ class SitemapWalk:
         is_read = False
         try:
             if self._claim(sitemap, sitemap.url, claimed):
-                with self._pending.counting_stall(origin, self.advance) as stalled:
-                    file = await self._context.downloads.get(sitemap.url, self._route, stalled)
+                stalls, downloads = self._pending.stalls[origin], self._context.downloads
+                file = await downloads.get(sitemap.url, self._route, stalls, self.advance)
                 try:
                     is_new = file.url == sitemap.url or self._claim(sitemap, file.url, claimed)
                     is_read = is_new and await self._read(sitemap, file)
@@ -304,7 +306,9 @@ class SitemapQueue:
         self._name = name
         self.sizes: dict[Origin, int] = {}
         self.in_progress: Counter[Origin] = Counter()
-        self._stalled: Counter[Origin] = Counter()
+        self.stalls: defaultdict[Origin, StallLimiter[int]] = defaultdict(
+            lambda: StallLimiter(monotonic, STALLS_AFTER)
+        )
 
     def add(self, sitemaps: list[Sitemap]) -> None:
         groups = defaultdict(list)
@@ -318,25 +322,9 @@ class SitemapQueue:
 
     def has_room(self, origin: Origin) -> bool:
         """One goes at a time, and two more for each that has stalled."""
-        return self.in_progress[origin] < min(1 + 2 * self._stalled[origin], _MAX_AT_ONCE)
-
-    @contextmanager
-    def counting_stall(
-        self, origin: Origin, on_room: Callable[[], None]
-    ) -> Iterator[Callable[[], None]]:
-        """Yield a function by which a download says that it has stalled."""
-        stalls = 0
-
-        def stalled() -> None:
-            nonlocal stalls
-            self._stalled[origin] += 1 - stalls
-            stalls = 1
-            on_room()
-
-        try:
-            yield stalled
-        finally:
-            self._stalled[origin] -= stalls
+        return self.in_progress[origin] < min(
+            1 + 2 * len(self.stalls[origin].stalled), _MAX_AT_ONCE
+        )
 
     def pop(self, origin: Origin) -> Sitemap:
         sitemap: Sitemap = self._spool.pop(self._queue_name(origin), 1)[0]

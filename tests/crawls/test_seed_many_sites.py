@@ -5,9 +5,8 @@ import threading
 import pytest
 from scrapy.exceptions import CloseSpider
 
-from scrapy_robots_ext.sitemaps import feeder, transfers, walk
-from scrapy_robots_ext.sitemaps.hooks import Watcher
-from scrapy_robots_ext.wiring import Wiring
+from scrapy_robots_ext.sitemaps import download, feeder, walk
+from scrapy_robots_ext.sitemaps.hooks import SeedingHooks, SeedingListener
 
 from ..support.content import index, robots, urlset
 from ..support.crawling import crawl
@@ -28,7 +27,8 @@ def listing(base, count):
 
 
 def test_a_site_does_not_wait_behind_many_paced_ones(web, monkeypatch):
-    monkeypatch.setattr(transfers, "_PATIENCE", 0.02)
+    monkeypatch.setattr(download, "STALLS_AFTER", 0.02)
+    monkeypatch.setattr(walk, "STALLS_AFTER", 0.02)
     paced = [web.site(MAP + SLOW, {"/map.xml": index("/next.xml")}) for _ in range(70)]
     last = web.site(MAP, {"/map.xml": urlset("/last")})
     urls = [f"{site.url}/robots.txt" for site in [*paced, last]]
@@ -78,7 +78,7 @@ def test_indexes_without_end_stop_at_the_limit(web, log, monkeypatch):
 
 
 def test_sites_share_one_budget_of_queued_seeds(web, monkeypatch):
-    monkeypatch.setattr(feeder, "_TOTAL", 20)
+    monkeypatch.setattr(feeder, "_MAX_QUEUED", 20)
     sites = [web.site(robots(SLOW)) for _ in range(10)]
     quick = web.site(routes={"/last": Reply(delay=0.2)})
     urls = [url for site in sites for url in site.urls(100)]
@@ -91,7 +91,7 @@ def test_sites_share_one_budget_of_queued_seeds(web, monkeypatch):
 
 
 def test_large_downloads_past_the_budget_are_asked_for_again_and_lose_nothing(web, monkeypatch):
-    monkeypatch.setattr(transfers, "_LIMIT", 1)
+    monkeypatch.setattr(download, "_LIMIT", 1)
     large = Reply(urlset(("/a", " " * 900_000)), delay=0.3)
     sites = [web.site(MAP, {"/map.xml": large}) for _ in range(4)]
     crawl([site.url for site in sites], Seeded)
@@ -99,7 +99,7 @@ def test_large_downloads_past_the_budget_are_asked_for_again_and_lose_nothing(we
     assert 4 < sum(site.paths.count("/map.xml") for site in sites) <= 4 * 3
 
 
-class Listener(Watcher):
+class Listener(SeedingListener):
     def __init__(self):
         self.urls, self.events = [], []
 
@@ -117,10 +117,10 @@ class Listener(Watcher):
 
 
 @pytest.mark.parametrize(("second", "is_whole"), [(urlset(), True), (Reply(status=404), False)])
-def test_a_watcher_hears_of_each_page_of_a_long_sitemap_once(web, second, is_whole):
+def test_a_listener_hears_of_each_page_of_a_long_sitemap_once(web, second, is_whole):
     class Spider(Seeded):
         async def start(self):
-            Wiring.of(self.crawler).seeding.watchers.append(listener)
+            SeedingHooks.of(self.crawler).listeners.append(listener)
             async for request in super().start():
                 yield request
 

@@ -9,7 +9,7 @@ from typing import Any
 from scrapy import Request, Spider
 from scrapy_redis.spiders import RedisMixin
 
-from ...sitemaps.hooks import Seeding
+from ...sitemaps.hooks import SeedingHooks
 
 # The seconds until the next look, after one that found start URLs and one that found none.
 _AFTER_SOME, _AFTER_NONE = 0.05, 0.5
@@ -19,7 +19,7 @@ class Intake:
     def __init__(
         self,
         spider: Spider,
-        seeding: Seeding,
+        seeding: SeedingHooks,
         run: Callable[[Callable[[], Any], Callable[[Any], None]], None],
         now: Callable[[], float],
     ) -> None:

@@ -11,20 +11,20 @@ from scrapy_redis.spiders import RedisMixin
 from ...compat.engine import Engine
 from ...fetch.route import Route
 from ...loop import Alarm, Worker, sleep
-from ...sitemaps.hooks import Seeding, Watcher
+from ...sitemaps.hooks import SeedingHooks, SeedingListener
 from .claims import Claims, Visit
 from .link import Link
 
 _VISIT_EVERY = 1.0
 
 
-class SharedSeeding(Watcher):
+class SharedSeeding(SeedingListener):
     """The heir reads the sitemaps again, and the duplicate filter stops what was seeded."""
 
     def __init__(
         self,
         spider: Spider,
-        seeding: Seeding,
+        seeding: SeedingHooks,
         claims: Claims,
         serializer: Any,
         link: Link,
@@ -45,7 +45,7 @@ class SharedSeeding(Watcher):
         self._seeded: dict[str, int] = {}
         self._may_others_seed = True
         seeding.claim = self._claim
-        seeding.watchers.append(self)
+        seeding.listeners.append(self)
         spider.crawler.signals.connect(self._started, signals.engine_started)
 
     def seeded(self, origin: str) -> None:
