@@ -1,16 +1,16 @@
 """The SQLite file of a history. Its tables are a stored format."""
 
 import sqlite3
-import time
 from pathlib import Path
 
 from ..policy.config import SettingError
+from ..sqlite import open_database
 
 _APPLICATION_ID = int.from_bytes(b"RbHi")
 _VERSION = 1
 # Another run may be saving millions of pages.
 _BUSY_TIMEOUT = 600.0
-_WAL_TIMEOUT = 5.0
+_RETRY_FOR = 5.0
 
 _TABLES = (
     # A scope is one spider's view of one site's sitemaps.
@@ -24,19 +24,18 @@ _TABLES = (
 
 def open_history(path: Path) -> sqlite3.Connection:
     """Open or create it. A file that is anything else is refused, and left as it is."""
-    db = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        db = sqlite3.connect(path, _BUSY_TIMEOUT, isolation_level=None, check_same_thread=False)
-        if _is_blank(db):
-            _create(db)
-        _check(db)
-        _use_write_ahead_log(db)
+        return open_database(path, _prepare, busy_timeout=_BUSY_TIMEOUT, retry_for=_RETRY_FOR)
     except (OSError, sqlite3.Error, ValueError) as error:
-        if db:
-            db.close()
         raise SettingError(f"sitemap_history {path} cannot be used: {error}") from None
-    return db
+
+
+def _prepare(db: sqlite3.Connection) -> None:
+    if _is_blank(db):
+        _create(db)
+    _check(db)
+    db.execute("PRAGMA journal_mode = WAL")
 
 
 def _is_blank(db: sqlite3.Connection) -> bool:
@@ -60,16 +59,3 @@ def _check(db: sqlite3.Connection) -> None:
         raise ValueError("it is some other SQLite file, not a history")
     if (version := db.execute("PRAGMA user_version").fetchone()[0]) != _VERSION:
         raise ValueError(f"it has version {version}, and this release reads {_VERSION}")
-
-
-def _use_write_ahead_log(db: sqlite3.Connection) -> None:
-    # SQLite does not wait for this lock, which runs that create the file together contend for.
-    deadline = time.monotonic() + _WAL_TIMEOUT
-    while True:
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
