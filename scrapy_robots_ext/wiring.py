@@ -46,7 +46,6 @@ from .policy.pacer import Pacer
 from .policy.ready import Waiting
 from .policy.sites import Sites
 from .settings import PROJECT_SCHEDULER, is_queue_kept, read_config, uses_scrapy_redis
-from .sitemaps.hooks import Seeding
 from .store.backends import Store
 from .store.shared_files import SharedFiles
 from .store.sharing import Sharing
@@ -81,7 +80,6 @@ class Wiring:
         self.slots = slots = Slots(clock.now, waiting.offer)
         self.identity = identity = Identity(crawler, config, sites)
         self.jobdir: str | None = crawler.settings.get("JOBDIR")
-        self.seeding = Seeding()
         self._crawler = crawler
 
         self._sharing = sharing = Sharing(

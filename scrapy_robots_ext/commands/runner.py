@@ -15,7 +15,6 @@ from scrapy.crawler import Crawler
 from ..addon import Addon
 from ..policy.config import Config, SettingError
 from ..settings import PROJECT_SCHEDULER
-from ..sitemaps.reach import Reach
 from ..store.sharing import open_configured_store
 from ..wiring import Wiring, schedulers_store
 from .check import check, lint_site
@@ -37,19 +36,12 @@ def _subcommands(crawler: Crawler) -> dict[str, _Subcommand]:
         wiring.robots,
         wiring.reservations,
     )
-    reach = Reach(
-        wiring.engine,
-        wiring.site_rules,
-        wiring.reporter.stats,
-        crawler.signals,
-        wiring.reporter.is_new,
-    )
-    forecaster = Forecaster(crawler, sites, reach, wiring.config.max_delay)
+    forecaster = Forecaster(crawler, sites, wiring.config.max_delay)
     return {
         "check": partial(check, sites),
         "show": partial(show, sites, wiring.config, forecaster),
         "lint": partial(lint_site, sites),
-        "sitemap": partial(list_sitemap, reach),
+        "sitemap": partial(list_sitemap, crawler),
     }
 
 

@@ -8,8 +8,8 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
-from ..base import Component
 from ..meta_keys import CONDITIONAL_KEY
+from ..wiring import Component
 from .marks import mark_of
 from .recipes import page_key
 

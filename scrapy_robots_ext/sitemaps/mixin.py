@@ -13,8 +13,8 @@ from scrapy.crawler import Crawler
 from ..allowed_domains import AllowedDomains
 from ..compat.scheduler import DupeFilter, hook_queue
 from ..compat.spiders import users_callback_of
-from ..integrations.redis.settings import uses_scrapy_redis
 from ..logs import logger
+from ..settings import uses_scrapy_redis
 from ..wiring import Wiring
 from .duplicates import SeedDupeFilter
 from .hooks import SeedingHooks

@@ -8,9 +8,8 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
-from ..base import Component
 from ..meta_keys import CHOICES_KEY, PAGE_KEY, SEED_KEY, START_KEY, START_ROUTE_KEY, TWIN_KEY
-from ..wiring import Wiring
+from ..wiring import Component, Wiring
 from .hooks import SeedingHooks
 from .signatures import note_choices
 

@@ -8,6 +8,7 @@ from scrapy_redis.queue import Base
 from scrapy_redis.spiders import RedisMixin
 
 from ...loop import Alarm, Worker, sleep
+from ...sitemaps.hooks import SeedingHooks
 from ...sitemaps.mixin import SitemapSeedMixin
 from ...wiring import Wiring
 from .claims import Claims
@@ -36,6 +37,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         # A later release's queue must be refused before it is flushed.
         self._lanes.size()
         wiring = Wiring.of(crawler)
+        hooks = SeedingHooks.of(crawler)
         wiring.guard.attach()
         self._engine, self._dispatch, self._now = wiring.engine, wiring.dispatch, wiring.clock.now
         self._thread = Worker("robots-queue")
@@ -48,7 +50,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
             is_persistent=wiring.unfinished.is_kept,
         )
         self._filtering = Filtering(crawler, self._engine.scheduler, self._lanes)
-        self._intake = Intake(spider, wiring.seeding, self._thread.run, self._now)
+        self._intake = Intake(spider, hooks, self._thread.run, self._now)
         # A RedisSpider stays open for as long as MAX_IDLE_TIME_BEFORE_CLOSE says.
         self._ending = SharedEnding(self.key, waits_for_others=not isinstance(spider, RedisMixin))
         wiring.ending.sources.append(self._ending)
@@ -56,11 +58,11 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         if isinstance(spider, SitemapSeedMixin):
             claims = Claims(server, self.key, self._lanes.worker)
             self._seeding = SharedSeeding(
-                spider, wiring.seeding, claims, self.serializer, self._link, self._engine, self._now
+                spider, hooks, claims, self.serializer, self._link, self._engine, self._now
             )
             wiring.ending.sources.append(self._seeding)
             queued = wiring.waiting.queued
-            wiring.seeding.queued = lambda site: queued(site) + self._arriving[site]
+            hooks.queued = lambda site: queued(site) + self._arriving[site]
         self._soon, self._ticker = Alarm(self._now, self._exchange), Alarm(self._now, self._tick)
         # By site, the requests that are on their way to Redis.
         self._arriving: Counter[str] = Counter()

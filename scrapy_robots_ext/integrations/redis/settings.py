@@ -4,7 +4,6 @@ from typing import Any
 
 from scrapy.settings import BaseSettings
 
-from ...settings import uses_scrapy_redis as uses_scrapy_redis
 from ...store.backends import Store, StoreError
 
 

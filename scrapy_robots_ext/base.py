@@ -1,1 +1,0 @@
-from .wiring import Component as Component
