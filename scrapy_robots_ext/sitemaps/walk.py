@@ -86,7 +86,7 @@ class SitemapWalk:
         self._route = route
         self._consumer = consumer
         self._scope = SiteScope(origin.host, context.domains)
-        self._discovery = SitemapFinder(
+        self._finder = SitemapFinder(
             context.site_rules, context.options, self._scope, origin, route
         )
         self._pending = SitemapQueue(context.spool, origin.url)
@@ -99,7 +99,7 @@ class SitemapWalk:
 
     @property
     def has_found(self) -> bool:
-        return self._discovery.has_found
+        return self._finder.has_found
 
     @property
     def is_whole(self) -> bool:
@@ -107,13 +107,13 @@ class SitemapWalk:
 
     def add_folder(self, folder: str) -> bool:
         """Look for sitemaps on behalf of a start page too, and tell whether that is new."""
-        if is_new := self._discovery.add_folder(folder):
+        if is_new := self._finder.add_folder(folder):
             self.has_ended = False
         return is_new
 
     def add_link(self, url: str) -> bool:
         """Try a sitemap that a start page links to, and tell whether that is new."""
-        if is_new := self._discovery.add_link(url):
+        if is_new := self._finder.add_link(url):
             self.has_ended = False
         return is_new
 
@@ -122,28 +122,28 @@ class SitemapWalk:
         self._may_guess = True
         for each in postponed:
             if isinstance(each, Origin):
-                self._discovery.ask_again(each)
+                self._finder.ask_again(each)
             else:
                 self._pending.add([each])
         self.advance()
 
     def explain_nothing(self) -> str | None:
         causes = "; ".join(list(self.postponed.values())[:5])
-        return causes or self.stats.explain_nothing(has_named=self._discovery.has_named)
+        return causes or self.stats.explain_nothing(has_named=self._finder.has_named)
 
     def advance(self) -> None:
         """Start whatever can start."""
         if self._context.engine.is_closing or self.has_ended:
             return
         pending = self._pending
-        while origin := self._discovery.next_origin():
+        while origin := self._finder.next_origin():
             self._start(self._discover(origin))
         for origin in list(pending.sizes):
             while origin in pending.sizes and pending.has_room(origin) and self._wants(origin):
                 self._start_fetch(pending.pop(origin))
         if self._running or pending.sizes:
             return
-        if self._may_guess and (guess := self._discovery.next_guess()):
+        if self._may_guess and (guess := self._finder.next_guess()):
             self._start_fetch(guess)
         else:
             self.has_ended = True
@@ -177,7 +177,7 @@ class SitemapWalk:
     async def _discover(self, origin: Origin) -> None:
         try:
             async with self._context.budget.reserve():
-                roots = await self._discovery.named(origin)
+                roots = await self._finder.named(origin)
             for root in roots:
                 if root_origin := origin_of(root.url):
                     self._scope.sitemap_hosts.add(root_origin.host)
@@ -185,7 +185,7 @@ class SitemapWalk:
                     self.stats.skip("not_http")
             self._pending.add([root for root in roots if origin_of(root.url)])
         except Exception as error:
-            self._discovery.give_up(origin)
+            self._finder.give_up(origin)
             if is_passing(error):
                 self.postponed[origin] = cause_of(error)
             else:
@@ -261,7 +261,7 @@ class SitemapWalk:
 
     def _note_found(self, sitemap: Sitemap) -> None:
         if not sitemap.depth:
-            self._discovery.note_found(sitemap)
+            self._finder.note_found(sitemap)
 
     def _add_children(self, children: list[Sitemap]) -> None:
         if children and children[0].depth > MAX_DEPTH:

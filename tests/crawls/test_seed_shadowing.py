@@ -27,7 +27,7 @@ def both(spider, **arguments):
     return [Counter(tuple(item.values()) for item in run.items) for run in runs]
 
 
-def random_way(dice):
+def random_signature(dice):
     """A callback, and where the request carries which value."""
     if dice.random() < 0.5:
         return PLAIN
@@ -38,22 +38,22 @@ def random_way(dice):
 def random_site(web, number, size=9):
     """Return its URL, and what each page asks for when it is reached in the spider's own way.
 
-    Two ways to one page never race, so the crawl without the mixin has one outcome.
+    Two different requests for one page never race, so the crawl without the mixin has one outcome.
     """
     dice = random.Random(number)
     paths = [f"/{number}/{each}" for each in range(size)]
     site = web.site(MAP, {"/map.xml": urlset(*dice.sample(paths, size - 2))})
     site.routes |= {path: Reply(delay=dice.choice([0, 0, 0.05])) for path in paths}
     site.routes[paths[0]] = Reply(delay=dice.choice([0, 0.5, 0.5]))
-    ways, script = {paths[0]: PLAIN}, {paths[0]: []}
+    signatures, script = {paths[0]: PLAIN}, {paths[0]: []}
     for path in paths[1:-2]:
-        parent = dice.choice(list(ways)[-2:])
-        ways[path], script[path] = random_way(dice), []
-        script[parent] += [(path, ways[path]), (path, random_way(dice))]
-    for path in ways:
-        script[path] += [(each, random_way(dice)) for each in (paths[0], path)]
-        script[path] += [(each, ways[each]) for each in dice.sample(list(ways), 1)]
-    return site.url + paths[0], {(path, ways[path]): script[path] for path in ways}
+        parent = dice.choice(list(signatures)[-2:])
+        signatures[path], script[path] = random_signature(dice), []
+        script[parent] += [(path, signatures[path]), (path, random_signature(dice))]
+    for path in signatures:
+        script[path] += [(each, random_signature(dice)) for each in (paths[0], path)]
+        script[path] += [(each, signatures[each]) for each in dice.sample(list(signatures), 1)]
+    return site.url + paths[0], {(path, signatures[path]): script[path] for path in signatures}
 
 
 class Scripted(scrapy.Spider):
@@ -72,13 +72,15 @@ class Scripted(scrapy.Spider):
     def visit(self, name, response, value):
         header = response.request.headers.get("value", b"").decode()
         carried = {"cb_kwargs": value, "meta": response.meta.get("value"), "headers": header}
-        way = name, *next((each for each in carried.items() if each[1]), (None, None))
+        signature = name, *next((each for each in carried.items() if each[1]), (None, None))
         path = "/" + response.url.split("/", 3)[3]
-        yield {"path": path, "way": way}
+        yield {"path": path, "signature": signature}
         # Reached in any other way, a page asks for anything in any way.
-        dice = random.Random(repr((path, way)))
-        astray = [(f"{path[:-1]}{dice.randrange(9)}", random_way(dice)) for _ in range(6)]
-        for link, (callback, where, data) in self.script.get((path, way), astray):
+        dice = random.Random(repr((path, signature)))
+        random_links = [
+            (f"{path[:-1]}{dice.randrange(9)}", random_signature(dice)) for _ in range(6)
+        ]
+        for link, (callback, where, data) in self.script.get((path, signature), random_links):
             more = {where: {"value": data}} if where else {}
             yield response.follow(link, getattr(self, callback), **more)
 
@@ -119,10 +121,10 @@ def test_random_crawl_spiders_lose_no_item(web, number):
     routes = {path: page(*dice.sample(links, 3)) for path in paths}
     routes["/"] = Reply(page(*dice.sample(links, 6)), delay=0.05)
     site = web.site(MAP, routes | {"/map.xml": urlset(*dice.sample(paths, 10))})
-    ways = [{"allow": "/a"}, {"deny": "/b"}, {"restrict_css": ".x"}, {"restrict_css": ".y"}]
+    extractors = [{"allow": "/a"}, {"deny": "/b"}, {"restrict_css": ".x"}, {"restrict_css": ".y"}]
     rules = [
-        Rule(LinkExtractor(**way), "product", {"shelf": shelf}, dice.random() < 0.7)
-        for shelf, way in enumerate(dice.sample(ways, 3))
+        Rule(LinkExtractor(**options), "product", {"shelf": shelf}, dice.random() < 0.7)
+        for shelf, options in enumerate(dice.sample(extractors, 3))
     ]
     without, seeded = shop(site, *rules)
     assert without
@@ -195,8 +197,8 @@ def test_the_spiders_errback_hears_of_a_page_that_failed_as_a_seed(web):
     assert site.paths.count("/a") == 1
 
 
-class Handing(scrapy.Spider):
-    """Hands each link what `arguments` makes of the page."""
+class Passing(scrapy.Spider):
+    """Gives each link what `arguments` makes of the page."""
 
     name = "handing"
 
@@ -208,26 +210,26 @@ class Handing(scrapy.Spider):
 def test_copied_meta_and_a_redirect_leave_a_link_the_same_as_its_seed(web):
     site = late_links(web, "/a", "/old", listed=["/a", "/b"], routes={"/old": redirect("/b")})
     arguments = {"start_urls": [f"{site.url}/"], "arguments": lambda page: {"meta": page.meta}}
-    crawl((), with_mixin(Handing), arguments)
+    crawl((), with_mixin(Passing), arguments)
     assert site.paths == ["/", "/a", "/b", "/map.xml", "/old"]
 
 
 def test_a_referer_that_the_spider_sets_makes_its_request_another(web):
     site = late_links(web, "/a", listed=["/a"])
     arguments = {"arguments": lambda _: {"headers": {"Referer": "mine"}}}
-    crawl((), with_mixin(Handing), arguments | {"start_urls": [f"{site.url}/"]})
+    crawl((), with_mixin(Passing), arguments | {"start_urls": [f"{site.url}/"]})
     assert {hit.headers.get("referer") for hit in site.hits if hit.path == "/a"} == {None, "mine"}
 
 
-@pytest.mark.parametrize("hand", ["object", "lambda"])
-def test_what_cannot_be_compared_is_fetched_once_behind_an_adopted_page(web, hand):
+@pytest.mark.parametrize("kind", ["object", "lambda"])
+def test_what_cannot_be_compared_is_fetched_once_behind_an_adopted_page(web, kind):
     class Spider(scrapy.Spider):
         name = "objects"
 
         def parse(self, response):
             yield from response.follow_all(css="a[href*=list]")
-            ways = {"object": (self.product, {"item": scrapy.Item()})}
-            callback, given = ways.get(hand, (lambda page: self.product(page, None), None))
+            callbacks = {"object": (self.product, {"item": scrapy.Item()})}
+            callback, given = callbacks.get(kind, (lambda page: self.product(page, None), None))
             yield from response.follow_all(css="a[href*=p]", callback=callback, cb_kwargs=given)
 
         def product(self, response, item):
@@ -239,7 +241,7 @@ def test_what_cannot_be_compared_is_fetched_once_behind_an_adopted_page(web, han
 
 
 def test_a_page_gets_the_data_of_the_spiders_own_way_to_it_though_seeds_walked_that_way(web):
-    class Spider(Handing):
+    class Spider(Passing):
         def parse(self, response):
             yield from response.follow_all(css="a[href*=list]")
             given = {"source": response.url.rpartition("/")[2]}
@@ -257,7 +259,7 @@ def test_a_page_gets_the_data_of_the_spiders_own_way_to_it_though_seeds_walked_t
 def test_data_that_grows_with_each_link_does_not_make_the_crawl_endless(web):
     site = web.site(MAP, {"/map.xml": urlset("/a"), "/a": page("/b"), "/b": page("/a")})
     arguments = {"arguments": lambda page: {"cb_kwargs": {"n": page.cb_kwargs.get("n", 0) + 1}}}
-    crawl((), with_mixin(Handing), arguments | {"start_urls": [f"{site.url}/"]})
+    crawl((), with_mixin(Passing), arguments | {"start_urls": [f"{site.url}/"]})
     assert site.paths == ["/", "/a", "/a", "/b", "/map.xml"]
 
 
@@ -265,7 +267,7 @@ def test_a_page_reached_from_deeper_down_costs_nothing_under_depth_limit(web):
     routes = {"/s": page("/t"), "/t": page("/a"), "/a": page("/b")}
     site = late_links(web, "/a", listed=["/s"], routes=routes)
     arguments = {"start_urls": [f"{site.url}/"], "arguments": lambda _: {}}
-    without, seeded = both(Handing, settings={"DEPTH_LIMIT": 2}, **arguments)
+    without, seeded = both(Passing, settings={"DEPTH_LIMIT": 2}, **arguments)
     assert (len(without), without - seeded) == (3, {})
 
 
