@@ -12,7 +12,8 @@ from ..formats.dates import read_duration
 from ..formats.text import printable
 from ..formats.urls import normal_host
 from ..formats.usage import TDM_USES, USES
-from ..store.backends import SCHEMES, show_address
+
+_STORE_SCHEMES = ("memory://", "sqlite:///", "redis://", "rediss://", "unix://")
 
 
 class SettingError(ValueError):
@@ -45,9 +46,17 @@ def _purpose(value: Any) -> str:
     return USES[USES.index(_text(value).strip().lower())]
 
 
+def show_address(address: str) -> str:
+    """Return the address without its password, however badly that is escaped."""
+    scheme, separator, rest = address.partition("://")
+    if not separator:
+        scheme, rest = "", address
+    return scheme + separator + rest.partition("password=")[0].rpartition("@")[2].partition("?")[0]
+
+
 def _store(value: Any) -> str:
     address = _text(value).strip()
-    if not address.startswith(SCHEMES):
+    if not address.startswith(_STORE_SCHEMES):
         raise ValueError
     return address
 

@@ -6,7 +6,6 @@ from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 SCHEMA_VERSION = 1
-SCHEMES = ("memory://", "sqlite:///", "redis://", "rediss://", "unix://")
 
 
 class StoreError(Exception):
@@ -111,11 +110,3 @@ class MemoryStore:
 
 def _unexpired(rows: dict[str, _MemoryRow], now: float) -> dict[str, _MemoryRow]:
     return {key: row for key, row in rows.items() if now < row.expires}
-
-
-def show_address(address: str) -> str:
-    """Return the address without its password, however badly that is escaped."""
-    scheme, separator, rest = address.partition("://")
-    if not separator:
-        scheme, rest = "", address
-    return scheme + separator + rest.partition("password=")[0].rpartition("@")[2].partition("?")[0]

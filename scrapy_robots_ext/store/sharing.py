@@ -12,11 +12,11 @@ from ..formats.text import printable
 from ..logs import logger
 from ..loop import Alarm, Worker, sleep
 from ..policy.clock import Clock
-from ..policy.config import Config, SettingError
+from ..policy.config import Config, SettingError, show_address
 from ..policy.ready import Waiting
 from ..policy.sites import Sites
 from . import turns
-from .backends import MemoryStore, Store, StoreError, show_address
+from .backends import MemoryStore, Store, StoreError
 from .client import StoreClient
 from .leases import Leases
 from .transaction import StoreSession

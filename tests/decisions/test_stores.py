@@ -7,7 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from scrapy_robots_ext.store.backends import Row, StoreError, show_address
+from scrapy_robots_ext.policy.config import show_address
+from scrapy_robots_ext.store.backends import Row, StoreError
 from scrapy_robots_ext.store.sharing import open_store
 
 from ..support.programs import wait_until
