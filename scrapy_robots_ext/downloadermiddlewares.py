@@ -93,7 +93,7 @@ class RobotsMiddleware(Component):
                 raise error_for(decision)
             if is_cached:
                 raise self._reporter.refuse(final, target, decision)
-            raise self._reporter.refuse_landed(final, url_of(request), target, decision)
+            raise self._reporter.refuse_final_url(final, url_of(request), target, decision)
         assert isinstance(decision, Go)
         note_verdict(request, url, decision)
         self._reporter.passed(final, target, decision)

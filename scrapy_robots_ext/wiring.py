@@ -36,6 +36,7 @@ from .jobdir import PaceFile
 from .limits.learning import Learning
 from .limits.logs import LimitReports
 from .limits.requeue import Requeue
+from .logs.listener import Listener
 from .logs.reporter import Reporter
 from .meta_keys import is_page
 from .policy.admission import Admission
@@ -89,7 +90,8 @@ class Wiring:
         self._pace_file = PaceFile(self.jobdir, pacer, clock.wall) if self.jobdir else None
         if self._pace_file:
             self._pace_file.restore(sharing.site_of, sharing.doubt)
-        self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting)
+        audit_log = self._open_audit_log() if config.audit_log else None
+        self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting, audit_log)
         self._limit_reports = LimitReports(clock.now, pacer, reporter)
         learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
         self.failures = Requeue(crawler, clock.wall, reporter.stats, learning, paces=config.paces)
@@ -123,7 +125,7 @@ class Wiring:
             self.robots,
             self.reservations,
             pacer,
-            reporter.audit_wait,
+            reporter.listener_wait,
             self.fetcher.start,
             reporter.waits.begin,
         )
@@ -177,6 +179,11 @@ class Wiring:
         from .integrations.playwright.deadlocks import Deadlocks
 
         return Deadlocks(self.clock.now, self.inflight, self.slots)
+
+    def _open_audit_log(self) -> Listener:
+        from .audit.log import AuditLog
+
+        return AuditLog(self.config, self._crawler.spider, self.clock.now, self.pacer)
 
     def _wrapper_for(self, request: Request) -> DownloadWrapper | None:
         # By the request, as any download handler may pass it on to scrapy-playwright's.

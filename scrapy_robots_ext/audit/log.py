@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 from scrapy import Spider
 
-from ..formats.audit import VERSION
+from ..formats.audit import REJECTIONS, VERSION
 from ..formats.records import as_text, read_lines
 from ..formats.text import count, printable, without_credentials
 from ..formats.urls import Origin
@@ -25,13 +25,22 @@ from ..logs import logger
 from ..policy.config import Config, SettingError
 from ..policy.decisions import Cause, Go, Refuse, Target, Wait, until_repaired
 from ..policy.files import ROBOTS_TXT, Copy, Failure, FileKind
+from ..policy.pacer import Pacer, Turn
 from ..policy.recent import Seen
+
+_RETRY_EVERY = 0.5
+_HELD_BYTES = 32 * 1024 * 1024
 
 
 class AuditLog:
-    """Turns each decision into a record."""
+    """The `Listener` that turns each decision into a record."""
 
-    def __init__(self, config: Config, spider: Spider | None, now: Callable[[], float]) -> None:
+    def __init__(
+        self, config: Config, spider: Spider | None, now: Callable[[], float], pacer: Pacer
+    ) -> None:
+        self._config = config
+        self._spider = spider
+        self._pacer = pacer
         template = config.audit_log
         assert template
         try:
@@ -44,21 +53,23 @@ class AuditLog:
         self.wait = self._file.wait
         self._run = uuid.uuid4().hex[:12]
         self._hashes = Seen()
+        # The URL of each request in flight, and the time of its record.
+        self._in_flight: dict[Turn, tuple[str, float]] = {}
 
-    def start(self, spider: Spider | None, token: str, config: Config) -> None:
-        job = getattr(spider, "_job", None)
+    def start(self, token: str) -> None:
+        job = getattr(self._spider, "_job", None)
         self._write(
             "start",
-            spider=getattr(spider, "name", None),
+            spider=getattr(self._spider, "name", None),
             job=None if job is None else str(job),
             machine=platform.node(),
             pid=os.getpid(),
             version=version("scrapy-robots-ext"),
             token=token,
-            settings=config.as_settings(),
+            settings=self._config.as_settings(),
         )
 
-    def end(self, reason: str) -> None:
+    def finish(self, reason: str) -> None:
         self._file.close(self._line("end", _time(), {"reason": reason}))
 
     def fetched(
@@ -87,22 +98,22 @@ class AuditLog:
             error=failure.detail,
         )
 
-    def sent(
-        self, url: str, target: Target, agent: str, go: Go, delay: float, gap: float, wait: float
-    ) -> float | None:
-        """Return the record's time, or None when it could not be written."""
+    def sending(
+        self, url: str, target: Target, go: Go, turn: Turn, user_agent: str, waited: float
+    ) -> bool:
+        gap = self._pacer.since_last_end(turn)
         fields: dict[str, Any] = {
             "url": url,
             "site": target.site,
-            "user_agent": agent,
+            "user_agent": user_agent,
             "token": target.token,
             "basis": go.basis,
             "rule": go.verdict.rule,
             "line": go.verdict.line,
             "sha256": go.copy and go.copy.sha256,
-            "delay": delay,
+            "delay": turn.gap,
             "gap": None if gap == inf else round(gap, 6),
-            "wait": round(wait, 6),
+            "wait": round(waited, 6),
         }
         if not target.is_content:
             fields["content"] = False
@@ -111,10 +122,15 @@ class AuditLog:
         if go.waived_refusal:
             fields["would_refuse"] = go.waived_refusal.reason
         now = _time()
-        return now if self._file.write_now(self._line("sent", now, fields)) else None
+        if is_written := self._file.write_now(self._line("sent", now, fields)):
+            self._in_flight[turn] = url, now
+        return is_written
 
-    def answered(self, url: str, sent: float, status: int | None) -> None:
-        self._write("answer", url=url, sent=sent, status=status)
+    def ended(self, turn: Turn, status: int | None) -> None:
+        url, sent = self._in_flight.pop(turn)
+        # A gap runs from this moment. Without one, a record for each response would prove nothing.
+        if turn.gap or status in REJECTIONS:
+            self._write("answer", url=url, sent=sent, status=status)
 
     def paused(self, url: str, seconds: float, cause: str) -> None:
         self._write("pause", url=url, seconds=round(seconds, 6), cause=cause)
@@ -179,10 +195,6 @@ class _Placeholders(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         return getattr(self._spider, name)
-
-
-_RETRY_EVERY = 0.5
-_HELD_BYTES = 32 * 1024 * 1024
 
 
 class LineFile:

@@ -11,6 +11,8 @@ _SITES_NAMED = 20
 
 
 class Deferrals:
+    """Logs an error for each site whose pages were left behind for a cause that may pass."""
+
     def __init__(self, stats: Stats) -> None:
         self._stats = stats
         self._sites: set[str] = set()

@@ -18,7 +18,9 @@ from .faults import never_raises
 from .forecast import Backlog, Speed, show_duration
 
 
-class Progress:
+class ProgressLog:
+    """Logs, every LOGSTATS_INTERVAL, which site is the slowest and when it will be done."""
+
     def __init__(
         self, interval: float, config: Config, clock: Clock, pacer: Pacer, waiting: Waiting
     ) -> None:

@@ -17,7 +17,9 @@ from .faults import Stats, never_raises
 _LONG_WAIT = 30.0
 
 
-class Waits:
+class WaitCounter:
+    """Times each site's waits for the stats, logs the long ones, and sends `host_waiting`."""
+
     def __init__(
         self, stats: Stats, signal_manager: SignalManager, clock: Clock, pacer: Pacer
     ) -> None:

@@ -1,6 +1,7 @@
-"""The log lines on what a crawl does not enforce, and on files that it could not use."""
+"""The text of the log lines about settings, files and refusals, and of the closing summary."""
 
 import logging
+from collections import Counter
 from typing import Any
 
 from scrapy import Request
@@ -13,9 +14,29 @@ from ..formats.records import MAX_SIZE
 from ..formats.text import printable
 from ..formats.urls import Origin
 from ..policy.config import Config
-from ..policy.decisions import Refuse
+from ..policy.decisions import Reason, Refuse
 from ..policy.files import ROBOTS_TXT, Copy, Failure, FileKind, Source
 from . import logger
+
+# In each of the two closing lines.
+_MOST_NAMED = 5
+_DROP_SETTINGS = {
+    "nofollow": "ROBOTS_NOFOLLOW",
+    "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
+    "noindex": "ROBOTS_DROP_NOINDEX",
+    "purpose": "ROBOTS_PURPOSE",
+}
+
+
+def is_debugging() -> bool:
+    """Scrapy sets LOG_LEVEL on its handler, so the logger would build every line for nothing."""
+    each: logging.Logger | None = logger
+    while each:
+        for handler in each.handlers:
+            if handler.level <= logging.DEBUG:
+                return True
+        each = each.parent
+    return False
 
 
 def log_mode(config: Config) -> None:
@@ -54,7 +75,7 @@ def log_fetched(config: Config, kind: FileKind[Any], origin: Origin, copy: Copy[
         )
 
 
-def log_failed(
+def log_fetch_failed(
     config: Config,
     kind: FileKind[Any],
     origin: Origin,
@@ -94,6 +115,23 @@ def log_download_error(crawler: Crawler, request: Request, error: Exception) -> 
     logger.log(*logformatter_adapter(entry), extra={"spider": crawler.spider})
 
 
+def log_site_failed(host: str, refusal: Refuse) -> None:
+    logger.log(
+        # Plain Scrapy logs an error for a robots.txt that it cannot download.
+        logging.ERROR if refusal.reason is Reason.UNREACHABLE else logging.WARNING,
+        "Requests for %s fail to their errbacks: %s.",
+        *(printable(host), refusal.detail),
+    )
+
+
+def log_dropped(what: str, url: str, page_url: str, cause: str) -> None:
+    logger.warning(
+        "Dropped %s %s, as %s asks (%s). %s changes this. Further drops on that host are "
+        "logged at the DEBUG level.",
+        *(what, printable(url), printable(page_url), cause, _DROP_SETTINGS[cause]),
+    )
+
+
 def log_blocked(url: str, page_url: str | None, refusal: Refuse) -> None:
     logger.warning(
         "Kept %s from loading %s: %s. The page may be incomplete, and its "
@@ -103,7 +141,7 @@ def log_blocked(url: str, page_url: str | None, refusal: Refuse) -> None:
     )
 
 
-def log_landed(asked_for: str, url: str, refusal: Refuse) -> None:
+def log_followed_redirect(asked_for: str, url: str, refusal: Refuse) -> None:
     logger.warning(
         "The download handler followed a redirect from %s to %s, which may not be fetched: %s. "
         "The site has seen that request, and the response goes to the errback. To prevent it, "
@@ -111,3 +149,21 @@ def log_landed(asked_for: str, url: str, refusal: Refuse) -> None:
         "DEBUG level.",
         *(printable(asked_for), printable(url), refusal.detail),
     )
+
+
+def log_refusals(refusals: Counter[tuple[str, str]], enforced: int, waived: int) -> None:
+    if not refusals:
+        return
+    # Report-only mode still enforces what Scrapy did, so there may be both kinds.
+    note = ""
+    if waived:
+        note = f" ({enforced:,} enforced, {waived:,} report only)" if enforced else " (report only)"
+    parts = (f"{n} by {cause} on {host}" for (host, cause), n in refusals.most_common(_MOST_NAMED))
+    logger.info("Most refusals%s: %s", note, printable("; ".join(parts)))
+
+
+def log_waits(waits: Counter[str], config: Config) -> None:
+    rounded = ((site, round(seconds, 1)) for site, seconds in waits.most_common(_MOST_NAMED))
+    if parts := [f"{seconds:.1f} s for {site}" for site, seconds in rounded if seconds]:
+        note = " (report only)" if config.report_only else ""
+        logger.info("Longest waits%s: %s", note, printable("; ".join(parts)))
