@@ -13,8 +13,8 @@ from scrapy import Request
 
 from scrapy_robots_ext.dispatch import Head
 from scrapy_robots_ext.formats.urls import origin_of
-from scrapy_robots_ext.integrations.redis.hand import lane_name
-from scrapy_robots_ext.integrations.redis.layout import Push, RedisLanes
+from scrapy_robots_ext.integrations.redis.lanes import Push, RedisLanes
+from scrapy_robots_ext.integrations.redis.prefetch import lane_name
 from scrapy_robots_ext.policy.decisions import Target
 from tests.support.cluster import worker_settings
 from tests.support.content import delay, page

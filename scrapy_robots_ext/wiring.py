@@ -232,7 +232,7 @@ def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:
     """Return how to open the Redis that scrapy-redis uses as a store, if it is in use."""
     for name in ("SCHEDULER", PROJECT_SCHEDULER):
         if uses_scrapy_redis(settings, name):
-            from .integrations.redis.settings import open_schedulers_store
+            from .integrations.redis.store import open_schedulers_store
 
             return partial(open_schedulers_store, load_object(settings[name]), settings)
     return None

@@ -10,8 +10,8 @@ from scrapy.utils.asyncio import call_later
 from scrapy_redis.spiders import RedisSpider
 
 from scrapy_robots_ext import SitemapSeedMixin
-from scrapy_robots_ext.integrations.redis import claims
-from scrapy_robots_ext.integrations.redis.link import Link
+from scrapy_robots_ext.integrations.redis import seeding
+from scrapy_robots_ext.integrations.redis.client import QueueClient
 from scrapy_robots_ext.meta_keys import is_seed
 from scrapy_robots_ext.wiring import Wiring
 
@@ -101,9 +101,13 @@ def test_another_worker_finishes_a_seeding_by_the_same_route(web, cluster, monke
     start = Request(site.url + "/", headers={"Authorization": "secret"})
     with monkeypatch.context() as patch:
         if is_killed:
-            patch.setattr(claims, "SILENCE", 2)
-            visit = claims.Claims.visit
-            patch.setattr(claims.Claims, "visit", lambda self, seeded, **_: visit(self, seeded))
+            patch.setattr(seeding, "DEAD_AFTER", 2)
+            heartbeat = seeding.SeedingClaims.heartbeat
+            patch.setattr(
+                seeding.SeedingClaims,
+                "heartbeat",
+                lambda self, seeded, **_: heartbeat(self, seeded),
+            )
         crawl([start], Seeded, CLOSESPIDER_PAGECOUNT=3, **cluster)
     assert len(site.pages) < 50
     assert crawl([], Seeded, **cluster).reason == "finished"
@@ -112,15 +116,15 @@ def test_another_worker_finishes_a_seeding_by_the_same_route(web, cluster, monke
 
 
 def test_a_seed_that_the_filter_has_seen_is_in_redis_at_once(web, cluster, server, monkeypatch):
-    """So a kill at any moment loses no seed that the heir's filter would stop."""
+    """So a kill at any moment loses no seed that the next worker's filter would stop."""
 
-    def post(link, push, note=None):
-        if note and is_seed(note.request):
+    def submit(client, push, head=None):
+        if head and is_seed(head.request):
             stored.append(server.zscore("recorder:requests", push.data) is not None)
-        original(link, push, note)
+        original(client, push, head)
 
-    stored, original = [], Link.post
-    monkeypatch.setattr(Link, "post", post)
+    stored, original = [], QueueClient.submit
+    monkeypatch.setattr(QueueClient, "submit", submit)
     crawl([listing(web, 5).url + "/"], Seeded, **cluster)
     assert stored == [True] * 5
 

@@ -1,8 +1,9 @@
 """The keys of a seeded crawl's requests, in Redis: a stored format.
 
 Each is a member `robots1:KEY` of a set. With scrapy-redis's own `request_seen` that is the filter's
-set, so whatever empties the filter forgets them too, and `Filtering` applies them after an outage.
-Another filter may keep anything under its key, so then the set is QUEUE_KEY:robots:seen.
+set, so whatever empties the filter forgets them too, and they are checked after an outage as its
+own are. Another filter may keep anything under its key, so then the set is
+QUEUE_KEY:robots:seen.
 """
 
 from contextlib import suppress
@@ -15,6 +16,8 @@ from ...sitemaps.keys import MemoryKeys
 
 
 class RedisKeys:
+    """The keys that all workers have seen."""
+
     def __init__(self, scheduler: Any) -> None:
         self._scheduler = scheduler
         self._during_outage = MemoryKeys()

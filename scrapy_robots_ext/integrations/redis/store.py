@@ -2,17 +2,15 @@
 
 from typing import Any
 
+from redis import RedisError
 from scrapy.settings import BaseSettings
+from scrapy_redis.connection import get_redis_from_settings
 
 from ...store.backends import Store, StoreError
+from ...store.redis import RedisStore
 
 
 def open_schedulers_store(scheduler: Any, settings: BaseSettings) -> Store:
-    from redis import RedisError
-    from scrapy_redis.connection import get_redis_from_settings
-
-    from ...store.redis import RedisStore
-
     try:
         if scheduler.from_settings.__module__ == "scrapy_redis.scheduler":
             server = get_redis_from_settings(settings)

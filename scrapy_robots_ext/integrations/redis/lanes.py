@@ -1,4 +1,4 @@
-"""How the queue lies in Redis: a stored format. Every call here blocks.
+"""The queue's keys and scripts in Redis: a stored format. Every call here blocks.
 
 Beside scrapy-redis's own sorted set at KEY, which is drained, there are:
 
@@ -10,7 +10,7 @@ KEY:robots:emptied      Those of them that are empty, of which only the latest a
 KEY:robots:working      The workers with pages under way, by when each is taken for dead.
 KEY:robots:worker:ID    A worker's latest exchange, so that repeating it does nothing twice.
 
-The keys for seeding are in `claims.py`.
+The keys for seeding are in `seeding.py`.
 """
 
 import uuid
@@ -28,8 +28,13 @@ _PAGE = 200
 # Text where REDIS_DECODE_RESPONSES is set.
 Data = bytes | str
 
-# What a push depends on: nothing, or one of these. A fingerprint follows UNSEEN.
-UNSEEN, FROM_PLAIN, GIVEN_BACK = b"u", b"p", b"b"
+# A push's condition is empty, or one of these.
+# Only if the fingerprint that follows is new to the duplicate filter.
+UNSEEN = b"u"
+# Only if the request is still in scrapy-redis's plain queue, which it then leaves.
+FROM_PLAIN = b"p"
+# It was taken but not used, and gets its old place again.
+GIVEN_BACK = b"b"
 
 _NAMES = """
 local plain = KEYS[1]
@@ -75,6 +80,7 @@ done.is_reset = done.is_reset or done.has_lost or last.epoch ~= epoch
 if done.is_reset then cursor = 0 end
 local was_current = cursor == count
 
+-- Push, then take. An exchange that is repeated only reports what it did the first time.
 local touched, changed, growth = {}, {}, 0
 for at = 8, first_take - 1, 4 do
   local lane, score, data, condition = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3]
@@ -100,17 +106,20 @@ for at = first_take, #ARGV, 2 do
   end
 end
 
-local news = {}
+-- Find the lanes that have changed since this worker last read.
+local recent = {}
 if page > 0 then
-  news = redis.call('ZRANGEBYSCORE', changes, cursor + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, page)
-  for at = 1, #news, 2 do touched[news[at]], cursor = true, tonumber(news[at + 1]) end
-  was_current = #news < 2 * page
+  recent = redis.call('ZRANGEBYSCORE', changes, cursor + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, page)
+  for at = 1, #recent, 2 do touched[recent[at]], cursor = true, tonumber(recent[at + 1]) end
+  was_current = #recent < 2 * page
 end
 
-local rows = {}
+-- Describe each lane, and record our changes for the other workers.
+local summaries = {}
 for lane in pairs(touched) do
   local first = redis.call('ZRANGE', key_of(lane), 0, 0, 'WITHSCORES')
-  rows[#rows + 1] = {lane, redis.call('ZCARD', key_of(lane)), first[2] or 0, first[1] or ''}
+  local size = redis.call('ZCARD', key_of(lane))
+  summaries[#summaries + 1] = {lane, size, first[2] or 0, first[1] or ''}
   if changed[lane] then
     count = count + 1
     redis.call('ZADD', changes, count, lane)
@@ -133,6 +142,7 @@ end
 done.epoch = epoch
 redis.call('SET', prefix .. 'worker:' .. worker, cmsgpack.pack(done), 'EX', 86400)
 
+-- Count the other workers that may still bring requests.
 local now = tonumber(redis.call('TIME')[1])
 redis.call('ZREMRANGEBYSCORE', working, '-inf', now)
 local others = redis.call('ZCARD', working)
@@ -140,20 +150,22 @@ if ARGV[6] == '1' then redis.call('ZADD', working, now + 5, worker) end
 
 return {
   was_current and count or cursor, was_current and 0 or 1, others, is_full and 1 or 0,
-  done.is_reset and 1 or 0, done.has_lost and 1 or 0, done.seen, done.taken, rows,
+  done.is_reset and 1 or 0, done.has_lost and 1 or 0, done.seen, done.taken, summaries,
   page > 0 and redis.call('ZRANGE', plain, 0, page - 1) or {},
 }
 """
 
 
 class Push(NamedTuple):
+    """A serialised request on its way into a lane."""
+
     lane: str
     score: float
     data: Data
     condition: bytes = b""
 
 
-class Row(NamedTuple):
+class LaneSummary(NamedTuple):
     """A lane as it stands. Its priority is the first request's, and the lowest goes first."""
 
     lane: str
@@ -162,27 +174,29 @@ class Row(NamedTuple):
     first: Data
 
 
-class Answer(NamedTuple):
-    # Lanes have changed that are not among the rows.
+class ExchangeResult(NamedTuple):
+    """What one exchange has brought back."""
+
+    # Lanes have changed that are not among the summaries.
     is_behind: bool
     are_others_working: bool
     # Redis is past its `maxmemory`. It has taken the pushes all the same.
     is_full: bool
     # What the worker knew of the lanes no longer holds: they were flushed, or lost.
     is_reset: bool
-    # Redis has forgotten an exchange that it had answered.
+    # Redis has forgotten an exchange that it had carried out.
     has_lost: bool
     # The positions of the pushes that the duplicate filter stopped.
     duplicates: list[int]
     # Each as the push that would give it back.
     taken: list[Push]
-    rows: list[Row]
+    summaries: list[LaneSummary]
     # The first requests of the plain queue. They stay there until they are pushed FROM_PLAIN.
     plain: list[Data]
 
 
 class RedisLanes:
-    """One worker's access. `server` is a redis-py client, and `key` is scrapy-redis's."""
+    """One worker's access to the lanes, through a redis-py client and scrapy-redis's key."""
 
     def __init__(self, server: Any, key: str) -> None:
         self._server = server
@@ -206,18 +220,21 @@ class RedisLanes:
 
     def exchange(
         self, pushes: Sequence[Push], takes: Mapping[str, int], reads: bool, is_working: bool
-    ) -> Answer:
+    ) -> ExchangeResult:
         """Push, then take so many from each lane, then read what else is new, all at once.
 
+        `reads` asks for the lanes that other workers have changed, and for the plain queue.
+        `is_working` tells those workers that this one may still bring requests.
         After a failure, call it again with the same arguments: it takes effect once.
         """
         arguments = [VERSION, self.worker, self._number, self._cursor, _PAGE * reads]
         arguments += [int(is_working), len(pushes), *chain(*pushes, *takes.items())]
-        cursor, is_behind, others, is_full, is_reset, has_lost, duplicates, taken, rows, plain = (
-            self._exchange([self._key, self.filter_key], arguments)
+        cursor, *flags, duplicates, taken, summaries, plain = self._exchange(
+            [self._key, self.filter_key], arguments
         )
         self._number, self._cursor = self._number + 1, cursor
-        return Answer(
+        is_behind, others, is_full, is_reset, has_lost = flags
+        return ExchangeResult(
             bool(is_behind),
             bool(others),
             bool(is_full),
@@ -225,7 +242,7 @@ class RedisLanes:
             bool(has_lost),
             duplicates,
             [Push(self._text(lane), float(score), data, GIVEN_BACK) for lane, score, data in taken],
-            list(self._rows(rows)),
+            list(self._summaries(summaries)),
             plain,
         )
 
@@ -238,9 +255,9 @@ class RedisLanes:
     def leave(self) -> None:
         self._server.eval(_NAMES + _LEAVE, 1, self._key, self.worker)
 
-    def _rows(self, rows: list[list[Any]]) -> Iterator[Row]:
-        for lane, size, score, first in rows:
-            yield Row(self._text(lane), size, floor(float(score)), first)
+    def _summaries(self, summaries: list[list[Any]]) -> Iterator[LaneSummary]:
+        for lane, size, score, first in summaries:
+            yield LaneSummary(self._text(lane), size, floor(float(score)), first)
 
     def _text(self, value: Data) -> str:
         return str(self._encoder.decode(value, force=True))

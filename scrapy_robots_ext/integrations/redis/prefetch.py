@@ -1,7 +1,8 @@
-"""Chooses which requests to take from Redis, and holds them until the engine asks."""
+"""Chooses which requests to pop from Redis, and holds them until the engine asks."""
 
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 from zlib import crc32
@@ -15,10 +16,10 @@ from ...formats.urls import origin_of
 from ...inflight import RequestState
 from ...logs import logger
 from ...policy.decisions import Cause, Decision, Target, Wait, give_up
-from .layout import GIVEN_BACK, Answer, Data, Push
-from .mirror import Mirror, SharedLane
+from ...policy.ready import Lane, Ready
+from .lanes import GIVEN_BACK, Data, ExchangeResult, LaneSummary, Push
 
-# Further agents and download slots share a lane, as every worker keeps a picture of each.
+# Further agents and download slots share a lane, as every worker keeps a copy of each.
 _LANES_FOR_EACH_ORIGIN = 64
 _UNREADABLE = Head(Request("data:,"), None, "")
 
@@ -34,16 +35,69 @@ def lane_name(head: Head) -> str:
     return f"{head.origin} {kind}{number}"
 
 
-class _Taken(NamedTuple):
+@dataclass(slots=True, eq=False)
+class CachedLane(Lane):
+    """What a worker knows of a lane in Redis: its size and its first request."""
+
+    name: str
+    # A copy. Another worker may have taken it since, so what is taken is judged again.
+    first: Data = b""
+    # `first`, decoded, kept until that changes.
+    head: Head | None = None
+
+
+class LaneCache:
+    """Keeps a worker's copy of the lanes up to date, for `Ready` to choose from."""
+
+    def __init__(self, ready: Ready[CachedLane], site_of: Callable[[str], str]) -> None:
+        self._ready = ready
+        self._site_of = site_of
+        self.lanes: dict[str, CachedLane] = {}
+
+    def update(self, result: ExchangeResult) -> None:
+        if result.is_reset:
+            self.clear()
+        for summary in result.summaries:
+            self._update(summary)
+
+    def clear(self) -> None:
+        for lane in self.lanes.values():
+            self._drop(lane)
+        self.lanes.clear()
+
+    def _update(self, summary: LaneSummary) -> None:
+        lane = self.lanes.get(summary.lane)
+        if lane is None:
+            lane = self.lanes[summary.lane] = CachedLane(self._site_of(summary.lane), summary.lane)
+        if lane.first != summary.first:
+            lane.first, lane.head = summary.first, None
+        if summary.size:
+            self._ready.added(lane, summary.priority, summary.size - lane.size)
+        else:
+            self._drop(self.lanes.pop(summary.lane))
+
+    def _drop(self, lane: CachedLane) -> None:
+        if lane.size:
+            # Only a lane that is not set aside can be served.
+            self._ready.added(lane, 0, 0)
+            self._ready.served(lane, 0, lane.size)
+
+
+class _Prefetched(NamedTuple):
+    """A request that has left Redis, and that the engine has yet to ask for."""
+
     head: Head
     stored: Push
-    lane: SharedLane
+    lane: CachedLane
     reservation: RequestState
 
 
-class Hand:
-    """What is taken is gone from Redis. So it takes only what could be sent at once, and never
-    more than the downloader has room for: a kill loses no more than with the plain queue."""
+class Prefetcher:
+    """Pops ready requests from Redis ahead of the engine.
+
+    What is popped is gone from Redis. So it pops only what could be sent at once, and never more
+    than the downloader has room for: a kill loses no more than with the plain queue.
+    """
 
     def __init__(
         self,
@@ -59,9 +113,9 @@ class Hand:
         self._decode = decode
         self._give_back = give_back
         self.ready = dispatch.open_queue(self._check, is_persistent=is_persistent)
-        self._mirror = Mirror(self.ready, self.site_of_lane)
+        self._cache = LaneCache(self.ready, self.site_of_lane)
         self._asked: dict[str, list[RequestState]] = {}
-        self._held: deque[_Taken] = deque()
+        self._held: deque[_Prefetched] = deque()
         # By lane, the requests on their way back. They are to go before the rest of it.
         self._returning: Counter[str] = Counter()
 
@@ -84,34 +138,34 @@ class Hand:
             self.ready.served(lane, lane.order[0])
         return {name: len(reservations) for name, reservations in self._asked.items()}
 
-    def settled(self, push: Push) -> None:
+    def push_finished(self, push: Push) -> None:
         if push.condition == GIVEN_BACK:
             self._returning[push.lane] -= 1
             if not self._returning[push.lane]:
                 del self._returning[push.lane]
 
-    def receive(self, answer: Answer) -> None:
+    def receive(self, result: ExchangeResult) -> None:
         asked, self._asked = self._asked, {}
-        for stored in answer.taken:
+        for stored in result.taken:
             self._hold(stored, asked[stored.lane].pop())
         for reservations in asked.values():
             # Another worker was quicker.
             for reservation in reservations:
                 self._dispatch.release(reservation)
-        self._mirror.update(answer)
+        self._cache.update(result)
 
     def pop(self) -> Request | None:
         while self._held:
             taken = self._held.popleft()
             self._dispatch.release(taken.reservation)
             is_behind_another = taken.lane.name in self._returning
-            decision = _returning(taken.lane) if is_behind_another else self._judge(taken)
+            decision = _wait_for_return(taken.lane) if is_behind_another else self._judge(taken)
             if not isinstance(decision, Wait):
                 return self._dispatch.hand_out(taken.head, decision)
             self._return(taken.stored)
         return None
 
-    def empty(self) -> None:
+    def return_all(self) -> None:
         """Give back what the engine has not asked for."""
         while self._held:
             taken = self._held.popleft()
@@ -126,17 +180,16 @@ class Hand:
             return None
         return self._dispatch.head(request)
 
-    def _check(self, lane: SharedLane) -> Decision:
+    def _check(self, lane: CachedLane) -> Decision:
         if lane.name in self._returning:
-            return _returning(lane)
+            return _wait_for_return(lane)
         lane.head = lane.head or self.read(lane.first)
         return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
     def _hold(self, stored: Push, reservation: RequestState) -> None:
-        lane = self._mirror.lanes[stored.lane]
-        head, is_known = lane.head, lane.head and lane.first == stored.data
-        if is_known:
-            lane.head = None
+        lane = self._cache.lanes[stored.lane]
+        if lane.head and lane.first == stored.data:
+            head, lane.head = lane.head, None
         else:
             try:
                 head = self._dispatch.head(self._decode(stored.data))
@@ -152,9 +205,9 @@ class Hand:
             self._dispatch.release(reservation)
             self._return(stored)
         else:
-            self._held.append(_Taken(head, stored, lane, reservation))
+            self._held.append(_Prefetched(head, stored, lane, reservation))
 
-    def _judge(self, taken: _Taken) -> Decision:
+    def _judge(self, taken: _Prefetched) -> Decision:
         decision = self._dispatch.check(taken.head)
         if isinstance(decision, Wait) and decision.is_overdue and taken.lane.is_given_up:
             return give_up(decision)
@@ -165,6 +218,6 @@ class Hand:
         self._give_back(stored)
 
 
-def _returning(lane: SharedLane) -> Wait:
-    # The lane's next row ends this wait.
+def _wait_for_return(lane: CachedLane) -> Wait:
+    # The lane's next summary ends this wait.
     return Wait(Cause.BUSY, inf, f"lane {lane.name}")

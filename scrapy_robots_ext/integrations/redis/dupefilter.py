@@ -1,7 +1,7 @@
 """Has Redis apply scrapy-redis's duplicate filter as it queues a request, where that can be.
 
 The scheduler stops the crawl for a round trip on each link. It keeps doing that where the filter
-or the scheduler has code of its own, such as the seeder's, which needs the answer at once.
+or the scheduler has code of its own, such as the seeder's, which needs the result at once.
 """
 
 from collections.abc import Callable
@@ -15,13 +15,15 @@ from scrapy.crawler import Crawler
 from scrapy_redis.dupefilter import RFPDupeFilter
 from scrapy_redis.scheduler import Scheduler
 
-from .layout import FROM_PLAIN, UNSEEN, Data, RedisLanes
-from .link import Parcel
+from .client import PendingPush
+from .lanes import FROM_PLAIN, UNSEEN, Data, RedisLanes
 
 _ENQUEUED = "scheduler/enqueued/redis"
 
 
-class Filtering:
+class DupeFilterHooks:
+    """Moves the duplicate check into the script that queues a request, where that can be."""
+
     def __init__(self, crawler: Crawler, scheduler: Any, lanes: RedisLanes) -> None:
         self._crawler = crawler
         self._scheduler = scheduler
@@ -36,7 +38,7 @@ class Filtering:
         is_usual = type(df).request_seen is RFPDupeFilter.request_seen
         if is_usual and _is_same(scheduler.server, df.server):
             self._lanes.filter_key = df.key
-            df.server.sadd = partial(self._add_or_put_off, df.server.sadd)
+            df.server.sadd = partial(self._add_or_postpone, df.server.sadd)
             if _runs(scheduler.enqueue_request, Scheduler.enqueue_request):
                 scheduler.enqueue_request = self._enqueue
 
@@ -55,11 +57,13 @@ class Filtering:
         self._is_down = True
         return b""
 
-    def settle(self, sent: list[Parcel], duplicates: list[int]) -> None:
+    def report_duplicates(self, sent: list[PendingPush], duplicates: list[int]) -> None:
         """Count, log and signal as the scheduler and the engine would have."""
         self._is_down, spider = False, self._crawler.spider
         for position in duplicates:
-            request = sent[position][1].request
+            head = sent[position].head
+            assert head
+            request = head.request
             self._scheduler.df.log(request, spider)
             self._crawler.signals.send_catch_log(
                 signals.request_dropped, request=request, spider=spider
@@ -76,7 +80,7 @@ class Filtering:
         self._crawler.stats.inc_value(_ENQUEUED)
         return True
 
-    def _add_or_put_off(self, add: Callable[..., int], key: str, *fingerprints: Data) -> int:
+    def _add_or_postpone(self, add: Callable[..., int], key: str, *fingerprints: Data) -> int:
         """While Redis takes no writes, let the request pass: it is filtered at the queue."""
         if key != self._lanes.filter_key:
             return add(key, *fingerprints)
