@@ -193,14 +193,16 @@ class Wiring:
     @cached_property
     def _browser(self) -> DownloadWrapper:
         from .integrations.playwright.downloads import BrowserDownloads
-        from .integrations.playwright.subrequests import Subrequests
-        from .integrations.playwright.tab import TabParts
+        from .integrations.playwright.subrequests import SubrequestFilter
+        from .integrations.playwright.tab import NavigationTurns
 
         config, clock, identity, deadlocks = self.config, self.clock, self.identity, self.deadlocks
-        subrequests = Subrequests(config, clock, identity, self.room, deadlocks, self.reporter)
-        parts = TabParts(clock, identity, self.inflight, self.pacer, self.downloader, deadlocks)
+        subrequests = SubrequestFilter(config, clock, identity, self.room, deadlocks, self.reporter)
+        turns = NavigationTurns(
+            clock, identity, self.inflight, self.pacer, self.downloader, deadlocks
+        )
         return BrowserDownloads(
-            self._crawler.settings, config, self.handlers, deadlocks, subrequests, parts
+            self._crawler.settings, self.handlers, self.inflight, deadlocks, turns, subrequests
         )
 
     def _attach(self) -> None:

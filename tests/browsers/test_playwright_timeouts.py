@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from scrapy_robots_ext.integrations.playwright.stopwatch import Stopwatch
+from scrapy_robots_ext.integrations.playwright.timeouts import Stopwatch
 
 from ..support.content import delay
 from ..support.server import gaps_of, redirect

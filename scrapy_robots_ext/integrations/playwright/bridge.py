@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Bridge:
-    """Made on Scrapy's loop."""
+class LoopBridge:
+    """Runs code on the event loop on which it was made, which is Scrapy's."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

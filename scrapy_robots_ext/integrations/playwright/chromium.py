@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING, Any
 from scrapy.http import Response
 
 from ...formats.urls import is_same_resource, origin_of, resolve
-from .owners import Owner, Owners
-from .popups import Popups
-from .scripts import ASK, HOLD_DOWNLOADS, WORLD
-from .sessions import Event, Session, Sessions, is_download, session_of
+from .devtools import BrowserSession, DownloadSessions, Event, is_download, session_of
+from .frames import FrameIndex, WatchedPage
+from .popups import PopupEvents
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -31,25 +30,67 @@ _CLOSE_AGAIN_AFTER = 0.5
 
 _Command = tuple[str, dict[str, Any]]
 _STOP: _Command = "Fetch.failRequest", {"errorReason": "BlockedByClient"}
-_GO_ON: _Command = "Fetch.continueRequest", {}
-_GO_ON_AND_SHOW_ANSWER: _Command = "Fetch.continueRequest", {"interceptResponse": True}
+_CONTINUE: _Command = "Fetch.continueRequest", {}
+_CONTINUE_AND_SHOW_RESPONSE: _Command = "Fetch.continueRequest", {"interceptResponse": True}
+
+# Scripts for the requests that Chromium would send past every DevTools session.
+
+# Removes speculation rules, which ask for prefetches, and refuses background fetches. No DevTools
+# command turns either off. An observer sees into no shadow root, so each needs its own.
+STOP_UNSEEN_REQUESTS = """
+const watch = root => {
+    new MutationObserver(() => {
+        root.querySelectorAll("script[type=speculationrules i]").forEach(rules => rules.remove());
+    }).observe(root, {childList: true, subtree: true, attributeFilter: ["type"]});
+    return root;
+};
+watch(document);
+Element.prototype.attachShadow = new Proxy(Element.prototype.attachShadow, {
+    apply: (...call) => watch(Reflect.apply(...call)),
+});
+if (globalThis.BackgroundFetchManager) {
+    BackgroundFetchManager.prototype.fetch = () => Promise.reject(new TypeError("Not permitted"));
+}
+"""
+
+# Of several <a download> that begin at once, Chromium shows only the first. So each is called off,
+# and begun again by itself. This runs in a world of its own, which the page cannot see.
+_WORLD = "robots"
+_ASK = "mayDownload"
+_HOLD_DOWNLOADS = f"""
+let isCleared = false;
+globalThis.download = (href, download) => {{
+    isCleared = true;
+    Object.assign(document.createElement("a"), {{href, download}}).click();
+    isCleared = false;
+}};
+globalThis.navigation?.addEventListener("navigate", event => {{
+    const url = event.destination.url;
+    if (event.downloadRequest !== null && url.startsWith("http") && !isCleared) {{
+        event.preventDefault();
+        {_ASK}(JSON.stringify([url, event.downloadRequest, self === top]));
+    }}
+}});
+"""
 
 
-class Chromium:
-    """`allows` gets a request's page if that is known, its URL, and its kind in lower case.
+class RequestInterceptor:
+    """Pauses the requests of one browser, and lets each continue or stops it.
 
-    The kind is "navigation" for the document of the page itself. `on_answer` gets the site's
-    answer to one of those, before the page can act on it. In a browser that `is_shared` with
+    `allows` gets a request's page if that is known, its URL, and its kind in lower case.
+
+    The kind is "navigation" for the document of the page itself. `on_response` gets the site's
+    response to one of those, before the page can act on it. In a browser that `is_shared` with
     other programs, the requests of their contexts pass untouched.
     """
 
     def __init__(
         self,
-        session: Session,
-        new_session: Callable[[], Awaitable[Session]],
-        popups: Popups,
+        session: BrowserSession,
+        new_session: Callable[[], Awaitable[BrowserSession]],
+        popups: PopupEvents,
         allows: Callable[["Page | None", str, str], Awaitable[bool]],
-        on_answer: Callable[["Page", Response], None],
+        on_response: Callable[["Page", Response], None],
         *,
         is_shared: bool,
     ) -> None:
@@ -57,35 +98,37 @@ class Chromium:
         self._session = session
         self.popups = popups
         self._allows = allows
-        self._on_answer = on_answer
-        self._owners = Owners(session)
-        self._sessions = Sessions(new_session, session, self._paused)
+        self._on_response = on_response
+        self._frames = FrameIndex(session)
+        self._downloads = DownloadSessions(new_session, session, self._request_paused)
 
     async def start(self, *, with_subrequests: bool) -> None:
-        self._session.on("Fetch.requestPaused", partial(self._paused, self._session))
+        self._session.on("Fetch.requestPaused", partial(self._request_paused, self._session))
         # A service worker's request for a page is an XHR.
         patterns = [{}] if with_subrequests else [{"resourceType": x} for x in ("Document", "XHR")]
         await self._session.send("Fetch.enable", {"patterns": [*patterns, _MAYBE_RULES_FILE]})
 
     async def watch(self, page: "Page") -> None:
-        if page in self._owners.pages:
+        if page in self._frames.pages:
             return
         session, target = await session_of(page)
         main_frame = target["targetId"]
-        self._owners.add(owner := Owner(page, session, main_frame), target["browserContextId"])
+        self._frames.add(
+            owner := WatchedPage(page, session, main_frame), target["browserContextId"]
+        )
 
-        def navigating(event: Event) -> None:
+        def began_navigating(event: Event) -> None:
             if event["frameId"] == main_frame and event["navigationType"] not in _WITHOUT_REQUEST:
-                owner.heading_for = event["url"]
+                owner.navigating_to = event["url"]
 
-        session.on("Page.frameStartedNavigating", navigating)
-        session.on("Runtime.bindingCalled", partial(self._download, owner))
+        session.on("Page.frameStartedNavigating", began_navigating)
+        session.on("Runtime.bindingCalled", partial(self._begin_download, owner))
         vars(page)["close"] = partial(self._close, page.close, main_frame)
-        script = {"source": HOLD_DOWNLOADS, "worldName": WORLD}
+        script = {"source": _HOLD_DOWNLOADS, "worldName": _WORLD}
         await asyncio.gather(
             session.send("Page.enable"),
             session.send("Runtime.enable"),
-            session.send("Runtime.addBinding", {"name": ASK, "executionContextName": WORLD}),
+            session.send("Runtime.addBinding", {"name": _ASK, "executionContextName": _WORLD}),
             session.send("Page.addScriptToEvaluateOnNewDocument", script),
         )
 
@@ -98,7 +141,7 @@ class Chromium:
                     await self._session.send("Target.closeTarget", {"targetId": page_id})
         await closing
 
-    async def _download(self, owner: Owner, event: Event) -> None:
+    async def _begin_download(self, owner: WatchedPage, event: Event) -> None:
         url, name, is_main_frame = json.loads(event["payload"])
         # Stopped any later, it is a failed download, for which scrapy-playwright fails the page.
         if not (is_main_frame or await self._allows(owner.page, url, "document")):
@@ -109,39 +152,40 @@ class Chromium:
             "arguments": [{"value": url}, {"value": name}],
         }
         send = partial(owner.session.send, "Runtime.callFunctionOn", call)
-        await self._sessions.begin_alone(send)
+        await self._downloads.begin_alone(send)
 
-    async def _paused(self, session: Session, event: Event) -> None:
+    async def _request_paused(self, session: BrowserSession, event: Event) -> None:
         command = _STOP
-        is_answer = "responseStatusCode" in event or "responseErrorReason" in event
+        is_response = "responseStatusCode" in event or "responseErrorReason" in event
         try:
-            if is_answer:
-                command = await self._answered(event)
-            elif await self._sessions.is_to_judge(session, event):
+            if is_response:
+                command = await self._received(event)
+            elif await self._downloads.should_judge(session, event):
                 command = await self._judge(event)
             else:
-                command = _GO_ON
+                command = _CONTINUE
         finally:
             # The page, or the browser, may have closed meanwhile.
             with suppress(Exception):
                 await session.send(command[0], {"requestId": event["requestId"], **command[1]})
-            if is_answer or command is _STOP:
-                self._sessions.ended(event)
-        await self._sessions.close_idle()
+            if is_response or command is _STOP:
+                self._downloads.ended(event)
+        await self._downloads.close_idle()
 
     async def _judge(self, event: Event) -> _Command:
+        """Find the request's page and its kind, and wait for the verdict and any turn."""
         request, frame, kind = event["request"], event.get("frameId", ""), event["resourceType"]
         url = request["url"]
-        owner = await self._owners.of(frame, request["headers"])
+        owner = await self._frames.owner_of(frame, request["headers"])
         if owner is None and await self._is_foreign(frame):
-            return _GO_ON
+            return _CONTINUE
         if owner and frame == owner.main_frame:
-            navigator = owner if kind == "Document" else None
+            navigating = owner if kind == "Document" else None
         else:
             # A service worker may fetch a page in the browser's stead.
-            navigator = self._heading_for(url) if kind == "XHR" else None
-        if navigator:
-            owner, kind, navigator.heading_for = navigator, "navigation", None
+            navigating = self._page_navigating_to(url) if kind == "XHR" else None
+        if navigating:
+            owner, kind, navigating.navigating_to = navigating, "navigation", None
         if owner and kind in ("Document", "navigation"):
             owner.origins.add(origin_of(url))
         if not await self._allows(owner.page if owner else None, url, kind.lower()):
@@ -149,35 +193,37 @@ class Chromium:
         if kind == "Document" and (frame in self.popups or (owner and frame in owner.popups)):
             if owner:
                 await self.popups.add(frame, owner.page)
-            return _GO_ON_AND_SHOW_ANSWER if await self.popups.navigate(event) else _STOP
-        if kind == "Document" and owner is None and await self._owners.is_stray(frame):
+            return _CONTINUE_AND_SHOW_RESPONSE if await self.popups.navigate(event) else _STOP
+        if kind == "Document" and owner is None and await self._frames.is_orphan_popup(frame):
             return _STOP
-        if navigator is None:
-            return _GO_ON_AND_SHOW_ANSWER if is_download(event) else _GO_ON
-        navigator.unanswered = event["requestId"]
-        return _GO_ON_AND_SHOW_ANSWER
+        if navigating is None:
+            return _CONTINUE_AND_SHOW_RESPONSE if is_download(event) else _CONTINUE
+        navigating.pending_request = event["requestId"]
+        return _CONTINUE_AND_SHOW_RESPONSE
 
     async def _is_foreign(self, frame: str) -> bool:
-        return self._is_shared and not await self._owners.is_ours(frame)
+        return self._is_shared and not await self._frames.is_ours(frame)
 
-    def _heading_for(self, url: str) -> Owner | None:
-        for owner in self._owners.pages.values():
-            if owner.heading_for and is_same_resource(owner.heading_for, url):
+    def _page_navigating_to(self, url: str) -> WatchedPage | None:
+        for owner in self._frames.pages.values():
+            if owner.navigating_to and is_same_resource(owner.navigating_to, url):
                 return owner
         return None
 
-    async def _answered(self, event: Event) -> _Command:
+    async def _received(self, event: Event) -> _Command:
         headers = {each["name"].lower(): each["value"] for each in event.get("responseHeaders", ())}
-        owners = self._owners.pages.values()
-        navigator = next((each for each in owners if each.unanswered == event["requestId"]), None)
+        owners = self._frames.pages.values()
+        navigating = next(
+            (each for each in owners if each.pending_request == event["requestId"]), None
+        )
         status = event.get("responseStatusCode")
-        answer = Response(event["request"]["url"], status, headers) if status else None
-        self.popups.answered(event, answer)
-        if navigator and answer:
-            self._on_answer(navigator.page, answer)
-        if navigator and "location" in headers:
-            navigator.heading_for = resolve(event["request"]["url"], headers["location"])
-        is_rules_file = not navigator and _RULES_FILE in headers.get("content-type", "").lower()
+        response = Response(event["request"]["url"], status, headers) if status else None
+        self.popups.received(event, response)
+        if navigating and response:
+            self._on_response(navigating.page, response)
+        if navigating and "location" in headers:
+            navigating.navigating_to = resolve(event["request"]["url"], headers["location"])
+        is_rules_file = not navigating and _RULES_FILE in headers.get("content-type", "").lower()
         if is_rules_file and not await self._is_foreign(event.get("frameId", "")):
             return _STOP
-        return _GO_ON
+        return _CONTINUE

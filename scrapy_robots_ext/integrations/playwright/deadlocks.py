@@ -18,26 +18,28 @@ from ...meta_keys import is_own_fetch
 from ...policy.pacer import Turn
 
 # No event tells that a request has joined a slot's queue, or the line for a page.
-_LOOK_EVERY = 0.1
+_CHECK_EVERY = 0.1
 # Nothing tells whether a page is waiting for the user's code. One that is not gets this long.
 _PAGES_GRACE = 2.0
 
 
-def is_scarce(turn: Turn) -> bool:
+def blocks_others(turn: Turn) -> bool:
     """Tell whether the turn may keep another request of its site waiting."""
     return turn.gap > 0 or turn.site.limit.is_watched
 
 
 class Deadlocks:
+    """While anything waits, frees the turns and slot places that pages hold and can spare."""
+
     def __init__(self, now: Callable[[], float], inflight: InFlight, slots: Slots) -> None:
         self._now = now
-        self._flight_of = inflight.get
+        self._state_of = inflight.get
         self._slots = slots
-        self._alarm = Alarm(now, self._clear)
+        self._alarm = Alarm(now, self._resolve)
         self._awaited: Counter[str] = Counter()
-        # For each wait of the user's own code: its site, and when pages must give way to it.
+        # For each wait of the user's own code: its site, and when pages must give up their turns.
         self._users_waits: dict[object, tuple[str, float]] = {}
-        # The requests in a browser, each with how to ask it for a site's turn, and how firmly.
+        # The requests in a browser, each with its `Tab.give_up_turn`.
         self.pages: dict[Request, Callable[[str, bool], None]] = {}
 
     @contextmanager
@@ -47,7 +49,7 @@ class Deadlocks:
         key = object()
         if is_users_code:
             self._users_waits[key] = site, self._now() + _PAGES_GRACE
-        self.look_soon()
+        self.check_soon()
         try:
             yield
         finally:
@@ -56,22 +58,22 @@ class Deadlocks:
             if not self._awaited:
                 self._alarm.cancel()
 
-    def look_soon(self) -> None:
+    def check_soon(self) -> None:
         if self._awaited and self.pages:
-            self._alarm.set(self._now() + _LOOK_EVERY)
+            self._alarm.set(self._now() + _CHECK_EVERY)
 
-    def _clear(self) -> None:
+    def _resolve(self) -> None:
         overdue = {site for site, due in self._users_waits.values() if due <= self._now()}
         for site in list(self._awaited):
-            for give_way in list(self.pages.values()):
-                give_way(site, site in overdue)
+            for give_up_turn in list(self.pages.values()):
+                give_up_turn(site, site in overdue)
         for name in {self._slots.name_for(request) for request in self.pages}:
             self._slots.let_pass(name, self._is_awaited)
-        self.look_soon()
+        self.check_soon()
 
     def _is_awaited(self, request: Request) -> bool:
-        flight = self._flight_of(request)
-        turn = flight.turn if flight else None
+        state = self._state_of(request)
+        turn = state.turn if state else None
         return is_own_fetch(request) or bool(
-            turn and turn.name in self._awaited and is_scarce(turn)
+            turn and turn.name in self._awaited and blocks_others(turn)
         )

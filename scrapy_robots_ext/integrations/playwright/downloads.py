@@ -1,7 +1,7 @@
 """Runs a request through scrapy-playwright's handler, with its page watched."""
 
 import asyncio
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from scrapy import Request
@@ -11,15 +11,13 @@ from scrapy.utils.misc import load_object
 
 from ...compat.engine import Send
 from ...compat.handlers import Handlers
-from ...inflight import RequestState, TurnLost, enclose
+from ...inflight import InFlight, RequestState, enclose
 from ...meta_keys import FINAL_URL_KEY
-from ...policy.config import Config
-from ...policy.decisions import Go
-from .bridge import Bridge
+from .bridge import LoopBridge
 from .deadlocks import Deadlocks
-from .pages import Pages
-from .subrequests import Subrequests
-from .tab import Tab, TabParts
+from .pages import PageHooks
+from .subrequests import SubrequestFilter
+from .tab import NavigationTurns, Tab
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -29,71 +27,56 @@ _ATTEMPTS = 3
 
 
 class BrowserDownloads:
+    """The `DownloadWrapper` for requests that a browser renders. Made on Scrapy's loop."""
+
     def __init__(
         self,
         settings: BaseSettings,
-        config: Config,
         handlers: Handlers,
-        jams: Deadlocks,
-        subrequests: Subrequests,
-        parts: TabParts,
+        inflight: InFlight,
+        deadlocks: Deadlocks,
+        turns: NavigationTurns,
+        subrequests: SubrequestFilter,
     ) -> None:
         self._handlers = handlers
-        self._jams = jams
+        self._inflight = inflight
+        self._deadlocks = deadlocks
+        self._turns = turns
         self._subrequests = subrequests
-        self._parts = parts
-        self._checks_subrequests = config.check_subrequests and config.judges
-        self._is_over_cdp = bool(settings.get("PLAYWRIGHT_CDP_URL"))
+        self._bridge = LoopBridge()
+        self._pages = PageHooks(
+            self._bridge,
+            self._allows,
+            turns,
+            with_subrequests=subrequests.is_on,
+            is_over_cdp=bool(settings.get("PLAYWRIGHT_CDP_URL")),
+        )
 
-    async def download(self, send: Send, request: Request, flight: RequestState) -> Response:
-        tab = Tab(request, flight, self._hand_over_turn(request, flight), self._parts)
+    async def download(self, send: Send, request: Request, state: RequestState) -> Response:
+        is_certain = self._handlers.is_from("scrapy_playwright", request)
+        first = self._turns.hand_over(request, state, is_certain=is_certain)
+        tab = Tab(request, state, first, self._turns)
         request.meta["robots_blocked"] = tab.blocked
-        self._jams.pages[request] = tab.give_way
-        self._jams.look_soon()
+        self._deadlocks.pages[request] = tab.give_up_turn
+        self._deadlocks.check_soon()
         response = None
         try:
             response = await self._render_in_time(send, tab)
         except Exception:
             # Page methods fail on a page that only says "too many requests".
-            if not tab.is_to_be_put_back:
+            if not tab.goes_back_to_queue:
                 raise
         finally:
-            del self._jams.pages[request]
-            tab.delivered(response)
-            self._parts.inflight.release(flight)
-        if tab.answer and tab.is_to_be_put_back:
-            return (response or tab.answer).replace(status=tab.answer.status)
+            del self._deadlocks.pages[request]
+            tab.downloaded(response)
+            self._inflight.release(state)
+        if tab.response and tab.goes_back_to_queue:
+            return (response or tab.response).replace(status=tab.response.status)
         assert response is not None
         if tab.has_page and self._pages.sees_redirects:
             # All that was requested is judged. A script may show any URL without requesting it.
             request.meta[FINAL_URL_KEY] = response.url
         return response
-
-    def _hand_over_turn(self, request: Request, flight: RequestState) -> RequestState:
-        """Return a flight for the first navigation. The request's own keeps the download slot.
-
-        Opening a page takes time, so the last check is left to that navigation. That cannot be
-        done when another handler decides whether the browser gets the request at all.
-        """
-        if flight.turn is None:
-            # Its URL is no site's, as with about:blank.
-            return RequestState(None)
-        throttle = self._parts.downloader.throttle
-        is_sure = self._handlers.is_from("scrapy_playwright", request)
-        is_good = (
-            isinstance(throttle.check(request, flight), Go)
-            if is_sure
-            else throttle.start(request, flight)
-        )
-        if not is_good:
-            raise TurnLost
-        visit = RequestState(
-            flight.target, flight.is_scheduled, turn=flight.turn, sent_at=flight.sent_at
-        )
-        visit.has_skipped_a_wait, flight.turn = flight.has_skipped_a_wait, None
-        if is_sure:
-            self._parts.inflight.mark_sent(flight, request)
-        return visit
 
     async def _render_in_time(self, send: Send, tab: Tab) -> Response:
         """Start again, with more time, if our waiting ran out a time-out that it could not hold."""
@@ -107,9 +90,10 @@ class BrowserDownloads:
         return await self._render(send, tab)
 
     async def _render(self, send: Send, tab: Tab) -> Response:
+        """Run the handler, with our init callback round the user's, until it or the tab fails."""
         meta, pages, bridge = tab.request.meta, self._pages, self._bridge
         users_callback = meta.pop(_INIT_KEY, None)
-        stop_rendering, prepared = None, pages.prepared
+        stop_rendering, prepared = None, pages.prepared_contexts
 
         async def init_page(page: "Page", request: Request) -> None:
             nonlocal stop_rendering
@@ -128,12 +112,10 @@ class BrowserDownloads:
         meta[_INIT_KEY] = init_page
         rendering = asyncio.ensure_future(send(tab.request))
         try:
-            endings: list[asyncio.Future[Any]] = [rendering, tab.failure]
-            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-            if tab.failure.done():
-                raise tab.failure.result() from (
-                    rendering.exception() if rendering.done() else None
-                )
+            either: list[asyncio.Future[Any]] = [rendering, tab.error]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if tab.error.done():
+                raise tab.error.result() from (rendering.exception() if rendering.done() else None)
             return rendering.result()
         finally:
             del meta[_INIT_KEY]
@@ -145,23 +127,7 @@ class BrowserDownloads:
     async def _allows(self, tab: Tab | None, url: str, kind: str) -> bool:
         if tab and kind == "navigation":
             return await tab.navigate(url)
-        if not self._checks_subrequests:
-            return True
         return await self._subrequests.allows(tab, url, kind)
-
-    @cached_property
-    def _bridge(self) -> Bridge:
-        return Bridge()
-
-    @cached_property
-    def _pages(self) -> Pages:
-        return Pages(
-            self._bridge,
-            self._allows,
-            self._parts,
-            with_subrequests=self._checks_subrequests,
-            is_over_cdp=self._is_over_cdp,
-        )
 
 
 async def _stop(task: "asyncio.Task[object] | None", page: "Page", request: Request) -> None:

@@ -11,15 +11,12 @@ from scrapy.http import Response
 from ...formats.text import printable
 from ...inflight import enclosing_turn
 from ...logs import logger
-from .bridge import Bridge
-from .chromium import Chromium
-from .popup import Popup
-from .popups import Popups
-from .remote import RemoteBrowser
-from .scripts import STOP_UNSEEN_REQUESTS
-from .sessions import Session
-from .tab import Tab, TabParts
-from .timeouts import before_each_call, extend_timeouts, hold_timeouts, is_remote
+from .bridge import LoopBridge
+from .chromium import STOP_UNSEEN_REQUESTS, RequestInterceptor
+from .devtools import BrowserSession, RemoteBrowser, is_remote
+from .popups import Popup, PopupEvents
+from .tab import NavigationTurns, Tab
+from .timeouts import before_each_call, extend_timeouts, hold_timeouts
 
 if TYPE_CHECKING:
     from playwright import async_api as playwright
@@ -27,38 +24,44 @@ if TYPE_CHECKING:
 
 Allows = Callable[[Tab | None, str, str], Coroutine[Any, Any, bool]]
 
-_MOST_HEARD_EARLY = 20
+_MOST_SEEN_EARLY = 20
 
 
-class Pages:
-    """`allows` runs on Scrapy's loop, with the arguments that `Chromium` describes."""
+class PageHooks:
+    """Hooks into each page as it opens, and into its context and browser the first time.
+
+    `allows` runs on Scrapy's loop, with the arguments that `RequestInterceptor` describes.
+    """
 
     def __init__(
         self,
-        bridge: Bridge,
+        bridge: LoopBridge,
         allows: Allows,
-        parts: TabParts,
+        turns: NavigationTurns,
         *,
         with_subrequests: bool,
         is_over_cdp: bool,
     ) -> None:
         self._bridge = bridge
         self._allows = allows
-        self._parts = parts
+        self._turns = turns
         self._with_subrequests = with_subrequests
         self._is_over_cdp = is_over_cdp
         self.sees_redirects = self.holds_timeouts = True
         # The contexts whose new pages get our script. Replaced whole, as Scrapy's thread reads it.
-        self.prepared: frozenset[playwright.BrowserContext] = frozenset()
+        self.prepared_contexts: frozenset[playwright.BrowserContext] = frozenset()
         self._tabs: dict[playwright.Page, Tab] = {}
-        self._heard_early: dict[playwright.Page, deque[tuple[str, int]]] = {}
+        # The URL and status of responses that the interceptor has reported before Playwright.
+        self._seen_early: dict[playwright.Page, deque[tuple[str, int]]] = {}
         self._contexts: dict[playwright.BrowserContext, asyncio.Task[None]] = {}
-        self._browsers: dict[playwright.Browser | None, asyncio.Task[Chromium | None]] = {}
+        self._browsers: dict[
+            playwright.Browser | None, asyncio.Task[RequestInterceptor | None]
+        ] = {}
 
     async def watch(
         self, page: "playwright.Page", tab: Tab, prepared: "frozenset[playwright.BrowserContext]"
     ) -> None:
-        """`prepared` is the attribute of that name, from before the page was asked for."""
+        """`prepared` is what `prepared_contexts` was before the page was asked for."""
         earlier, self._tabs[page] = self._tabs.get(page), tab
         if earlier:
             self._bridge.call(earlier.closed)
@@ -74,46 +77,46 @@ class Pages:
             await page.add_init_script(STOP_UNSEEN_REQUESTS)
         if browser not in self._browsers:
             self._browsers[browser] = asyncio.create_task(self._connect(browser))
-        if chromium := await asyncio.shield(self._browsers[browser]):
-            await chromium.watch(page)
+        if interceptor := await asyncio.shield(self._browsers[browser]):
+            await interceptor.watch(page)
             if not earlier:
-                self._follow_popups(page, chromium.popups, self._current_tab(page, tab))
+                self._follow_popups(page, interceptor.popups, self._current_tab(page, tab))
         else:
             # Each time, as scrapy-playwright removes the routes of a page that it uses again.
             await page.route("**", partial(self._route, page))
 
     def _listen(self, page: "playwright.Page") -> None:
-        self._heard_early[page] = deque(maxlen=_MOST_HEARD_EARLY)
-        heard = self._heard_early[page]
+        self._seen_early[page] = deque(maxlen=_MOST_SEEN_EARLY)
+        seen = self._seen_early[page]
 
-        def answered(response: "playwright.Response") -> None:
+        def received(response: "playwright.Response") -> None:
             if not (_is_navigation(page, response.request) and page in self._tabs):
                 return
-            if (key := (response.url, response.status)) in heard:
-                heard.remove(key)
+            if (key := (response.url, response.status)) in seen:
+                seen.remove(key)
             else:
-                answer = Response(response.url, response.status, response.headers)
-                self._bridge.call(self._tabs[page].answered, answer)
+                head = Response(response.url, response.status, response.headers)
+                self._bridge.call(self._tabs[page].received, head)
 
         def closed(_: object) -> None:
-            del self._heard_early[page]
+            del self._seen_early[page]
             self._bridge.call(self._tabs.pop(page).closed)
 
         def loaded(_: object) -> None:
             if page in self._tabs:
                 self._bridge.call(self._tabs[page].loaded)
 
-        page.on("response", answered)
+        page.on("response", received)
         page.on("load", loaded)
         page.on("download", loaded)
         page.once("close", closed)
         self._time_calls(page, self._current_tab(page, self._tabs[page]))
 
-    def _answered_early(self, page: "playwright.Page", answer: Response) -> None:
+    def _received_early(self, page: "playwright.Page", response: Response) -> None:
         """Playwright's own event may come only after the page has begun to reload itself."""
         if page in self._tabs:
-            self._heard_early[page].append((answer.url, answer.status))
-            self._bridge.call(self._tabs[page].answered, answer)
+            self._seen_early[page].append((response.url, response.status))
+            self._bridge.call(self._tabs[page].received, response)
 
     def _current_tab(self, page: "playwright.Page", first: Tab) -> Callable[[], Tab]:
         # A page that has closed is no longer listed.
@@ -128,10 +131,10 @@ class Pages:
         before_each_call(page, note_callers_turn)
         if not hold_timeouts(page, lambda seconds: tab().stopwatch.countdown(seconds)):
             self.holds_timeouts = False
-            extend_timeouts(page, lambda: tab().allowance)
+            extend_timeouts(page, lambda: tab().extra_time)
 
     def _follow_popups(
-        self, page: "playwright.Page", popups: Popups, tab: Callable[[], Tab]
+        self, page: "playwright.Page", popups: PopupEvents, tab: Callable[[], Tab]
     ) -> None:
         def opened(popup: "playwright.Page") -> None:
             self._time_calls(popup, tab)
@@ -141,19 +144,19 @@ class Pages:
         page.on("popup", popups.watch)
 
     def _new_popup(self, opener: "playwright.Page") -> Popup | None:
-        return Popup(self._tabs[opener], self._parts) if opener in self._tabs else None
+        return Popup(self._tabs[opener], self._turns) if opener in self._tabs else None
 
     async def _prepare(self, context: "playwright.BrowserContext") -> None:
         def forget(_: object) -> None:
             del self._contexts[context]
-            self.prepared -= {context}
+            self.prepared_contexts -= {context}
 
         context.once("close", forget)
         await context.add_init_script(STOP_UNSEEN_REQUESTS)
         if context in self._contexts:
-            self.prepared |= {context}
+            self.prepared_contexts |= {context}
 
-    async def _connect(self, browser: "playwright.Browser | None") -> Chromium | None:
+    async def _connect(self, browser: "playwright.Browser | None") -> RequestInterceptor | None:
         if browser:
             browser.once("disconnected", self._forget)
         try:
@@ -161,13 +164,13 @@ class Pages:
                 raise RuntimeError("this Playwright names no browser for a persistent context")
             new_session = await self._session_maker(browser)
             session = await new_session()
-            popups = Popups(session, self._bridge, self._new_popup)
+            popups = PopupEvents(session, self._bridge, self._new_popup)
             # Other programs may have pages in a browser that we have only connected to.
             is_shared = self._is_over_cdp or is_remote(browser)
-            chromium = Chromium(
-                session, new_session, popups, self._judge, self._answered_early, is_shared=is_shared
+            interceptor = RequestInterceptor(
+                session, new_session, popups, self._judge, self._received_early, is_shared=is_shared
             )
-            await chromium.start(with_subrequests=self._with_subrequests)
+            await interceptor.start(with_subrequests=self._with_subrequests)
         except Exception as error:
             logger.warning(
                 "This browser does not show its redirects, popups and service workers (%s), so "
@@ -177,11 +180,11 @@ class Pages:
             )
             self.sees_redirects = False
             return None
-        return chromium
+        return interceptor
 
     async def _session_maker(
         self, browser: "playwright.Browser"
-    ) -> Callable[[], Awaitable[Session]]:
+    ) -> Callable[[], Awaitable[BrowserSession]]:
         if not is_remote(browser):
             return browser.new_browser_cdp_session
         remote = await RemoteBrowser.connect(browser)

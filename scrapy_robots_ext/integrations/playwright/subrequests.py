@@ -16,35 +16,40 @@ from ...waiting import Waiter, WaitingRoom
 from .deadlocks import Deadlocks
 from .tab import Tab
 
-PATIENCE = 4.0
-_TOO_LATE = Refuse(Reason.UNREACHABLE, f"its robots.txt did not come within {PATIENCE:g} s")
+_LONGEST_WAIT = 4.0
+_TOO_LATE = Refuse(Reason.UNREACHABLE, f"its robots.txt did not come within {_LONGEST_WAIT:g} s")
 # ROBOTS_PURPOSE bears on what can become a page's text, not on what only helps to show it.
 _CONTENT = ("document", "xhr", "fetch")
 # A page that stays open may ask for ever.
 _MOST_LISTED = 10_000
 
 
-class Subrequests:
+class SubrequestFilter:
+    """Stops the scripts, images, frames and calls that their own origins' rules forbid."""
+
     def __init__(
         self,
         config: Config,
         clock: Clock,
         identity: Identity,
         room: WaitingRoom,
-        jams: Deadlocks,
+        deadlocks: Deadlocks,
         reporter: Reporter,
     ) -> None:
+        self.is_on = config.check_subrequests and config.judges
         self._enforces = config.enforces
         self._now = clock.now
         self._identity = identity
         self._room = room
-        self._jams = jams
+        self._deadlocks = deadlocks
         self._reporter = reporter
         # One wait for each origin: a page may ask a hung one for script after script.
         self._deadlines: dict[str, float] = {}
 
     async def allows(self, tab: Tab | None, url: str, kind: str) -> bool:
         """`tab` is None for a request of no open page, such as one that is sent on closing."""
+        if not self.is_on:
+            return True
         if (sequel := self._identity.sequel(tab.request if tab else None, url)) is None:
             return True
         request, target = sequel
@@ -75,9 +80,11 @@ class Subrequests:
         origin = target.origin.url
         decision = waiter.decision if self._room.decide_now(waiter) else None
         if decision is None:
-            time_left = self._deadlines.setdefault(origin, self._now() + PATIENCE) - self._now()
+            time_left = (
+                self._deadlines.setdefault(origin, self._now() + _LONGEST_WAIT) - self._now()
+            )
             if time_left > 0:
-                with self._jams.waiting(), suppress(TimeoutError):
+                with self._deadlocks.waiting(), suppress(TimeoutError):
                     decision = await asyncio.wait_for(self._room.wait(waiter), time_left)
         if decision is None:
             return _TOO_LATE

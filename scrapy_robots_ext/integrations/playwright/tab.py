@@ -1,8 +1,7 @@
 """One request's time in a browser page. Each navigation is judged and takes a turn of its own."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,14 +12,14 @@ from scrapy.http import Response
 from ...downloader import Downloader
 from ...formats.urls import is_same_resource, origin_of
 from ...identity import Identity
-from ...inflight import InFlight, RequestState, note_verdict
+from ...inflight import InFlight, RequestState, TurnLost, note_verdict
 from ...limits import REFUSING_STATUSES, Action
 from ...loop import Alarm
 from ...policy.clock import Clock
 from ...policy.decisions import Go
 from ...policy.pacer import Pacer
-from .deadlocks import Deadlocks, is_scarce
-from .stopwatch import Stopwatch
+from .deadlocks import Deadlocks, blocks_others
+from .timeouts import Stopwatch
 
 # After the download, the longest for which a page that never finishes loading keeps a turn.
 LONGEST_LOAD = 30.0
@@ -30,215 +29,288 @@ _TURNS_IN_A_CALL = 2
 _NOTICEABLE = 1.0
 
 
-@dataclass(frozen=True)
-class TabParts:
-    """What every tab of a crawl works with."""
+class Navigation(NamedTuple):
+    """A request for a document, which the browser sends and no download slot sees."""
 
-    clock: Clock
-    identity: Identity
-    inflight: InFlight
-    pacer: Pacer
-    downloader: Downloader
-    deadlocks: Deadlocks
+    request: Request
+    state: RequestState
 
-    async def take_turn(self, request: Request, state: RequestState) -> Go:
+
+class NavigationTurns:
+    """Takes and ends the turns of navigations, those of pages and of popups."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        identity: Identity,
+        inflight: InFlight,
+        pacer: Pacer,
+        downloader: Downloader,
+        deadlocks: Deadlocks,
+    ) -> None:
+        self.clock = clock
+        self._identity = identity
+        self._inflight = inflight
+        self._pacer = pacer
+        self._downloader = downloader
+        self._deadlocks = deadlocks
+
+    def hand_over(self, request: Request, state: RequestState, *, is_certain: bool) -> RequestState:
+        """Move a request's turn to a state for its first navigation. Its own keeps the slot.
+
+        Opening a page takes time, so the last check is left to that navigation. That cannot be
+        done unless it `is_certain` that the browser gets the request, and no other handler.
+        """
+        if state.turn is None:
+            # Its URL is no site's, as with about:blank.
+            return RequestState(None)
+        throttle = self._downloader.throttle
+        if is_certain:
+            has_turn = isinstance(throttle.check(request, state), Go)
+        else:
+            has_turn = throttle.start(request, state)
+        if not has_turn:
+            raise TurnLost
+        first = RequestState(state.target, state.is_scheduled, sent_at=state.sent_at)
+        first.has_skipped_a_wait = state.has_skipped_a_wait
+        first.turn, state.turn = state.turn, None
+        if is_certain:
+            self._inflight.mark_sent(state, request)
+        return first
+
+    def navigation_to(self, url: str, source: Request) -> Navigation | None:
+        """Return None for a URL that is no site's."""
+        sequel = self._identity.sequel(source, url)
+        return Navigation(sequel[0], RequestState(sequel[1])) if sequel else None
+
+    async def take(self, request: Request, state: RequestState) -> Go:
+        """Return when the navigation is to leave, or raise its refusal."""
         assert state.target
-        with self.deadlocks.waiting(state.target.site):
-            return await self.downloader.take_turn(request, state, is_urgent=True)
+        with self._deadlocks.waiting(state.target.site):
+            return await self._downloader.take_turn(request, state, is_urgent=True)
+
+    def start(self, request: Request, state: RequestState) -> bool:
+        """Use a turn that was handed over, and tell whether it was still good."""
+        if state.turn is None:
+            return False
+        return state.sent_at is not None or self._downloader.throttle.start(request, state)
+
+    def count_as_sent(self, request: Request, state: RequestState) -> None:
+        """Note a request that has reached the site unseen, whether or not its turn was good."""
+        if state.turn and not self.start(request, state):
+            self._inflight.mark_sent(state, request)
+
+    def end(self, request: Request, state: RequestState, response: Response | None) -> None:
+        self._downloader.end_turn(request, state, response)
+
+    def sites_of_page_methods(self, request: Request) -> set[str]:
+        """Return the sites to which the request's page methods say they will go."""
+        methods = request.meta.get("playwright_page_methods") or ()
+        steps = methods.values() if isinstance(methods, dict) else methods
+        gotos = (step for step in steps if getattr(step, "method", None) == "goto")
+        urls = (str(step.args[0] if step.args else step.kwargs.get("url")) for step in gotos)
+        origins = filter(None, map(origin_of, urls))
+        return {self._identity.reader_target(origin, request).site for origin in origins}
+
+    def longest_wait(self, sites: Iterable[str]) -> float:
+        """Estimate for how long one call of Playwright's may wait for turns of these sites."""
+        pacer = self._pacer
+        waits = (
+            pacer.opens_in(site) + _TURNS_IN_A_CALL * max(pacer.gap(site), pacer.limit(site).gap)
+            for site in sites
+        )
+        return max(waits, default=0.0)
 
 
-class _Wait(NamedTuple):
+class _TurnWait(NamedTuple):
+    """A navigation's wait for its turn, with the extra time that time-outs had as it began."""
+
     task: asyncio.Task[None]
     began: float
-    allowance: float
-
-
-def _destinations(request: Request) -> list[str]:
-    """Return the URLs that the request's page methods say they will go to."""
-    methods = request.meta.get("playwright_page_methods") or ()
-    steps = methods.values() if isinstance(methods, dict) else methods
-    gotos = (step for step in steps if getattr(step, "method", None) == "goto")
-    return [str(step.args[0] if step.args else step.kwargs.get("url")) for step in gotos]
+    extra_time: float
 
 
 class Tab:
-    """`visit` holds the turn that the request took at the gate, for its first navigation."""
+    """Follows the page of one request, and holds the turn of its latest navigation.
+
+    That turn lasts until the download ends or the next navigation begins, so a page and all that
+    it loads count as one request. `first` is the state from `NavigationTurns.hand_over`.
+    """
 
     def __init__(
-        self, request: Request, flight: RequestState, visit: RequestState, parts: TabParts
+        self, request: Request, state: RequestState, first: RequestState, turns: NavigationTurns
     ) -> None:
         self.request = request
+        # The URL of the latest navigation, and the site's response to it.
         self.url = request.url
+        self.response: Response | None = None
+        # What `meta["robots_blocked"]` lists.
         self.blocked: list[dict[str, object]] = []
-        # The site's answer to the latest navigation.
-        self.answer: Response | None = None
         # Gets the error of a navigation that was refused during the download.
-        self.failure: asyncio.Future[BaseException] = asyncio.Future()
+        self.error: asyncio.Future[BaseException] = asyncio.Future()
         self.has_page = False
         # Ends a `robots_turn` from within which the page was last used.
         self.end_callers_turn: Callable[[], None] = lambda: None
-        self.stopwatch = Stopwatch(parts.clock.now)
+        self.stopwatch = Stopwatch(turns.clock.now)
         # Seconds to add to the time-outs of a Playwright that cannot go by the stopwatch.
-        self.allowance = self._extra_allowance = 0.0
+        self.extra_time = self._extra_after_timeouts = 0.0
         # The length of the latest wait, if it may have run out a time-out.
         self._overrun = 0.0
-        self._flight = flight
-        self._visit = visit
-        self._parts = parts
-        self._sites = {flight.target.site} if flight.target else set()
-        for origin in filter(None, map(origin_of, _destinations(request))):
-            self._sites.add(parts.identity.reader_target(origin, request).site)
-        self._has_navigated = self._is_delivered = False
-        self._wait: _Wait | None = None
-        self._popups_waits: set[asyncio.Task[object]] = set()
-        self._alarm = Alarm(parts.clock.now, self.end_turn)
+
+        self._request_state = state
+        self._navigation_state = first
+        self._turns = turns
+        self._now = turns.clock.now
+        self._sites = turns.sites_of_page_methods(request)
+        if state.target:
+            self._sites.add(state.target.site)
+        self._has_navigated = self._is_downloaded = False
+        self._wait: _TurnWait | None = None
+        self._popup_waits: set[asyncio.Task[object]] = set()
+        self._alarm = Alarm(self._now, self.end_turn)
 
     @property
-    def is_to_be_put_back(self) -> bool:
-        """Whether the site has refused the latest navigation, and will be asked again later."""
-        is_refused = self.answer is not None and self.answer.status in REFUSING_STATUSES
-        outcome = self._flight.outcome
-        return is_refused and outcome is not None and outcome.action is Action.REQUEUE
+    def goes_back_to_queue(self) -> bool:
+        """Whether the site has failed the latest navigation, and will be asked again later."""
+        has_failed = self.response is not None and self.response.status in REFUSING_STATUSES
+        outcome = self._request_state.outcome
+        return has_failed and outcome is not None and outcome.action is Action.REQUEUE
 
-    @property
-    def _is_under_way(self) -> bool:
-        return self._visit.sent_at is not None and self.answer is None
+    # What happens to the page
 
     async def opened(self) -> None:
         self.has_page = True
-        self._estimate_waits()
+        self._update_extra_time()
 
     async def navigate(self, url: str) -> bool:
         """Wait for the navigation's turn, and tell whether it may leave."""
-        is_first, self._has_navigated = not self._has_navigated, True
-        if is_first and is_same_resource(url, self.url) and self._use_own_turn():
+        is_own_request = not self._has_navigated and is_same_resource(url, self.url)
+        self._has_navigated = True
+        if is_own_request and self._turns.start(self.request, self._navigation_state):
             return True
         self._stop_waiting()
         self.stopwatch.stop()
-        wait = asyncio.create_task(self._take_turn(url))
-        self._wait = _Wait(wait, self._parts.clock.now(), self.allowance)
-        await asyncio.wait([wait])
-        if self._wait and self._wait.task is wait:
+        task = asyncio.create_task(self._take_turn(url))
+        self._wait = _TurnWait(task, self._now(), self.extra_time)
+        await asyncio.wait([task])
+        if self._wait and self._wait.task is task:
             self._stop_waiting()
-        if wait.cancelled():
+        if task.cancelled():
             return False
-        if error := wait.exception():
+        if error := task.exception():
             self.fail(error)
         return error is None
 
-    async def wait_for_popup(self, wait: asyncio.Task[object]) -> None:
+    def received(self, response: Response) -> None:
+        """Hear the status and headers with which the site responded to a navigation."""
+        if is_same_resource(response.url, self.url):
+            self.response = response
+            # The pause begins now, however long the page stays open.
+            if response.status in REFUSING_STATUSES or self._popup_waits:
+                self.end_turn()
+            # Without that header, the page may be one whose script leads on to the real one.
+            if self.goes_back_to_queue and "Retry-After" in response.headers:
+                self.fail(IgnoreRequest("the site has asked for a pause"))
+
+    def loaded(self) -> None:
+        if self._is_downloaded:
+            self.end_turn()
+
+    def fail(self, error: BaseException) -> None:
+        if not self.error.done():
+            self.error.set_result(error)
+
+    def downloaded(self, response: Response | None) -> None:
+        """End the download. With `playwright_include_page`, the page lives on."""
+        if not self._has_navigated:
+            self.response = self.response or response
+        self.end_turn()
+        self._is_downloaded = True
+
+    def closed(self) -> None:
+        for task in self._popup_waits:
+            task.cancel()
+        self._stop_waiting()
+        self.end_turn()
+
+    # Its turn
+
+    def end_turn(self) -> None:
+        self._alarm.cancel()
+        state, response = self._navigation_state, self.response
+        if response and not self._has_navigated:
+            # A route of the user's, or a service worker, has fetched the page in its own way.
+            self._turns.count_as_sent(self.request, state)
+        # The request's meta counts how often the site has failed it.
+        request = Request(self.url) if self._is_downloaded else self.request
+        self._turns.end(request, state, response)
+        if response and response.status in REFUSING_STATUSES and not self._is_downloaded:
+            self._request_state.outcome = self._request_state.outcome or state.outcome
+        self._update_extra_time()
+
+    def give_up_turn(self, site: str, is_forced: bool) -> None:
+        """End a turn that has no page to use it yet or, if forced, no navigation under way."""
+        turn = self._navigation_state.turn
+        can_spare = not self.has_page or (is_forced and not self._is_navigating)
+        if turn and turn.name == site and blocks_others(turn) and can_spare:
+            self.end_turn()
+
+    async def wait_for_popup(self, task: asyncio.Task[object]) -> None:
         """The page may be waiting for its popup, so it keeps no turn that it can spare."""
-        self._popups_waits.add(wait)
+        self._popup_waits.add(task)
         self.stopwatch.stop()
-        if self._is_under_way:
-            self._alarm.set(self._parts.clock.now() + LONGEST_LOAD)
+        if self._is_navigating:
+            self._alarm.set(self._now() + LONGEST_LOAD)
         else:
             self.end_turn()
             self.end_callers_turn()
         try:
-            await asyncio.wait([wait])
+            await asyncio.wait([task])
         finally:
-            self._popups_waits.remove(wait)
+            self._popup_waits.remove(task)
             self.stopwatch.resume()
 
-    def fail(self, error: BaseException) -> None:
-        if not self.failure.done():
-            self.failure.set_result(error)
-
-    def answered(self, answer: Response) -> None:
-        if is_same_resource(answer.url, self.url):
-            self.answer = answer
-            # The pause begins now, however long the page stays open.
-            if answer.status in REFUSING_STATUSES or self._popups_waits:
-                self.end_turn()
-            # Without that header, the page may be one whose script leads on to the real one.
-            if self.is_to_be_put_back and "Retry-After" in answer.headers:
-                self.fail(IgnoreRequest("the site has asked for a pause"))
-
-    def loaded(self) -> None:
-        if self._is_delivered:
-            self.end_turn()
-
-    def closed(self) -> None:
-        for wait in self._popups_waits:
-            wait.cancel()
-        self._stop_waiting()
-        self.end_turn()
-
-    def delivered(self, answer: Response | None) -> None:
-        """End the download. With `playwright_include_page`, the page lives on."""
-        if not self._has_navigated:
-            self.answer = self.answer or answer
-        self.end_turn()
-        self._is_delivered = True
-
-    def give_way(self, site: str, is_pressing: bool) -> None:
-        """End a turn that has no page to use it yet or, if pressed, no navigation under way."""
-        turn = self._visit.turn
-        can_spare = not self.has_page or (is_pressing and not self._is_under_way)
-        if turn and turn.name == site and is_scarce(turn) and can_spare:
-            self.end_turn()
-
-    def allow_more_time(self) -> bool:
-        """Tell whether our waits outlasted what was allowed for them, and if so allow more."""
-        self._stop_waiting()
-        overrun, self._overrun = self._overrun, 0.0
-        self._extra_allowance += 2 * overrun
-        return overrun > 0
-
-    def end_turn(self) -> None:
-        self._alarm.cancel()
-        visit, answer = self._visit, self.answer
-        # A route of the user's, or a service worker, has fetched the page in its own way.
-        if answer and visit.turn and not (self._has_navigated or self._use_own_turn()):
-            self._parts.inflight.mark_sent(visit, self.request)
-        # The request's meta counts how often the site has refused it.
-        request = Request(self.url) if self._is_delivered else self.request
-        self._parts.downloader.end_turn(request, visit, answer)
-        if answer and answer.status in REFUSING_STATUSES and not self._is_delivered:
-            self._flight.outcome = self._flight.outcome or visit.outcome
-        self._estimate_waits()
-
-    def _use_own_turn(self) -> bool:
-        visit = self._visit
-        if visit.turn is None:
-            return False
-        return visit.sent_at is not None or self._parts.downloader.throttle.start(
-            self.request, visit
-        )
+    @property
+    def _is_navigating(self) -> bool:
+        return self._navigation_state.sent_at is not None and self.response is None
 
     async def _take_turn(self, url: str) -> None:
-        parts = self._parts
-        if (sequel := parts.identity.sequel(self.request, url)) is None:
+        if (navigation := self._turns.navigation_to(url, self.request)) is None:
             return
-        request, target = sequel
-        # With no pause between this and joining the line, so that no new page takes the turn.
+        request, state = navigation
+        assert state.target
+        # Nothing is awaited between this and queueing, so that no new page takes the turn.
         self.end_turn()
         self.end_callers_turn()
-        if (outcome := self._visit.outcome) and outcome.page_wait:
-            target = replace(target, not_before=parts.clock.wall() + outcome.page_wait)
-        self._sites.add(target.site)
-        self._visit = RequestState(target, self._flight.is_scheduled and not self._is_delivered)
-        self.url, self.answer = url, None
-        go = await parts.take_turn(request, self._visit)
-        self._estimate_waits()
-        if self._is_delivered or self._popups_waits:
-            self._alarm.set(parts.clock.now() + LONGEST_LOAD)
-        if not self._is_delivered:
+        if (outcome := self._navigation_state.outcome) and outcome.page_wait:
+            not_before = self._turns.clock.wall() + outcome.page_wait
+            state.target = replace(state.target, not_before=not_before)
+        state.is_scheduled = self._request_state.is_scheduled and not self._is_downloaded
+        self._sites.add(state.target.site)
+        self._navigation_state, self.url, self.response = state, url, None
+        go = await self._turns.take(request, state)
+        self._update_extra_time()
+        if self._is_downloaded or self._popup_waits:
+            self._alarm.set(self._now() + LONGEST_LOAD)
+        if not self._is_downloaded:
             note_verdict(self.request, url, go)
+
+    # Its time-outs
+
+    def allow_more_time(self) -> bool:
+        """Tell whether our waits outlasted the extra time, and if so allow more."""
+        self._stop_waiting()
+        overrun, self._overrun = self._overrun, 0.0
+        self._extra_after_timeouts += 2 * overrun
+        return overrun > 0
 
     def _stop_waiting(self) -> None:
         if self._wait:
-            (task, began, allowance), self._wait = self._wait, None
+            (task, began, extra_time), self._wait = self._wait, None
             self.stopwatch.resume()
-            seconds = self._parts.clock.now() - began
-            was_too_long = task.cancel() or seconds > allowance + _NOTICEABLE
+            seconds = self._now() - began
+            was_too_long = task.cancel() or seconds > extra_time + _NOTICEABLE
             self._overrun = seconds if was_too_long else 0.0
 
-    def _estimate_waits(self) -> None:
-        pacer = self._parts.pacer
-        waits = (
-            pacer.opens_in(site) + _TURNS_IN_A_CALL * max(pacer.gap(site), pacer.limit(site).gap)
-            for site in self._sites
-        )
-        self.allowance = self._extra_allowance + max(waits, default=0.0)
+    def _update_extra_time(self) -> None:
+        self.extra_time = self._extra_after_timeouts + self._turns.longest_wait(self._sites)

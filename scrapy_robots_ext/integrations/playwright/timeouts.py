@@ -1,6 +1,6 @@
-"""Playwright's time-outs, which it offers no way to hold.
+"""Keeps the waits for turns out of Playwright's time-outs, through its private parts.
 
-Since 1.65 they pass two places where we can keep them in its stead: the calls that its driver
+Since 1.65 time-outs pass two places where we can keep them in its stead: the calls that its driver
 times, and the waits for an event. An older one's can only be made longer before a call begins.
 """
 
@@ -8,12 +8,58 @@ import asyncio
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 # Starts a time-out of so many seconds, and returns a function that tells how many are left.
 Countdown = Callable[[float], Callable[[], float]]
 
 _SHORTEST_SLEEP = 0.02
+# As many as Chromium follows redirects. A page that reloads itself for ever must time out.
+_STOPS_IN_A_CALL = 20
+
+
+class _StopwatchState(NamedTuple):
+    """A stopwatch's state, replaced whole so that another thread can read it."""
+
+    stops: int = 0
+    seconds_stopped: float = 0.0
+    stopped_at: float | None = None
+
+
+class Stopwatch:
+    """The time that counts against a page's time-outs. It stands still while navigations wait."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._state = _StopwatchState()
+        self._waits = 0
+
+    def stop(self) -> None:
+        self._waits += 1
+        stops, seconds_stopped, stopped_at = self._state
+        if stopped_at is None:
+            self._state = _StopwatchState(stops + 1, seconds_stopped, self._now())
+
+    def resume(self) -> None:
+        self._waits -= 1
+        stops, seconds_stopped, stopped_at = self._state
+        if stopped_at is not None and not self._waits:
+            self._state = _StopwatchState(stops, seconds_stopped + self._now() - stopped_at)
+
+    def countdown(self, seconds: float) -> Callable[[], float]:
+        """Return a function that tells how many of the seconds are left."""
+        first_stops, began, end = self._state.stops, self._now(), self._counted() + seconds
+
+        def left() -> float:
+            if self._state.stops > first_stops + _STOPS_IN_A_CALL:
+                return began + seconds - self._now()
+            return end - self._counted()
+
+        return left
+
+    def _counted(self) -> float:
+        _, seconds_stopped, stopped_at = self._state
+        return (self._now() if stopped_at is None else stopped_at) - seconds_stopped
 
 
 class _Timeout(float):
@@ -39,13 +85,6 @@ class _Timeout(float):
 
         timer = call.get_loop().call_later(self.left(), look)
         call.add_done_callback(lambda _: timer.cancel())
-
-
-def is_remote(browser: Any) -> bool:
-    """Tell whether a Playwright server runs the browser, whichever provider connected to it."""
-    flag = browser._impl_obj._connection.is_remote
-    # An attribute up to 1.64, and a method since.
-    return bool(flag() if callable(flag) else flag)
 
 
 def hold_timeouts(page: Any, countdown: Countdown) -> bool:
