@@ -49,7 +49,7 @@ from .policy.sites import Sites
 from .settings import PROJECT_SCHEDULER, is_queue_kept, read_config, uses_scrapy_redis
 from .store.backends import Store
 from .store.shared_files import SharedFiles
-from .store.sharing import Sharing
+from .store.sharing import StoreConnection
 from .waiting import WaitingRoom
 
 if TYPE_CHECKING:
@@ -83,13 +83,13 @@ class Wiring:
         self.jobdir: str | None = crawler.settings.get("JOBDIR")
         self._crawler = crawler
 
-        self._sharing = sharing = Sharing(
+        self._store = store = StoreConnection(
             config, clock, waiting, sites, schedulers_store(crawler.settings)
         )
-        self.pacer = pacer = Pacer(config, clock, sharing.leases)
+        self.pacer = pacer = Pacer(config, clock, store.leases)
         self._pace_file = PaceFile(self.jobdir, pacer, clock.wall) if self.jobdir else None
         if self._pace_file:
-            self._pace_file.restore(sharing.site_of, sharing.doubt)
+            self._pace_file.restore(store.site_of, store.doubt)
         audit_log = self._open_audit_log() if config.audit_log else None
         self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting, audit_log)
         self._limit_reports = LimitReports(clock.now, pacer, reporter)
@@ -105,8 +105,8 @@ class Wiring:
         transfers = Transfers(clock.now, crawler.signals, engine, handlers)
         self.zyte_files = ZyteFiles(crawler.settings, handlers)
         http = RobotsHttp(crawler, engine, config.timeout)
-        file_link = sharing.link if sharing.shares_files else None
-        shared_files = SharedFiles(config, clock, engine, file_link)
+        file_client = store.client if store.shares_files else None
+        shared_files = SharedFiles(config, clock, engine, file_client)
         self.fetcher = Fetcher(
             crawler,
             config,
@@ -215,7 +215,7 @@ class Wiring:
         self.reporter.start(self.identity.default_token)
         # After all that may fail, so that no request passes hooks which are not ready.
         self.engine.attach(self.downloader, self._begin_closing, self.ending.cut_off)
-        self._sharing.start()
+        self._store.start()
 
     def _begin_closing(self) -> None:
         self.dispatch.close()
@@ -227,7 +227,7 @@ class Wiring:
         if self._pace_file:
             self._pace_file.save()
         self.fetcher.close()
-        await self._sharing.close()
+        await self._store.close()
 
 
 def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:

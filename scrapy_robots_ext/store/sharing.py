@@ -25,7 +25,7 @@ _MEMORY, _SQLITE = "memory://", "sqlite://"
 _CLOSING_WAIT = 3.0
 
 
-class Sharing:
+class StoreConnection:
     """A crawl's connection to its store, with the thread and the timer that drive the client.
 
     `open_named` opens the store to use, as if it were named, when ROBOTS_STORE is unset.
@@ -47,27 +47,27 @@ class Sharing:
         self.shares_files = is_named and not config.report_only
         aliases = turns.SiteAliases(sites, config.pace_groups, _turn_keys(store, config))
         session = StoreSession(store, clock.now)
-        self.link = StoreClient(
+        self.client = StoreClient(
             session, clock, self._thread.run, self._schedule, waiting, config.unreachable_wait
         )
-        self.leases = Leases(self.link, clock, waiting, aliases)
+        self.leases = Leases(self.client, clock, waiting, aliases)
         self.site_of, self.doubt = aliases.site_of, session.doubt
 
     def start(self) -> None:
-        self._alarm = Alarm(self._now, self.link.send_batch)
+        self._alarm = Alarm(self._now, self.client.send_batch)
         # No request may go before the stored pauses are known.
-        self.link.send_batch(blocking=True)
+        self.client.send_batch(blocking=True)
 
     async def close(self) -> None:
         self.leases.close()
         self._schedule(0.0)
         deadline = self._now() + _CLOSING_WAIT
-        while self._alarm and not self.link.is_flushed and self._now() < deadline:
+        while self._alarm and not self.client.is_flushed and self._now() < deadline:
             await sleep(0.005)
         if self._alarm:
             self._alarm.cancel()
         self._alarm = None
-        if self.link.is_sending:
+        if self.client.is_sending:
             # The store hangs, so do not wait for it.
             self._thread.run(self._store.close, lambda _: None)
         else:

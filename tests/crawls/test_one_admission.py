@@ -301,7 +301,7 @@ def test_a_scrapy_that_has_changed_stops_the_crawl_and_says_why(web, log, queue,
 
 
 def test_a_failure_inside_the_spider_opened_signal_stops_the_crawl(web, log, monkeypatch):
-    monkeypatch.setattr("scrapy_robots_ext.store.sharing.Sharing.start", lambda self: 1 / 0)
+    monkeypatch.setattr("scrapy_robots_ext.store.sharing.StoreConnection.start", lambda self: 1 / 0)
     site = web.site()
     assert crawl(site.urls(3), **STOCK_QUEUE).reason == "robots_unprotected"
     assert (site.hits, log.count("division by zero", logging.ERROR)) == ([], 1)
