@@ -15,7 +15,7 @@ from .loop import Alarm
 from .policy.admission import Admission
 from .policy.decisions import Cause, Decision, Go, Refuse, Target, Wait
 from .policy.ready import L, Ready, Waiting
-from .services import url_of
+from .services import Services
 from .waiting import WaitingRoom
 
 # For a request that will not reach a site, such as one that the HTTP cache answers.
@@ -56,6 +56,7 @@ class Dispatcher:
     _identity: Identity
     _inflight: InFlight
     _room: WaitingRoom
+    _services: Services
     _slots: Slots
     _waiting: Waiting
 
@@ -77,7 +78,7 @@ class Dispatcher:
         request, target = head.request, head.target
         if target is None:
             return NOT_SENT
-        url, ask = url_of(request), self._admission.ask
+        url, ask = self._services.site_url(request), self._admission.ask
         # No turn is asked for until the slot could use it.
         slot_wait = self._slots.wait(head.slot)
         # Requests at the gate go first, as something is waiting for each of them.

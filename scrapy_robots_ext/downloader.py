@@ -25,13 +25,12 @@ from .compat.guard import Guard
 from .compat.middlewares import ExceptionHooks
 from .compat.requests import filter_again, repeat_of
 from .exceptions import CrawlClosing, comes_of_passing_refusal, error_for, going_back
-from .fetch.watch import leave_fetch
+from .fetch.attempt import leave_fetch
 from .inflight import InFlight, RequestState, TurnLost
 from .loop import sleep
 from .meta_keys import is_own_fetch, is_page
 from .policy.decisions import CLOSING, Cause, Decision, Go, Reason, Refuse, Wait
-from .rewrites import note_replacement
-from .services import answer_of, url_of
+from .services import Services
 
 _UNTIL_NEXT_RUN = Wait(Cause.BUSY)
 
@@ -89,6 +88,7 @@ class Downloader:
     _guard: Guard
     _inflight: InFlight
     _failures: FailureHandler
+    _services: Services
     _unfinished: UnfinishedPages
     _exception_hooks: ExceptionHooks
     _remove_secrets: Callable[[Request], None]
@@ -189,7 +189,7 @@ class Downloader:
                 self._inflight.mark_sent(state, request)
                 self._guard.stop("a download went past the check before sending")
             # Here too, not only in our middleware, so a forbidden page is not cached or retried.
-            if site_response := answer_of(request, response):
+            if site_response := self._services.site_response(request, response):
                 await self.middleware.judge_final_url(request, site_response.url)
             return response
         return request
@@ -197,7 +197,7 @@ class Downloader:
     # 4. Sent
 
     def around_handler(self, send: Send, request: Request) -> Awaitable[Response]:
-        state = self._inflight.get(request) or RequestState(None)
+        state = self._inflight.get(request) or RequestState(None, site_url=request.url)
         if is_own_fetch(request):
             # It may have to wait for a connection, so the last check comes after that.
             return self._fetch_at_handler(partial(self.throttle.send, send, state=state), request)
@@ -213,7 +213,7 @@ class Downloader:
         if isinstance(result, Request) and state.sent_at is None:
             is_redirect = result.meta.get("redirect_times") != request.meta.get("redirect_times")
             if not is_redirect:
-                note_replacement(result, url_of(request))
+                self._services.note_replacement(result, state.site_url)
         return self._failures.settle(request, result, state) if state.outcome else result
 
     # Steps 2 to 5 for a request that no download slot sends: a browser's, or the user's own
@@ -222,6 +222,7 @@ class Downloader:
         self, request: Request, state: RequestState, *, is_urgent: bool = False
     ) -> Go:
         """Return when the request is to leave, or raise its refusal."""
+        state.site_url = request.url
         while True:
             decision = await self.admit(request, state, needs_turn=True, is_urgent=is_urgent)
             if isinstance(decision, Wait):

@@ -7,11 +7,9 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from .exceptions import error_for
-from .fetch.route import authorization_of
 from .inflight import RequestState, note_verdict
 from .meta_keys import FINAL_URL_KEY, is_own_fetch, is_page
 from .policy.decisions import Decision, Go, Reason, Refuse, Wait
-from .services import is_exempt, keep_exemption, url_of
 from .spidermiddlewares import read_response
 from .waiting import Waiter
 from .wiring import Component, Wiring
@@ -29,7 +27,8 @@ class RobotsMiddleware(Component):
         self._room = wiring.room
         self._reporter = wiring.reporter
         self._unfinished = wiring.unfinished
-        self._prepare_file = wiring.zyte_files.prepare
+        self._services = wiring.services
+        self._routes = wiring.routes
         self._admit = wiring.downloader.admit
         wiring.downloader.middleware = self
 
@@ -38,19 +37,19 @@ class RobotsMiddleware(Component):
         if state is None:
             return self._guard.start_over(request)
         request.meta.pop(FINAL_URL_KEY, None)
-        keep_exemption(request)
+        self._services.before_middlewares(request)
         if not is_page(request):
-            self._prepare_file(request)
+            self._routes.prepare_fetch(request)
         self._inflight.follow_url(state, request)
         if state.target is None:
             return None
-        if is_exempt(request) and not state.target.is_exempt:
+        if self._services.is_exempt(request) and not state.target.is_exempt:
             # An earlier middleware has set it.
             state.target, state.refusal = replace(state.target, is_exempt=True), None
         decision = await self._admit(request, state, needs_turn=False)
         if isinstance(decision, Wait):
             return request
-        note_verdict(request, url_of(request), decision)
+        note_verdict(request, state.site_url, decision)
         self.passed(request, state, decision)
         return None
 
@@ -81,19 +80,20 @@ class RobotsMiddleware(Component):
         """Raise the refusal for a URL to which a download handler followed redirects by itself."""
         if url == request.url or is_own_fetch(request):
             return
-        if url in (url_of(request), request.meta.get(FINAL_URL_KEY)):
+        site_url = self._services.site_url(request)
+        if url in (site_url, request.meta.get(FINAL_URL_KEY)):
             return
         request.meta[FINAL_URL_KEY] = url
         if (sequel := self._identity.sequel(request, url)) is None:
             return
         final, target = sequel
-        decision = await self._room.decide(Waiter(target, final, needs_turn=False))
+        decision = await self._room.decide(Waiter(target, final.url, final, needs_turn=False))
         if isinstance(decision, Refuse):
             if decision.reason is Reason.CLOSING:
                 raise error_for(decision)
             if is_cached:
                 raise self._reporter.refuse(final, target, decision)
-            raise self._reporter.refuse_final_url(final, url_of(request), target, decision)
+            raise self._reporter.refuse_final_url(final, site_url, target, decision)
         assert isinstance(decision, Go)
         note_verdict(request, url, decision)
         self._reporter.passed(final, target, decision)
@@ -126,6 +126,7 @@ class RobotsGate(Component):
         self._engine = wiring.engine
         self._inflight = wiring.inflight
         self._room = wiring.room
+        self._routes = wiring.routes
         self._slots = wiring.slots
         wiring.downloader.gate = self
 
@@ -137,7 +138,7 @@ class RobotsGate(Component):
         if self._engine.has_own_delay(request):
             self._inflight.release(state)
             await self._engine.wait_own_delay(request)
-        if not state.target.has_login and authorization_of(request):
+        if not state.target.has_login and self._routes.authorization(request, state.site_url):
             state.target = replace(state.target, has_login=True)
         self._inflight.end_claim(state, state.target.site)
 
@@ -147,7 +148,15 @@ class RobotsGate(Component):
         """Wait for the decision. With Go, the state has the turn if it needs one."""
         assert state.target
         has_grace = not state.is_scheduled and (is_page(request) or is_own_fetch(request))
-        waiter = Waiter(state.target, request, needs_turn, state.may_go_back, is_urgent, has_grace)
+        waiter = Waiter(
+            state.target,
+            state.site_url,
+            request,
+            needs_turn,
+            state.may_go_back,
+            is_urgent,
+            has_grace,
+        )
         if not self._room.decide_now(waiter):
             # Scheduled requests keep counting, or the whole queue would pour in here.
             frees_its_place = not (state.is_scheduled or is_own_fetch(request))

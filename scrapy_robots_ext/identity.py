@@ -9,7 +9,7 @@ from scrapy.http import Headers
 from scrapy.utils.python import to_unicode
 
 from .compat.requests import has_headers, header
-from .fetch.route import authorization_of, for_page, route_of
+from .fetch.route import Routes, for_page
 from .formats.agents import product_token
 from .formats.robotstxt import is_robots_txt
 from .formats.text import printable
@@ -19,7 +19,7 @@ from .meta_keys import NOT_BEFORE_KEY, TOKEN_KEY, is_own_fetch, is_page
 from .policy.config import Config
 from .policy.decisions import Target
 from .policy.sites import Sites
-from .services import agent_of, is_exempt, url_of
+from .services import Services
 
 
 def forget_copied_token(request: Request, source: Request) -> None:
@@ -29,7 +29,11 @@ def forget_copied_token(request: Request, source: Request) -> None:
 
 
 class Identity:
-    def __init__(self, crawler: Crawler, config: Config, sites: Sites) -> None:
+    def __init__(
+        self, crawler: Crawler, config: Config, sites: Sites, services: Services, routes: Routes
+    ) -> None:
+        self._services = services
+        self._routes = routes
         self._crawler = crawler
         self._config = config
         self._site_of = sites.key
@@ -59,13 +63,17 @@ class Identity:
 
     def target(self, request: Request) -> Target | None:
         """Return None for other schemes than http(s)."""
-        url = url_of(request)
+        url = self._services.site_url(request)
         origin = origin_of(url)
         if origin is None:
             return None
-        is_unjudged = is_exempt(request) or not self._config.reads_robots_txt or is_robots_txt(url)
+        is_unjudged = (
+            self._services.is_exempt(request)
+            or not self._config.reads_robots_txt
+            or is_robots_txt(url)
+        )
         site = self._site_of(origin.host)
-        has_login = authorization_of(request) is not None
+        has_login = self._routes.authorization(request, url) is not None
         token, not_before = self.token(request), request.meta.get(NOT_BEFORE_KEY, 0.0)
         return Target(
             *(origin, site, token, is_unjudged, is_page(request), has_login, not_before),
@@ -79,13 +87,13 @@ class Identity:
         """
         if origin_of(url) is None:
             return None
-        if source and origin_of(url_of(source)):
-            request = Request(url, **for_page(route_of(source), url))
+        if source and origin_of(self._services.site_url(source)):
+            request = Request(url, **for_page(self._routes.of(source), url))
         else:
             request = Request(url, headers={"User-Agent": self._default_agent})
         if source:
             request.meta[TOKEN_KEY] = self.token(source)
-            request.meta["dont_obey_robotstxt"] = is_exempt(source)
+            request.meta["dont_obey_robotstxt"] = self._services.is_exempt(source)
             request.meta["is_start_request"] = source.meta.get("is_start_request", False)
         target = self.target(request)
         assert target
@@ -95,17 +103,22 @@ class Identity:
 
     def reader_target(self, origin: Origin, request: Request) -> Target:
         """Return the target under which we read an origin's files for ourselves."""
-        site, has_login = self._site_of(origin.host), authorization_of(request) is not None
+        site = self._site_of(origin.host)
+        has_login = (
+            self._routes.authorization(request, self._services.site_url(request)) is not None
+        )
         return Target(origin, site, self.token(request), is_content=False, has_login=has_login)
 
     def sent_agent(self, request: Request, token: str) -> str:
         """Return the User-Agent that leaves, and warn once if it lacks the token."""
-        sent = agent_of(request)
+        sent = self._services.site_user_agent(request)
+        if sent is None:
+            sent = header(request, "User-Agent")
         if self._is_checking and token.lower() not in sent.lower():
             self._is_checking = False
             logger.warning(
                 "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "
                 "so sites cannot tell which rules are ours. ROBOTSTXT_USER_AGENT chooses them.",
-                *map(printable, (token, url_of(request), sent)),
+                *map(printable, (token, self._services.site_url(request), sent)),
             )
         return sent

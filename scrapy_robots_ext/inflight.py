@@ -17,8 +17,7 @@ from .meta_keys import NOT_BEFORE_KEY, RESERVED_KEY, TOKEN_KEY, is_own_fetch
 from .policy.decisions import Go, Refuse, Target, Wait
 from .policy.pacer import Pacer, Turn
 from .policy.ready import Waiting
-from .rewrites import note_change_in_place
-from .services import url_of
+from .services import Services
 
 # With its task, as every task and timer that is started meanwhile inherits the value.
 _enclosing: ContextVar[tuple[object, Callable[[], None]]] = ContextVar("enclosing turn")
@@ -35,6 +34,8 @@ class RequestState:
     # None for a request that is neither judged nor paced.
     target: Target | None
     is_scheduled: bool = False
+    # What the site is asked for. It differs from the request's URL where that is a service's.
+    site_url: str = ""
     # As the request had them before any middleware, to tell a change in place.
     url: str = ""
     meta_keys: tuple[str, ...] = ()
@@ -61,6 +62,7 @@ class InFlight:
     _engine: Engine
     _identity: Identity
     _pacer: Pacer
+    _services: Services
     _slots: Slots
     _waiting: Waiting
 
@@ -120,6 +122,7 @@ class InFlight:
         if state is None or state.has_entered:
             request = self._begin(request, state := self._state_for(request))
         state.has_entered, state.url, state.meta_keys = True, request.url, tuple(request.meta)
+        state.site_url = self._services.site_url(request)
         return request, state
 
     def leave(self, request: Request) -> None:
@@ -129,9 +132,9 @@ class InFlight:
         """Take note of a URL that a middleware has changed in place, not in a new request."""
         if request.url == state.url:
             return
-        note_change_in_place(request, state.url, state.meta_keys)
-        state.url = request.url
-        if url_of(request) == request.url:
+        self._services.note_change_in_place(request, state.url, state.meta_keys)
+        state.url, state.site_url = request.url, self._services.site_url(request)
+        if state.site_url == request.url:
             self.release(state)
             # The queue knows it by its old site, and would hand it out again at once.
             state.target, state.may_go_back = self._state_for(request).target, False

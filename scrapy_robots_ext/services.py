@@ -1,103 +1,115 @@
-"""Sees through a rendering service, or a scraping API, to the site behind it.
+"""Finds the site's URL for a request that goes to a service, which fetches the page for it.
 
-scrapy-splash replaces a request with a POST to the Splash server. Rules, pace and records all
-belong to the page that the POST asks for.
+Rules, pace and records all belong to that page, not to the service. A service is either a
+plugin's, known by its meta key, or a scraping API to which a middleware has changed the URL.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
 
-import msgspec
 from scrapy import Request
 from scrapy.http import Response
 
-from .compat.requests import header
-from .meta_keys import EXEMPT_KEY, REWRITE_KEY
-from .rewrites import rewrite_to
-
-_REWRITTEN_KEY = "_splash_processed"
+from .meta_keys import REWRITE_KEY
 
 
-class _Header(msgspec.Struct):
-    name: str
-    value: str
+class Service(Protocol):
+    """Reads the requests and responses of a plugin that has a service fetch pages."""
+
+    def site_url(self, request: Request) -> str: ...
+
+    def site_user_agent(self, request: Request) -> str | None:
+        """Return None if the site gets the request's own header."""
+
+    def site_response(self, request: Request, response: Response) -> Response | None:
+        """Return the site's URL, status and headers, or None if the service itself has failed."""
+
+    def is_exempt(self, request: Request) -> bool:
+        """Tell whether the user, and not the plugin, has set `dont_obey_robotstxt`."""
+
+    def before_middlewares(self, request: Request) -> None:
+        """Note what the plugin's middleware is about to overwrite."""
 
 
-class _ErrorInfo(msgspec.Struct):
-    error: str | None = None
+class Rewrite(NamedTuple):
+    """A downloader middleware's change of a request's URL."""
+
+    url: str
+    # It differs from `url` where that is a scraping API's.
+    site_url: str
+    # The request before a change in place: its URL, and the meta keys that it lacked.
+    original: str
+    added_keys: Sequence[str] = ()
 
 
-class _SplashResult(msgspec.Struct):
-    """What Splash's JSON says of the page, by the names that scrapy-splash reads."""
+class Services:
+    """Answers for any request what `Service` answers for those of one plugin.
 
-    url: str | None = None
-    http_status: int | None = None
-    headers: list[_Header] | dict[str, str] = []
-    info: _ErrorInfo | str | None = None
-
-
-def url_of(request: Request) -> str:
-    """Return the URL that the site is asked for."""
-    meta = request.meta
-    rewrite = rewrite_to(request.url, request) if REWRITE_KEY in meta else None
-    if rewrite and rewrite.page != request.url:
-        return rewrite.page
-    if "splash" not in meta:
-        return request.url
-    url = _splash_arguments(request).get("url")
-    return url if isinstance(url, str) else request.url
-
-
-def agent_of(request: Request) -> str:
-    """Return the User-Agent that the site gets."""
-    if "splash" not in request.meta or not _goes_to_splash(request):
-        return header(request, "User-Agent")
-    headers = dict(_splash_arguments(request).get("headers") or ())
-    return next((str(value) for name, value in headers.items() if name.lower() == "user-agent"), "")
-
-
-def is_exempt(request: Request) -> bool:
-    meta = request.meta
-    return bool(meta.get(EXEMPT_KEY if _REWRITTEN_KEY in meta else "dont_obey_robotstxt"))
-
-
-def keep_exemption(request: Request) -> None:
-    """Note what the user asked for, before scrapy-splash overwrites it."""
-    if "splash" in request.meta:
-        request.meta[EXEMPT_KEY] = is_exempt(request)
-
-
-def answer_of(request: Request, response: Response) -> Response | None:
-    """Return the URL, status and headers with which the site answered the handler.
-
-    Return None when the service answered for itself, as when it is overloaded.
+    `is_api_call` tells whether its first URL asks a scraping API for its second.
     """
-    if "splash" not in request.meta or not _goes_to_splash(request):
-        return response
-    try:
-        result = msgspec.json.decode(response.body, type=_SplashResult, strict=False)
-    except ValueError:
-        result = _SplashResult()
-    status = result.http_status or 200
-    if response.status != 200:
-        # A script that fails on the site's status is reported with the error "http429".
-        error = (result.info.error or "") if isinstance(result.info, _ErrorInfo) else ""
-        if not (error.startswith("http") and error[4:].isdecimal()):
-            return None
-        status = int(error[4:])
-    headers = result.headers
-    pairs = headers if isinstance(headers, dict) else {each.name: each.value for each in headers}
-    return Response(result.url or url_of(request), status, pairs)
+
+    def __init__(
+        self,
+        service_of: Callable[[Request], Service | None],
+        is_api_call: Callable[[str, str], bool],
+    ) -> None:
+        self._service_of = service_of
+        self._is_api_call = is_api_call
+
+    def site_url(self, request: Request) -> str:
+        """In the downloader, `RequestState.site_url` holds the result."""
+        rewrite = _rewrite_to(request.url, request) if REWRITE_KEY in request.meta else None
+        if rewrite and rewrite.site_url != request.url:
+            return rewrite.site_url
+        service = self._service_of(request)
+        return service.site_url(request) if service else request.url
+
+    def site_user_agent(self, request: Request) -> str | None:
+        service = self._service_of(request)
+        return service.site_user_agent(request) if service else None
+
+    def site_response(self, request: Request, response: Response) -> Response | None:
+        service = self._service_of(request)
+        return service.site_response(request, response) if service else response
+
+    def is_exempt(self, request: Request) -> bool:
+        if service := self._service_of(request):
+            return service.is_exempt(request)
+        return bool(request.meta.get("dont_obey_robotstxt"))
+
+    def before_middlewares(self, request: Request) -> None:
+        if service := self._service_of(request):
+            service.before_middlewares(request)
+
+    def note_change_in_place(
+        self, request: Request, url_before: str, keys_before: Iterable[str]
+    ) -> None:
+        """Note that a middleware has changed the URL of the request itself."""
+        unchanged = Rewrite(url=url_before, site_url=url_before, original=url_before)
+        earlier = _rewrite_to(url_before, request) or unchanged
+        is_api_call = self._is_api_call(request.url, earlier.site_url)
+        site_url = earlier.site_url if is_api_call else request.url
+        added = {*earlier.added_keys, *request.meta.keys() - set(keys_before)}
+        keys = [key for key in added if isinstance(key, str) and not key.startswith("_robots")]
+        request.meta[REWRITE_KEY] = request.url, site_url, earlier.original, keys
+
+    def note_replacement(self, request: Request, site_url: str) -> None:
+        """Note a request that a middleware has returned in place of one for that URL."""
+        if self._is_api_call(request.url, site_url):
+            request.meta[REWRITE_KEY] = request.url, site_url, request.url, ()
 
 
-def _goes_to_splash(request: Request) -> bool:
-    # A plain request that copies the meta of a Splash response is sent straight to its own URL.
-    endpoint = (request.meta["splash"] or {}).get("endpoint", "")
-    is_rewritten = request.meta.get(_REWRITTEN_KEY) and request.method == "POST"
-    return bool(is_rewritten) and request.url.endswith(endpoint)
+def before_change_in_place(request: Request) -> Request:
+    """Return what may pass the middlewares again, whether or not they can tell their own work."""
+    rewrite = _rewrite_to(request.url, request)
+    if rewrite is None or rewrite.original == request.url:
+        return request
+    dropped = {REWRITE_KEY, *rewrite.added_keys}
+    meta = {key: value for key, value in request.meta.items() if key not in dropped}
+    return request.replace(url=rewrite.original, meta=meta)
 
 
-def _splash_arguments(request: Request) -> dict[str, Any]:
-    if request.meta.get(_REWRITTEN_KEY) and not _goes_to_splash(request):
-        return {}
-    arguments: dict[str, Any] = (request.meta["splash"] or {}).get("args", {})
-    return arguments
+def _rewrite_to(url: str, request: Request) -> Rewrite | None:
+    """Return the change that led to this URL. Meta outlives a redirect, and spiders copy it."""
+    saved = request.meta.get(REWRITE_KEY)
+    return Rewrite(*saved) if saved and saved[0] == url else None

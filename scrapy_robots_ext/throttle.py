@@ -18,7 +18,6 @@ from scrapy.http import Response
 from .compat.engine import Send
 from .inflight import RequestState, TurnLost
 from .policy.decisions import Decision, Go
-from .services import answer_of, url_of
 from .wiring import Component, Wiring
 
 
@@ -33,6 +32,7 @@ class RobotsThrottle(Component):
         self._identity = wiring.identity
         self._inflight = wiring.inflight
         self._reporter = wiring.reporter
+        self._services = wiring.services
         self._paces = wiring.config.paces
         wiring.downloader.throttle = self
 
@@ -44,7 +44,7 @@ class RobotsThrottle(Component):
             if self._paces:
                 self._handlers.allow_resending(request, allowed=not (turn and turn.gap))
             response = await send(request)
-            site_response = answer_of(request, response)
+            site_response = self._services.site_response(request, response)
         finally:
             self.end(request, state, site_response)
         return response
@@ -52,7 +52,7 @@ class RobotsThrottle(Component):
     def check(self, request: Request, state: RequestState) -> Decision:
         """Ask whether the turn is still good. A new file or a pause may have come since."""
         assert state.target
-        return self._admission.admit(state.target, url_of(request), turn=state.turn)
+        return self._admission.admit(state.target, state.site_url, turn=state.turn)
 
     def start(self, request: Request, state: RequestState) -> bool:
         """Record that the request leaves. It must not if this returns False: its turn is lost."""
@@ -63,7 +63,7 @@ class RobotsThrottle(Component):
         if not isinstance(go, Go):
             return False
         agent = self._identity.sent_agent(request, target.token)
-        if not self._reporter.sending(url_of(request), target, go, turn, agent):
+        if not self._reporter.sending(state.site_url, target, go, turn, agent):
             return False
         state.has_skipped_a_wait = go.waived_wait is not None
         self._inflight.mark_sent(state, request)

@@ -13,7 +13,6 @@ from .policy.clock import Clock
 from .policy.decisions import CLOSING, Cause, Decision, Go, Target, Wait, give_up
 from .policy.pacer import Pacer, Turn
 from .policy.ready import Lane, Ready, Waiting
-from .services import url_of
 
 _SETTLED = Go("settled")
 
@@ -23,6 +22,7 @@ class Waiter:
     """A request that waits for a decision, and then that decision."""
 
     target: Target
+    site_url: str
     # A fetch that it causes leaves by the same way.
     request: Request
     needs_turn: bool
@@ -112,7 +112,7 @@ class WaitingRoom:
         """Give the waiter its decision and its turn, or else return what it must wait for here."""
         request, target = waiter.request, waiter.target
         decision = self._admission.ask(
-            target, url_of(request), request, needs_turn=waiter.needs_turn
+            target, waiter.site_url, request, needs_turn=waiter.needs_turn
         )
         if isinstance(decision, Go):
             if waiter.needs_turn:

@@ -25,13 +25,12 @@ from .compat.slots import Slots
 from .dispatch import Dispatcher
 from .downloader import Downloader, DownloadWrapper
 from .fetch.fetcher import Fetcher
-from .fetch.http import RobotsHttp
-from .fetch.privacy import Privacy
+from .fetch.http import FileClient
+from .fetch.route import HandlerOptions, Routes
 from .fetch.site_rules import SiteRules
 from .fetch.transfers import Transfers
 from .identity import Identity
 from .inflight import InFlight
-from .integrations.zyte import ZyteFiles
 from .jobdir import PaceFile
 from .limits.learning import Learning
 from .limits.logs import LimitReports
@@ -46,6 +45,7 @@ from .policy.origins import Origins
 from .policy.pacer import Pacer
 from .policy.ready import Waiting
 from .policy.sites import Sites
+from .services import Service, Services
 from .settings import PROJECT_SCHEDULER, is_queue_kept, read_config, uses_scrapy_redis
 from .store.backends import Store
 from .store.shared_files import SharedFiles
@@ -79,7 +79,11 @@ class Wiring:
         self.waiting = waiting = Waiting()
         self.engine = engine = Engine(crawler)
         self.slots = slots = Slots(clock.now, waiting.offer)
-        self.identity = identity = Identity(crawler, config, sites)
+        self.handlers = handlers = Handlers(crawler)
+        plugins = _Plugins(crawler.settings, handlers)
+        self.services = services = Services(plugins.service_of, plugins.is_api_call)
+        self.routes = routes = Routes(crawler, services.site_url, plugins.options_for)
+        self.identity = identity = Identity(crawler, config, sites, services, routes)
         self.jobdir: str | None = crawler.settings.get("JOBDIR")
         self._crawler = crawler
 
@@ -91,7 +95,9 @@ class Wiring:
         if self._pace_file:
             self._pace_file.restore(store.site_of, store.doubt)
         audit_log = self._open_audit_log() if config.audit_log else None
-        self.reporter = reporter = Reporter(crawler, config, clock, pacer, waiting, audit_log)
+        self.reporter = reporter = Reporter(
+            crawler, config, clock, pacer, waiting, audit_log, services.site_url
+        )
         self._limit_reports = LimitReports(clock.now, pacer, reporter)
         learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
         self.failures = Requeue(crawler, clock.wall, reporter.stats, learning, paces=config.paces)
@@ -101,10 +107,8 @@ class Wiring:
 
         self.robots = Origins(ROBOTS_TXT, config, clock, has_requests)
         self.reservations = Origins(TDMREP, config, clock, has_requests)
-        self.handlers = handlers = Handlers(crawler)
         transfers = Transfers(clock.now, crawler.signals, engine, handlers)
-        self.zyte_files = ZyteFiles(crawler.settings, handlers)
-        http = RobotsHttp(crawler, engine, config.timeout)
+        client = FileClient(crawler, engine, config.timeout)
         file_client = store.client if store.shares_files else None
         shared_files = SharedFiles(config, clock, engine, file_client)
         self.fetcher = Fetcher(
@@ -112,8 +116,9 @@ class Wiring:
             config,
             clock,
             engine,
-            http,
+            client,
             transfers,
+            routes,
             shared_files,
             pacer,
             waiting,
@@ -134,9 +139,11 @@ class Wiring:
         self.site_rules = SiteRules(identity, room, self.robots, reporter)
         is_kept = is_queue_kept(crawler.settings)
         self.unfinished = unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
-        self.inflight = inflight = InFlight(clock.now, engine, identity, pacer, slots, waiting)
+        self.inflight = inflight = InFlight(
+            clock.now, engine, identity, pacer, services, slots, waiting
+        )
         self.dispatch = Dispatcher(
-            clock.now, admission, engine, identity, inflight, room, slots, waiting
+            clock.now, admission, engine, identity, inflight, room, services, slots, waiting
         )
         self.ending = Closing(
             clock.now,
@@ -154,10 +161,11 @@ class Wiring:
             self.guard,
             inflight,
             self.failures,
+            services,
             unfinished,
             ExceptionHooks(crawler),
-            Privacy(crawler).protect,
-            http.at_gate,
+            routes.remove_secrets,
+            client.at_gate,
             transfers.send,
             self._wrapper_for,
         )
@@ -228,6 +236,54 @@ class Wiring:
             self._pace_file.save()
         self.fetcher.close()
         await self._store.close()
+
+
+class _Plugins:
+    """Loads the integration for a plugin when the first request shows that it is in use."""
+
+    _ZYTE_KEYS = frozenset(("zyte_api", "zyte_api_automap", "zyte_api_provider"))
+    _IMPERSONATE_KEYS = frozenset(("impersonate", "impersonate_args", "impersonate_curl_options"))
+
+    def __init__(self, settings: BaseSettings, handlers: Handlers) -> None:
+        self._settings = settings
+        self._handlers = handlers
+        # Its settings can send requests there that have none of its meta keys.
+        self._has_zyte = any(str(name).startswith("ZYTE_API_") for name in settings)
+
+    def service_of(self, request: Request) -> Service | None:
+        return self._splash if "splash" in request.meta else None
+
+    def options_for(self, request: Request) -> list[HandlerOptions]:
+        options = []
+        if self._has_zyte or not self._ZYTE_KEYS.isdisjoint(request.meta):
+            options.append(self._zyte)
+        if not self._IMPERSONATE_KEYS.isdisjoint(request.meta):
+            options.append(self._impersonate)
+        return options
+
+    @staticmethod
+    def is_api_call(url: str, page: str) -> bool:
+        from .integrations.scraping_apis import is_api_call
+
+        return is_api_call(url, page)
+
+    @cached_property
+    def _splash(self) -> Service:
+        from .integrations.splash import Splash
+
+        return Splash()
+
+    @cached_property
+    def _zyte(self) -> HandlerOptions:
+        from .integrations.zyte import ZyteOptions
+
+        return ZyteOptions(self._settings, self._handlers)
+
+    @cached_property
+    def _impersonate(self) -> HandlerOptions:
+        from .integrations.impersonate import ImpersonateOptions
+
+        return ImpersonateOptions()
 
 
 def schedulers_store(settings: BaseSettings) -> Callable[[], Store] | None:

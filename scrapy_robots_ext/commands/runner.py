@@ -35,6 +35,7 @@ def _subcommands(crawler: Crawler) -> dict[str, _Subcommand]:
         wiring.room,
         wiring.robots,
         wiring.reservations,
+        wiring.routes,
     )
     forecaster = Forecaster(crawler, sites, wiring.config.max_delay)
     return {

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scrapy import Request
 
 from ..fetch.fetcher import Fetcher
-from ..fetch.route import for_fetch, route_of
+from ..fetch.route import Routes, for_fetch
 from ..formats.records import MAX_SIZE
 from ..formats.robotstxt import RobotsTxt
 from ..formats.tdmrep import TdmRep
@@ -82,6 +82,7 @@ class SiteReader(NamedTuple):
     room: WaitingRoom
     robots: Origins[RobotsTxt]
     reservations: Origins[TdmRep]
+    routes: Routes
 
     async def load(
         self, origin: Origin, local: Copy[RobotsTxt] | None = None, *, asked: str = ""
@@ -92,7 +93,7 @@ class SiteReader(NamedTuple):
         """
         url = f"{origin.url}/robots.txt"
         try:
-            request = Request(url, **for_fetch(route_of(Request(asked or url)), url))
+            request = Request(url, **for_fetch(self.routes.of(Request(asked or url)), url))
         except ValueError as error:
             raise CommandError(f"{origin.url} is not a valid URL: {error}") from None
         target = replace(self.identity.reader_target(origin, request), is_content=True)
@@ -100,7 +101,7 @@ class SiteReader(NamedTuple):
             self.robots.succeed(origin, local)
             self.reservations.succeed(origin, TDMREP.copy_of(Answer(Source.OVERRIDE, 200, "")))
         # No rule forbids this path, so the decision waits for both files.
-        decision = await self.room.decide(Waiter(target, request, needs_turn=False))
+        decision = await self.room.decide(Waiter(target, request.url, request, needs_turn=False))
         if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
             cause = decision.detail.partition(", and the wait is longer")[0]
             raise CommandError(f"{origin.url}: {cause}")
@@ -109,7 +110,9 @@ class SiteReader(NamedTuple):
     async def judge(self, target: Target, url: str) -> Go | Refuse:
         decision: Decision = self.admission.admit(target, url, needs_turn=False)
         if isinstance(decision, Wait):
-            decision = await self.room.decide(Waiter(target, Request(url), needs_turn=False))
+            request = Request(url)
+            waiter = Waiter(target, request.url, request, needs_turn=False)
+            decision = await self.room.decide(waiter)
         if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
             raise CommandError(f"{target.origin.url}: {decision.detail}")
         assert not isinstance(decision, Wait)

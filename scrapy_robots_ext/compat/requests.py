@@ -7,7 +7,7 @@ from scrapy.http import Headers, Response
 from twisted.internet import error
 
 from ..meta_keys import PAST_FILTER_KEY
-from ..rewrites import before_change_in_place
+from ..services import before_change_in_place
 
 ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
 NAME_ERRORS = (

@@ -24,10 +24,10 @@ from ..policy.origins import Origins
 from ..policy.pacer import Pacer
 from ..policy.ready import Waiting
 from ..robotstxt import RobotsParser
-from .http import Fetched, RobotsHttp
-from .route import Route, route_of
+from .attempt import MiddlewareWatchdog
+from .http import FetchResult, FileClient
+from .route import Route, Routes
 from .transfers import Transfers
-from .watch import Watch
 
 _AT_ONCE = 64
 # A fetch that takes longer no longer counts as one of those.
@@ -73,8 +73,9 @@ class Fetcher:
         config: Config,
         clock: Clock,
         engine: Engine,
-        http: RobotsHttp,
+        client: FileClient,
         transfers: Transfers,
+        routes: Routes,
         shared: FileStore,
         pacer: Pacer,
         waiting: Waiting,
@@ -85,8 +86,9 @@ class Fetcher:
         self._timeout = config.timeout
         self._now = clock.now
         self._engine = engine
-        self._http = http
+        self._client = client
         self._transfers = transfers
+        self._routes = routes
         self._shared = shared
         self._pacer = pacer
         self._waiting = waiting
@@ -101,13 +103,13 @@ class Fetcher:
         # A copy keeps only its records, and `scrapy robots lint` needs every line.
         self.on_body: Callable[[bytes], None] | None = None
 
-    def start(self, files: Origins[Any], target: Target, trigger: Request) -> bool:
-        """Start a fetch, unless too many are under way."""
+    def start(self, files: Origins[Any], target: Target, request: Request) -> bool:
+        """Start the fetch that a request waits for, unless too many are under way."""
         if self._engine.is_cut_off or not self._has_room():
             return False
         files.start_fetch(target.origin)
         self._begun.enter(target.origin.url + files.kind.path)
-        spawn(self._run(files, target, trigger, route_of(trigger)))
+        spawn(self._run(files, target, request, self._routes.of(request)))
         return True
 
     def abort(self) -> None:
@@ -122,12 +124,12 @@ class Fetcher:
         return len(self._sent.queue) < 2 * self._at_once and self._begun.has_room()
 
     async def _run(
-        self, files: Origins[Any], target: Target, trigger: Request, route: Route
+        self, files: Origins[Any], target: Target, request: Request, route: Route
     ) -> None:
         origin = target.origin
         url = origin.url + files.kind.path
         try:
-            await self._update(files, target, trigger, route)
+            await self._update(files, target, request, route)
         except Exception as error:
             # Whatever went wrong, the origin must not be left fetching for ever.
             logger.exception("Could not get %s", printable(url))
@@ -141,15 +143,17 @@ class Fetcher:
         self._waiting.offer(ROOM_TO_FETCH)
 
     async def _update(
-        self, files: Origins[Any], target: Target, trigger: Request, route: Route
+        self, files: Origins[Any], target: Target, request: Request, route: Route
     ) -> None:
         origin = target.origin
         url = origin.url + files.kind.path
-        read = partial(self._read, files.kind, target, trigger)
+        read = partial(self._read, files.kind, target, request)
         may_be_held_for = _HELD_BEFORE_USING_OLD_COPY if files[origin].copy else self._timeout
-        watch = Watch(self._now, may_be_held_for, partial(self._held, files, target))
-        get = partial(self._http.get, url, route, watch)
-        via, (outcome, had_login), stored = await self._find(files.kind, target, url, get)
+        watchdog = MiddlewareWatchdog(
+            self._now, may_be_held_for, partial(self._held, files, target)
+        )
+        get = partial(self._client.get, url, route, watchdog)
+        came_from, (outcome, had_login), stored = await self._find(files.kind, target, url, get)
         if self._engine.is_cut_off:
             return
         had_login |= target.has_login
@@ -158,8 +162,8 @@ class Fetcher:
                 origin, outcome, is_stored=stored is not None, had_login=had_login
             )
         if isinstance(outcome, Answer):
-            age = stored.age if stored and via == "store" else 0.0
-            copy = await read(outcome, via)
+            age = stored.age if stored and came_from == "store" else 0.0
+            copy = await read(outcome, came_from)
             takes_turn = files.kind is not ROBOTS_TXT
             gap = self._download_delay + (self._pacer.gap(target.site) if takes_turn else 0.0)
             files.succeed(origin, copy, age, had_login=had_login, gap=gap)
@@ -168,7 +172,7 @@ class Fetcher:
         if not files[origin].copy:
             if stored:
                 old = await read(stored.answer, "store")
-            elif self._engine.cache and via == "site":
+            elif self._engine.cache and came_from == "site":
                 cached = (await get(replay=True)).outcome
                 if isinstance(cached, Answer) and cached.is_good:
                     old = await read(cached, "cache")
@@ -186,11 +190,15 @@ class Fetcher:
         self._waiting.wake(target.origin.url)
 
     async def _find(
-        self, kind: FileKind[Any], target: Target, url: str, get: Callable[..., Awaitable[Fetched]]
-    ) -> tuple[str, Fetched, StoredFile | None]:
+        self,
+        kind: FileKind[Any],
+        target: Target,
+        url: str,
+        get: Callable[..., Awaitable[FetchResult]],
+    ) -> tuple[str, FetchResult, StoredFile | None]:
         """Return where the outcome came from, the outcome, and the store's file of any age."""
         if kind is ROBOTS_TXT and (text := self._overrides.get(target.origin.host)) is not None:
-            return "override", Fetched(Answer(Source.OVERRIDE, 200, url, text.encode())), None
+            return "override", FetchResult(Answer(Source.OVERRIDE, 200, url, text.encode())), None
         if self._engine.cache and self._engine.cache.is_offline:
             return "cache", await get(replay=True), None
         stored = await self._shared.load_or_claim(url)
@@ -198,14 +206,14 @@ class Fetcher:
             # The job that stored it may have had no password.
             stored = None
         if stored and self._shared.is_fresh(stored):
-            return "store", Fetched(stored.answer), stored
+            return "store", FetchResult(stored.answer), stored
         await self._sent.wait_to_enter(url)
         fetched = await get()
         self._shared.end_claim(url, fetched.outcome)
         return "site", fetched, stored
 
     async def _read(
-        self, kind: FileKind[Any], target: Target, trigger: Request, answer: Answer, via: str
+        self, kind: FileKind[Any], target: Target, request: Request, answer: Answer, came_from: str
     ) -> Copy[Any]:
         def parse() -> Copy[Any]:
             copy = kind.copy_of(answer)
@@ -214,7 +222,7 @@ class Fetcher:
             return copy
 
         copy = await self._parser_thread.result(parse) if len(answer.body) > _LARGE else parse()
-        self._reporter.fetched(kind, target.origin, copy, answer.body, via)
+        self._reporter.fetched(kind, target.origin, copy, answer.body, came_from)
         if kind is not ROBOTS_TXT:
             return copy
         if self.on_body:
@@ -223,7 +231,7 @@ class Fetcher:
             await self._signals.send_catch_log_async(
                 ROBOTS_PARSED,
                 robotparser=RobotsParser(copy.file),
-                request=trigger,
+                request=request,
                 response=TextResponse(
                     answer.url, answer.status, body=answer.body, encoding="utf-8"
                 ),

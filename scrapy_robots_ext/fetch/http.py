@@ -1,4 +1,4 @@
-"""One attempt to download a robots.txt, or tdmrep.json, through the Scrapy engine."""
+"""Downloads a robots.txt, or tdmrep.json, through Scrapy's engine and the user's middlewares."""
 
 import re
 from typing import NamedTuple
@@ -17,11 +17,9 @@ from ..formats.urls import origin_of
 from ..logs.faults import Stats
 from ..meta_keys import FETCH_KEY
 from ..policy.files import MAX_REDIRECTS, Answer, Failure, Source, source_of
-from .errors import is_refused, is_unresolved, tls_fault
-from .responses import meaning_of, unpacked
+from .attempt import Attempt, MiddlewareWatchdog
+from .responses import is_refused, is_unresolved, meaning_of, tls_fault, unpacked
 from .route import Route, for_fetch
-from .transfers import Attempt
-from .watch import Watch
 
 _META = {
     "is_robotstxt_request": True,
@@ -38,48 +36,54 @@ _META = {
 _looks_like_the_file = re.compile(rb"user-agent\s*:|tdm-reservation", re.IGNORECASE).search
 
 
-class Fetched(NamedTuple):
+class FetchResult(NamedTuple):
+    """What one download of a file gave."""
+
     outcome: Answer | Failure
     # The origin was asked with an Authorization header, whoever added it.
     had_login: bool = False
 
 
-class RobotsHttp:
+class FileClient:
+    """Follows a file's redirects as RFC 9309 says, and reads the site's own response."""
+
     def __init__(self, crawler: Crawler, engine: Engine, timeout: float) -> None:
         self._crawler = crawler
         self._stats = Stats(crawler.stats)
         self._engine = engine
         self._timeout = timeout
 
-    async def get(self, url: str, route: Route, watch: Watch, *, replay: bool = False) -> Fetched:
+    async def get(
+        self, url: str, route: Route, watchdog: MiddlewareWatchdog, *, replay: bool = False
+    ) -> FetchResult:
         """Download the file or, with `replay`, read it from Scrapy's HTTP cache."""
         settings, stats = self._crawler.settings, self._stats
         retries = settings.getint("RETRY_TIMES") if settings.getbool("RETRY_ENABLED") else 0
         while True:
             stats.inc_value(f"{_stats_of(url)}/request_count")
-            attempt = Attempt(self._timeout, watch, replay)
+            attempt = Attempt(self._timeout, watchdog, replay)
             try:
-                return Fetched(await self._follow(url, route, attempt), attempt.has_sent_login)
+                return FetchResult(await self._follow(url, route, attempt), attempt.has_sent_login)
             except Disallowed:
-                return Fetched(Answer(Source.NO_FILE, 0, url))
+                return FetchResult(Answer(Source.NO_FILE, 0, url))
             except Exception as error:
                 if not isinstance(error, IgnoreRequest):
                     stats.inc_value(f"{_stats_of(url)}/exception_count/{type(error)}")
                 if not is_unresolved(error) or (retries := retries - 1) < 0:
-                    return Fetched(_failure(error, attempt))
+                    return FetchResult(_failure(error, attempt))
             finally:
                 # Its requests point back at it, and Scrapy counts a response while it lives.
                 attempt.request = attempt.result = None
 
     async def at_gate(self, go_on: Download, request: Request) -> Response | Request:
-        """See a fetch after the last middleware, and answer it if it is a replay."""
+        """See a fetch after the last middleware, and serve it from the cache if it is a replay."""
         attempt: Attempt = request.meta[FETCH_KEY]
         attempt.request = request
         attempt.has_sent_login |= not attempt.redirects and "Authorization" in request.headers
         # DEFAULT_REQUEST_HEADERS may have added one.
         request.headers.pop("Cookie", None)
         if not attempt.is_replay:
-            with attempt.watch.past_middlewares():
+            with attempt.watchdog.past_middlewares():
                 return await go_on(request)
         response = self._engine.cache.load(request) if self._engine.cache else None
         if response is None:
@@ -121,10 +125,10 @@ class RobotsHttp:
         return Failure("the crawl is closing")
 
     async def _download(self, request: Request, attempt: Attempt) -> Response:
-        """Return the site's answer, even where a middleware has dropped it or made one up."""
+        """Return the site's response, even where a middleware has dropped it or made one up."""
         attempt.result = None
         try:
-            with attempt.watch.in_downloader(is_tdmrep=not request.meta["dont_obey_robotstxt"]):
+            with attempt.watchdog.in_downloader(is_tdmrep=not request.meta["dont_obey_robotstxt"]):
                 response = await self._engine.download(request)
         except IgnoreRequest as error:
             # Scrapy leaves an error in a reference cycle, so its frames must hold no response.

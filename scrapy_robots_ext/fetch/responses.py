@@ -1,11 +1,22 @@
-"""What a response to one of our fetches means. One that is not the file is never permission."""
+"""What a response to one of our fetches means, or the error that came in its place.
+
+A response that is not the file is never permission. An error is a dead link or an outage, and each
+download handler has classes of its own for them.
+"""
 
 import re
+import socket
+import ssl
+from collections.abc import Iterator
 
+from OpenSSL import SSL
 from scrapy.http import Response
+from service_identity import CertificateError, VerificationError
+from twisted.internet import error as twisted_error
+from twisted.python.failure import Failure as TwistedFailure
 from w3lib.url import safe_url_string
 
-from ..compat.requests import header
+from ..compat.requests import NAME_ERRORS, REFUSED_ERRORS, header
 from ..compat.unpacking import UNPACKERS
 from ..formats.records import MAX_SIZE
 from ..formats.text import printable, without_credentials
@@ -31,6 +42,13 @@ _has_control_byte = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]").search
 _MAX_LAYERS = 5
 # The most bytes that a packing makes of an empty file.
 _EMPTY_PACK = 13
+
+_TLS_ERRORS = (ssl.SSLError, SSL.Error, CertificateError, VerificationError)
+# These say that the connection was dropped or was slow, not that the two sides disagree.
+_TLS_BREAKS = (
+    *(ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError, ssl.SSLWantReadError),
+    *(ssl.SSLWantWriteError, SSL.SysCallError, SSL.ZeroReturnError),
+)
 
 
 def meaning_of(response: Response) -> Answer | Failure | str:
@@ -100,3 +118,34 @@ def _unpack_once(name: str, body: bytes) -> bytes:
 
 def _is_text(body: bytes) -> bool:
     return body.startswith((b"\xff\xfe", b"\xfe\xff")) or not _has_control_byte(body, 0, 1024)
+
+
+def is_unresolved(error: BaseException) -> bool:
+    return any(isinstance(each, (*NAME_ERRORS, socket.gaierror)) for each in _chain(error))
+
+
+def is_refused(error: BaseException) -> bool:
+    # Scrapy's own class is not enough: httpx and aiohttp give it to any failure to connect.
+    chain = list(_chain(error))
+    refusals = (ConnectionRefusedError, twisted_error.ConnectionRefusedError)
+    return any(isinstance(each, refusals) for each in chain) or isinstance(
+        chain[-1], REFUSED_ERRORS
+    )
+
+
+def tls_fault(error: BaseException) -> BaseException | None:
+    for each in _chain(error):
+        is_break = isinstance(each, _TLS_BREAKS) or "unexpected eof" in str(each).lower()
+        if isinstance(each, _TLS_ERRORS) and not is_break:
+            return each
+    return None
+
+
+def _chain(error: BaseException, depth: int = 12) -> Iterator[BaseException]:
+    """Yield the error and all that led to it. Twisted keeps those in `reasons`."""
+    yield error
+    parts = [*getattr(error, "reasons", ()), *getattr(error, "exceptions", ())]
+    for each in [*parts, error.__cause__ or error.__context__] if depth else ():
+        cause = each.value if isinstance(each, TwistedFailure) else each
+        if isinstance(cause, BaseException):
+            yield from _chain(cause, depth - 1)

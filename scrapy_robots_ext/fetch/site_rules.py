@@ -15,6 +15,8 @@ from .route import Route, for_fetch
 
 
 class SiteRules:
+    """Gives the mixin the robots.txt in which it looks for sitemaps."""
+
     def __init__(
         self, identity: Identity, room: WaitingRoom, robots: Origins[RobotsTxt], reporter: Reporter
     ) -> None:
@@ -29,9 +31,9 @@ class SiteRules:
         Return None when the crawl goes on without it, as in report-only mode.
         """
         url = f"{origin.url}/robots.txt"
-        trigger = Request(url, **for_fetch(route, url))
-        target = self._identity.reader_target(origin, trigger)
-        decision = await self._room.decide(Waiter(target, trigger, needs_turn=False))
+        request = Request(url, **for_fetch(route, url))
+        target = self._identity.reader_target(origin, request)
+        decision = await self._room.decide(Waiter(target, url, request, needs_turn=False))
         copy = self._robots[origin].copy_for(target.has_login)
         if isinstance(decision, Refuse) and (copy is None or decision.reason is Reason.CLOSING):
             self._reporter.site_failed(origin.host, decision)

@@ -1,7 +1,6 @@
 """The downloads of our own fetches, each within limits on time, size and connections."""
 
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -21,31 +20,13 @@ from ..formats.urls import origin_of
 from ..inflight import TurnLost
 from ..loop import Alarm
 from ..meta_keys import FETCH_KEY
+from .attempt import Attempt
 from .connections import Connections, FileDownload
 from .responses import unpacked
-from .watch import Watch
 
 T = TypeVar("T")
 
 _CLOSING = "the crawl is closing"
-
-
-@dataclass(slots=True)
-class Attempt:
-    """One attempt to get a file, through all its redirects. Each request has it in its meta."""
-
-    time_left: float
-    watch: Watch
-    # It is answered from Scrapy's HTTP cache.
-    is_replay: bool = False
-    # It has been cancelled for stalling once, and now keeps its connection.
-    is_slow: bool = False
-    has_sent_login: bool = False
-    redirects: int = 0
-    # The last request, as the middlewares left it.
-    request: Request | None = None
-    # What its download gave, before any middleware saw that.
-    result: Response | Exception | None = None
 
 
 class _Stoppable(Generic[T]):

@@ -13,7 +13,6 @@ from ..meta_keys import REFUSED_KEY
 from ..policy.clock import Clock
 from ..policy.pacer import Pacer, Turn
 from ..policy.sites import Sites
-from ..services import url_of
 from . import AS_USUAL, REFUSING_STATUSES, Answer, Outcome
 from .logs import LimitReports
 
@@ -37,13 +36,15 @@ class Learning:
         self._retried = set(codes) if settings.getbool("RETRY_ENABLED") else set()
         self._retry_times = settings.getint("RETRY_TIMES")
 
-    def learn(self, request: Request, response: Response, turn: Turn | None) -> Outcome:
+    def learn(
+        self, request: Request, response: Response, turn: Turn | None, site_url: str
+    ) -> Outcome:
         """Learn from the site's own answer, before the turn is given back.
 
         `turn` is None for a fetch that takes none. The outcome says what becomes of the request.
         """
         answer, has_moved = self._read(request, response), response.url != request.url
-        url = response.url if has_moved else url_of(request)
+        url = response.url if has_moved else site_url
         # A handler, such as a browser, may have followed a redirect to another site.
         site = turn.name if turn and not has_moved else self._site_at(url)
         if site is None:

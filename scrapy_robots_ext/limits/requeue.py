@@ -40,7 +40,7 @@ class Requeue:
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
 
     def learn(self, request: Request, response: Response, state: RequestState) -> None:
-        outcome = self._learning.learn(request, response, state.turn)
+        outcome = self._learning.learn(request, response, state.turn, state.site_url)
         # One that went in spite of a wait would do so again at once, if it were put back.
         if outcome is not AS_USUAL and self._paces and state.turn and not state.has_skipped_a_wait:
             state.outcome = self._prepare(

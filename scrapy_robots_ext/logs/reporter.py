@@ -1,6 +1,7 @@
 """Tells of each decision: in the stats, the log and signals, and to the listener."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +22,6 @@ from ..policy.files import Copy, Failure, FileKind
 from ..policy.pacer import Pacer, Turn
 from ..policy.ready import Waiting
 from ..policy.recent import Seen, tally
-from ..services import url_of
 from . import logger, messages
 from .deferrals import Deferrals
 from .faults import Stats, never_raises
@@ -41,7 +41,9 @@ class Reporter:
         pacer: Pacer,
         waiting: Waiting,
         listener: Listener | None,
+        site_url: Callable[[Request], str],
     ) -> None:
+        self._site_url = site_url
         self._crawler = crawler
         self._config = config
         self.stats = Stats(crawler.stats)
@@ -180,7 +182,7 @@ class Reporter:
             self.progress.speeds[target.site].count(is_sent=False)
             self._count("robotstxt/forbidden")
             if self.denied_start is None and request.meta.get("is_start_request"):
-                self.denied_start = f"{printable(url_of(request))}: {refusal.detail}"
+                self.denied_start = f"{printable(self._site_url(request))}: {refusal.detail}"
         elif refusal.is_passing:
             if refusal.reason is not Reason.CLOSING:
                 self.deferrals.note(target.site, refusal)
@@ -201,7 +203,9 @@ class Reporter:
         self._refusal_kinds[kind] += 1
         tally(self._refusals, (target.origin.host, cause), 1)
         if self._listener:
-            self._listener.refused(url_of(request), refusal, is_enforced=kind == "refused", **more)
+            self._listener.refused(
+                self._site_url(request), refusal, is_enforced=kind == "refused", **more
+            )
 
     # Requests that are sent
 

@@ -23,7 +23,7 @@ from scrapy.utils.misc import load_object
 
 from ..compat.engine import Engine
 from ..exceptions import NOT_SENT, CrawlClosing, RobotsRefusal
-from ..fetch.errors import is_refused, is_unresolved, tls_fault
+from ..fetch.responses import is_refused, is_unresolved, tls_fault
 from ..fetch.route import Route, for_fetch
 from ..formats.sitemap.reader import MAX_SIZE, is_well_formed
 from ..formats.unpack import is_gzip

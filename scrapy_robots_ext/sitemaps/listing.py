@@ -6,7 +6,6 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 
 from ..allowed_domains import AllowedDomains
-from ..fetch.route import route_of
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.urls import origin_of
 from ..loop import wait_for
@@ -36,7 +35,7 @@ class SitemapListing:
         self._error: Exception | None = None
         self._end: Callable[[None], None] | None = None
         context = WalkContext(crawler, options, AllowedDomains(None))
-        self._walk = SitemapWalk(context, origin, route_of(Request(url)), self)
+        self._walk = SitemapWalk(context, origin, context.routes.of(Request(url)), self)
         self.explain_nothing = self._walk.explain_nothing
         if not options.urls:
             self._walk.add_folder(folder_of(url))

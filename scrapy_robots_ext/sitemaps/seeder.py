@@ -9,7 +9,7 @@ from typing import Any
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 
-from ..fetch.route import Route, restored_route, route_of
+from ..fetch.route import Route, restored_route
 from ..formats.text import printable
 from ..formats.urls import Origin, bare, origin_of
 from ..logs import logger
@@ -133,8 +133,10 @@ class Seeder:
     def add_start_request(self, request: Request) -> None:
         if origin := origin_of(request.url):
             request.meta[START_KEY] = origin.url
-            request.meta[START_ROUTE_KEY] = route_of(request)
-            site = self._sites.get(origin.url) or self._add(origin, route_of(request))
+            request.meta[START_ROUTE_KEY] = self._context.routes.of(request)
+            site = self._sites.get(origin.url) or self._add(
+                origin, self._context.routes.of(request)
+            )
             self._add_folder(site, folder_of(request.url))
 
     def follow_start(self, request: Request) -> None:
@@ -148,7 +150,7 @@ class Seeder:
             self._add_folder(site, folder_of(request.url))
         elif (first := origin_of(began_at)) and bare(first.host) == bare(origin.host):
             # Another worker, or an earlier run, had the start request.
-            route = request.meta.get(START_ROUTE_KEY) or route_of(request)
+            route = request.meta.get(START_ROUTE_KEY) or self._context.routes.of(request)
             site = self._sites.get(origin.url) or self._add(origin, route)
             self._add_folder(site, folder_of(request.url))
             self._begin(origin.host)
@@ -161,7 +163,7 @@ class Seeder:
         # A start page may lead to a login service.
         if not (origin and final and bare(origin.host) == bare(final.host)):
             return
-        route = request.meta.get(START_ROUTE_KEY) or route_of(request)
+        route = request.meta.get(START_ROUTE_KEY) or self._context.routes.of(request)
         for url in linked_sitemaps(response):
             site = self._sites.get(origin.url)
             if site and (site.has_begun or not self._hooks.claim):
@@ -199,7 +201,7 @@ class Seeder:
             self.resume(url, route)
         for origin, urls in self._context.options.urls_by_origin.items():
             if origin.url not in self._sites:
-                self._add(origin, route_of(Request(urls[0])))
+                self._add(origin, self._context.routes.of(Request(urls[0])))
         # No queued request is going to begin these.
         for host in list(self._not_begun):
             if not self._scheduler.queued(self._scheduler.site_of(host)):

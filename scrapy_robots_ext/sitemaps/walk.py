@@ -58,6 +58,7 @@ class WalkContext:
     def __init__(self, crawler: Crawler, options: SitemapOptions, domains: AllowedDomains) -> None:
         wiring = Wiring.of(crawler)
         self.engine, self.site_rules = wiring.engine, wiring.site_rules
+        self.routes = wiring.routes
         self.stats, self.is_new = wiring.reporter.stats, wiring.reporter.is_new
         self.options = options
         self.domains = domains

@@ -76,7 +76,7 @@ class SubrequestFilter:
 
     async def _decide(self, target: Target, request: Request) -> Decision:
         # As one that may go back, it sits out no outage or pause.
-        waiter = Waiter(target, request, needs_turn=False, may_go_back=True)
+        waiter = Waiter(target, request.url, request, needs_turn=False, may_go_back=True)
         origin = target.origin.url
         decision = waiter.decision if self._room.decide_now(waiter) else None
         if decision is None:

@@ -71,7 +71,9 @@ class NavigationTurns:
             has_turn = throttle.start(request, state)
         if not has_turn:
             raise TurnLost
-        first = RequestState(state.target, state.is_scheduled, sent_at=state.sent_at)
+        first = RequestState(
+            state.target, state.is_scheduled, state.site_url, sent_at=state.sent_at
+        )
         first.has_skipped_a_wait = state.has_skipped_a_wait
         first.turn, state.turn = state.turn, None
         if is_certain:
