@@ -22,7 +22,7 @@ from ..formats.records import MAX_SIZE
 from ..formats.text import printable, without_credentials
 from ..formats.unpack import is_gzip, unpack
 from ..formats.urls import resolve
-from ..formats.wrapping import unwrapped
+from ..formats.records import unwrapped
 from ..policy.files import REDIRECTS, Answer, Failure, Source, source_of
 
 # Those of Cloudflare, AWS WAF, Vercel and SiteGround.

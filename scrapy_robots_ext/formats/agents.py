@@ -1,7 +1,9 @@
-"""Product tokens, and whether a User-agent line names one (RFC 9309 2.2.1)."""
+"""Product tokens, and which records of a robots.txt bind each (RFC 9309 2.2.1)."""
 
 import re
 from functools import lru_cache
+
+from .records import ALLOW, CODES, DISALLOW, SITEMAP, USER_AGENT, Record, Records
 
 _NAME = r"[^\s/;(),]"
 _FIRST_NAME = re.compile(rf"\s*({_NAME}*)")
@@ -11,6 +13,13 @@ _LISTED = re.compile(r"(?:[^,(]++|\([^)]*+)++")
 _BROWSER = "mozilla"
 # Where a site's text is cut before we look for a product token in it.
 _LONGEST = 300
+
+
+# These patterns run over the records' field codes, one byte for each record.
+_AGENT = CODES[USER_AGENT]
+_RULE = bytes([CODES[ALLOW], CODES[DISALLOW]])
+_rest_of_group = re.compile(b"[^%b]*+[^%c]*+" % (_RULE, _AGENT)).match
+_RULES_OR_OTHER = re.compile(b"([%b]++)|[^%c%c]" % (_RULE, _AGENT, CODES[SITEMAP]))
 
 
 @lru_cache(maxsize=256)
@@ -47,3 +56,54 @@ def names_everyone(line_value: str) -> bool:
     return line_value == "*" or any(
         agent[:2].rstrip() == "*" for agent in listed_agents(line_value)
     )
+
+
+class Group:
+    """The groups that name a token, merged. Without one, the `*` groups.
+
+    `agents` has the places of their User-agent records. Rules are many, so they are kept as the
+    columns that a `Matcher` takes: `patterns`, `places` and `allows`.
+    """
+
+    __slots__ = ("agents", "allows", "others", "patterns", "places")
+
+    def __init__(self, records: Records, token: str) -> None:
+        codes, values = records.codes, records.values()
+        self.agents = _agent_places(codes, values, token.lower())
+        self.places: list[int] = []
+        self.patterns: list[str] = []
+        self.allows = bytearray()
+        self.others: list[Record] = []
+        if codes and codes[0] != _AGENT:
+            # Above the first group a rule binds nobody, but a pace or a signal binds everyone.
+            above = _RULES_OR_OTHER.finditer(codes.partition(b"%c" % _AGENT)[0])
+            self.others += [records[found.start()] for found in above if not found.lastindex]
+        end = 0
+        for start in self.agents:
+            if start < end:
+                continue
+            rest = _rest_of_group(codes, start)
+            assert rest
+            end = rest.end()
+            for found in _RULES_OR_OTHER.finditer(codes, start, end):
+                first, last = found.span()
+                if found.lastindex:
+                    self.places += range(first, last)
+                    self.patterns += map(str.strip, values[first:last])
+                    self.allows += codes[first:last]
+                else:
+                    self.others.append(records.record(first, values[first]))
+
+
+def _agent_places(codes: bytes, values: list[str], token: str) -> list[int]:
+    """Return the places of the User-agent records that name the token, or else everyone."""
+    ours, everyone = [], []
+    place = codes.find(_AGENT)
+    while place >= 0:
+        value = values[place]
+        if token in value.lower() and names(value.strip(), token):
+            ours.append(place)
+        elif "*" in value and names_everyone(value.strip()):
+            everyone.append(place)
+        place = codes.find(_AGENT, place + 1)
+    return ours or everyone

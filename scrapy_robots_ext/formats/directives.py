@@ -36,12 +36,16 @@ _PART = re.compile(
 
 
 class _Directive(NamedTuple):
+    """One directive, and whether it is addressed to our product token."""
+
     name: str
     value: str
     names_us: bool
 
 
 class PageSignals(NamedTuple):
+    """What a page's headers and meta tags ask of one agent."""
+
     directives: Directives
     usage: Usage
     # Whether a `nofollow` or `none` was addressed to our product token, not to all robots.
@@ -78,13 +82,13 @@ def read_page(
     `tdm_reserved` is what tdmrep.json says of the page. A header outranks it, and a tag both.
     """
     token = token.lower()
-    said: list[_Directive] = []
+    found: list[_Directive] = []
     usages = []
     in_headers, in_tags = [], []
     for name, value in headers:
         name = name.lower()
         if name == X_ROBOTS_TAG:
-            said += _directives_in(value, token, names_us=False)
+            found += _directives_in(value, token, names_us=False)
         elif name in _USAGE_HEADERS:
             usages.append(read_preferences(value))
         elif name == _TDM:
@@ -94,16 +98,16 @@ def read_page(
     for name, content in tags:
         name = name.strip().lower()
         if name and name in ("robots", token):
-            said += _directives_in(content, token, names_us=name == token)
+            found += _directives_in(content, token, names_us=name == token)
         elif name == _TDM and content.strip() in ("0", "1"):
             in_tags.append(content.strip() == "1")
     reserved = max(in_tags or in_headers, default=tdm_reserved)
     if reserved is not None:
         usages.append(dict.fromkeys(TDM_USES, not reserved))
-    directives = _strictest(said)
+    directives = _strictest(found)
     if "noai" in directives:
         usages.append({"ai-train": False})
-    names_us = any(each.name == "nofollow" and each.names_us for each in said)
+    names_us = any(each.name == "nofollow" and each.names_us for each in found)
     return PageSignals(directives, combine(usages), names_us)
 
 
@@ -124,9 +128,9 @@ def _directives_in(text: str, token: str, names_us: bool) -> Iterator[_Directive
                 yield _Directive(each, "", names_us)
 
 
-def _strictest(said: list[_Directive]) -> Directives:
+def _strictest(found: list[_Directive]) -> Directives:
     directives: Directives = {}
-    for name, value, _ in said:
+    for name, value, _ in found:
         if value:
             known = str(directives.get(name, value))
             directives[name] = min(known, value, key=partial(_leniency, name))

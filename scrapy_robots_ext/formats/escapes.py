@@ -22,7 +22,7 @@ _VALUE = re.compile("=[^&]*+")
 has_stray_percent = re.compile("%(?![0-9A-F]{2})").search
 
 
-def odd_bytes(patterns: list[str]) -> list[bytes]:
+def special_bytes(patterns: list[str]) -> list[bytes]:
     """Return the bytes of each one-line pattern that are not PLAIN: for most, none."""
     text = "\n".join(patterns).encode("utf-8", "surrogatepass")
     return text.translate(None, _PLAIN_BYTES).split(b"\n")
@@ -42,7 +42,7 @@ def _encode_one(found: re.Match[str]) -> str:
     return quote(text, errors="surrogateescape" if is_raw_byte else "replace")
 
 
-def settle(encoded: str) -> str:
+def unescape_separators(encoded: str) -> str:
     """Unescape separators where they separate nothing, in a text that starts in the path."""
     if "%" not in encoded:
         return encoded
@@ -54,9 +54,9 @@ def settle(encoded: str) -> str:
 
 
 def encode_pattern(pattern: str) -> str:
-    """Encode a pattern, and settle its head. What follows a star is left to `end_of_escaped`."""
+    """Encode a pattern. Separators after its first star are left to `end_of_escaped`."""
     head, star, rest = encode(pattern).partition("*")
-    return settle(head) + star + rest
+    return unescape_separators(head) + star + rest
 
 
 def longest_fixed_part(pattern: str) -> str:
@@ -66,7 +66,7 @@ def longest_fixed_part(pattern: str) -> str:
 
 
 def end_of_escaped(path: str, part: str, at: int) -> int:
-    """Return where an encoded part first ends in a settled path, from `at` on, or else -1.
+    """Return where an encoded part first ends in a path from `path_of`, from `at` on, or else -1.
 
     After a star, a part may start in the path, in a query's name or in a value. Its escapes
     mean something else in each.
@@ -89,7 +89,11 @@ def end_of_escaped(path: str, part: str, at: int) -> int:
 
 @lru_cache(maxsize=512)
 def _spellings(part: str) -> tuple[str, str, str]:
-    return settle(part), settle(f"?{part}")[1:], _without_name_ends(settle(f"?={part}"))[2:]
+    return (
+        unescape_separators(part),
+        unescape_separators(f"?{part}")[1:],
+        _without_name_ends(unescape_separators(f"?={part}"))[2:],
+    )
 
 
 def _without_name_ends(text: str) -> str:

@@ -34,6 +34,8 @@ _OTHER_FIELDS = ("host", "clean-param")
 
 
 class Finding(NamedTuple):
+    """One thing to fix in a robots.txt."""
+
     line: int
     code: str
     message: str

@@ -10,8 +10,8 @@ from .escapes import (
     end_of_escaped,
     has_stray_percent,
     longest_fixed_part,
-    odd_bytes,
-    settle,
+    special_bytes,
+    unescape_separators,
 )
 from .urls import END
 
@@ -52,7 +52,7 @@ class Matcher:
     ) -> None:
         """`place_of` gives back a matching pattern's place, which by default is its index."""
         # Without `strict`, which costs as much as a rule does.
-        rules = zip(patterns, places or count(), allows or repeat(0), odd_bytes(patterns))  # noqa: B905
+        rules = zip(patterns, places or count(), allows or repeat(0), special_bytes(patterns))  # noqa: B905
         self.has_stray_percent = False
         literal, wildcards = self._index(rules, 0 if first_wins else _PER_CHARACTER)
         self._heads = heads = sorted(literal)
@@ -106,12 +106,12 @@ class Matcher:
     ) -> tuple[dict[str, int], dict[str, list[_Wildcard]]]:
         literal = {"": 0}
         wildcards: dict[str, list[_Wildcard]] = {}
-        for head, place, is_allow, odd in rules:
+        for head, place, is_allow, special in rules:
             length, rest = len(head), ""
-            if odd:
-                if odd.strip(b"*$"):
+            if special:
+                if special.strip(b"*$"):
                     head = encode_pattern(head)
-                    length = len(settle(head))
+                    length = len(unescape_separators(head))
                     if has_stray_percent(head):
                         self.has_stray_percent = True
                 if "$" in head:

@@ -34,6 +34,8 @@ class Window(NamedTuple):
 
 
 class RequestRate(NamedTuple):
+    """A Request-rate line: so many requests in so many seconds, perhaps only at some hours."""
+
     requests: float
     seconds: float
     window: Window | None = None
@@ -41,6 +43,8 @@ class RequestRate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Pace:
+    """All that a robots.txt says of how fast and when one agent may crawl."""
+
     crawl_delay: float | None = None
     request_rates: tuple[RequestRate, ...] = ()
     visit_times: tuple[Window, ...] = ()

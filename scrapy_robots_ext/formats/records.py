@@ -1,13 +1,12 @@
 """Turns the bytes of a robots.txt into records, forgiving how people type them."""
 
+import html
 import re
 from array import array
 from collections.abc import Iterator
 from itertools import accumulate
 
 from w3lib.encoding import read_bom
-
-from .wrapping import unwrapped
 
 MAX_SIZE = 4 * 1024 * 1024
 
@@ -41,21 +40,38 @@ _COMMENT = re.compile(rb"#[^\n]*+")
 _LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _FIELDS = list(_SPELLINGS)
 CODES = {field: code for code, field in enumerate(_FIELDS)}
-# Most lines use the usual spelling of the likeliest field, which is the first with their initial.
-_BY_INITIAL = {
+# Most lines use the usual spelling of the commonest field, which is the first with their initial.
+_USUAL_BY_INITIAL = {
     ord(name[0]): (code, f"{name}:".encode())
     for field, code in reversed(CODES.items())
     for name in (field, field.lower())
 }
 # These bytes start the spaces outside ASCII, which any field may follow.
-_BY_INITIAL |= dict.fromkeys(range(0xC2, 0xE4), (0, b""))
-_LIKELIEST = [_BY_INITIAL.get(byte) for byte in range(256)]
+_USUAL_BY_INITIAL |= dict.fromkeys(range(0xC2, 0xE4), (0, b""))
+_USUAL_BY_FIRST_BYTE = [_USUAL_BY_INITIAL.get(byte) for byte in range(256)]
 _loose_field = re.compile(
     r"\s*+(?:" + "|".join(f"({spelling})" for spelling in _SPELLINGS.values()) + ")"
     # Without a colon, a line is a record only when it is two words.
     r"(?:\s*+[:\uff1a]|\s++(?=[^\s#]++\s*+(?:#|$)))",
     re.IGNORECASE,
 ).match
+
+_before_text = re.compile(
+    rb"""
+    (?: \s*+ (?:
+        <!--.{0,500}?--> | <[!?][^<>]*+> | <(?:html|body|head/)(?:\s[^<>]*+)?>
+        | <head[\s>] (?:[^<]*+<(?!/head>)){0,30}+ [^<]*+ </head>
+    )){0,20}+
+    (?: \s*+ <pre(?:\s[^<>]*+)?>
+        # A browser leaves the <pre> out when the server calls the file HTML.
+        | (?<=<body>) (?:<p>)?+ (?=\s*+[^<\s])
+    )
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+).match
+_AFTER_TEXT = re.compile(rb"</(?:pre|p|body|html)>(?:\s*+<[^<>]*+>)*+", re.IGNORECASE)
+# Without its semicolon, `&copy=1` is a query that nobody escaped.
+_MARKUP = re.compile(rb"&#?\w{1,32};|<br ?/?>", re.IGNORECASE)
 
 
 def read_lines(body: bytes | str) -> list[bytes]:
@@ -85,7 +101,7 @@ def as_text(line: bytes) -> str:
 class Records:
     """The lines whose field we know. They are packed, as a crawl holds them for every origin.
 
-    A record's place is its index among them.
+    A record's `place` is its index among them.
     """
 
     __slots__ = ("_ends", "_numbers", "_values", "codes")
@@ -94,9 +110,9 @@ class Records:
         numbers, codes, values = [], [], []
         for number, indented in enumerate(lines, 1):
             line = indented.lstrip()
-            if not line or not (likeliest := _LIKELIEST[line[0]]):
+            if not line or not (usual := _USUAL_BY_FIRST_BYTE[line[0]]):
                 continue
-            code, name = likeliest
+            code, name = usual
             value = line.removeprefix(name)
             if value == line:
                 if not (loose := _loose_field(as_text(line))):
@@ -134,3 +150,17 @@ class Records:
     def size(self) -> int:
         """Roughly the bytes that these records take once rules are built from them."""
         return 2 * len(self._values) + 100 * len(self.codes)
+
+
+def unwrapped(body: bytes) -> bytes:
+    """Take a UTF-8 text file out of any HTML in which a browser or a scraping API shows it."""
+    before = _before_text(body)
+    if not before:
+        return body
+    text, *rest = _AFTER_TEXT.split(body[before.end() :], maxsplit=1)
+    # Rules may follow a server's own warning in a <pre>.
+    return b"\n".join([_MARKUP.sub(_plain, text), *filter(bytes.strip, rest)])
+
+
+def _plain(found: re.Match[bytes]) -> bytes:
+    return b"\n" if found[0].startswith(b"<") else html.unescape(found[0].decode()).encode()

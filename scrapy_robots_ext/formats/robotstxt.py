@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from .agents import product_token
-from .groups import Group
+from .agents import Group, product_token
 from .matcher import IS_ALLOW, Matcher, place_of
 from .pace import NO_PACE, RequestRate, Window, read_pace
 from .records import ALLOW, MAX_SIZE, SITEMAP, Record, Records, read_lines
@@ -136,6 +135,8 @@ class RobotsTxt:
 
 
 class GroupLines(NamedTuple):
+    """The records that bind one agent, by kind."""
+
     agents: list[Record]
     rules: list[Record]
     others: list[Record]

@@ -12,7 +12,7 @@ _MAX_LAYERS = 2
 
 
 class BrokenGzip(ValueError):
-    pass
+    """The gzip data is damaged or cut short."""
 
 
 def is_gzip(body: bytes) -> bool:

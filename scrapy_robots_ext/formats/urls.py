@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 
 from w3lib.url import safe_url_string
 
-from .escapes import PLAIN, encode, settle
+from .escapes import PLAIN, encode, unescape_separators
 
 # Ends every path and stands for a rule's `$`. No encoded path holds it elsewhere.
 END = "\n"
@@ -80,7 +80,7 @@ def path_of(url: str) -> str:
     found = _encoded_url(url)
     if found:
         return found[1] + END
-    return settle(encode(path_as_written(url))) + END
+    return unescape_separators(encode(path_as_written(url))) + END
 
 
 def is_same_resource(url: str, other: str) -> bool:

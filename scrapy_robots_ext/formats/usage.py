@@ -23,10 +23,12 @@ _LABELS = {
     "ai-input": (("ai-input", "ai-use", "inference"), ("ai-output",)),
     "ai-train": (("ai-train", "train-ai", "ai"), ("train-genai", "genai")),
 }
-_ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+_YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 
 
 class Statement(NamedTuple):
+    """One Content-Signal or Content-Usage line, parsed."""
+
     record: Record
     path: str
     usage: Usage
@@ -34,29 +36,29 @@ class Statement(NamedTuple):
 
 def read_preferences(text: str) -> Usage:
     """Read `search=yes, ai-train=no` or `train-ai=n`, leaving out uses it says nothing of."""
-    said = {}
+    by_label = {}
     for member in text.lower().split(","):
-        label, _, answer = member.partition(";")[0].partition("=")
-        said[label.strip()] = _ANSWERS.get(answer.strip())
+        label, _, value = member.partition(";")[0].partition("=")
+        by_label[label.strip()] = _YES_OR_NO.get(value.strip())
 
-    def answers(labels: tuple[str, ...]) -> list[bool]:
-        return [answer for label in labels if (answer := said.get(label)) is not None]
+    def values(labels: tuple[str, ...]) -> list[bool]:
+        return [value for label in labels if (value := by_label.get(label)) is not None]
 
     usage: Usage = {}
     for use, (own, parts) in _LABELS.items():
         # We cannot tell which part of a use a crawl is for, so a no to any part counts.
-        if found := (answers(own) or answers(_EVERY_USE)) + answers(parts):
+        if found := (values(own) or values(_EVERY_USE)) + values(parts):
             usage[use] = all(found)
     return usage
 
 
 def combine(usages: Iterable[Usage]) -> Usage:
-    """Give one answer for each use. Any no outweighs a yes."""
+    """Merge what several sources say of each use. Any no outweighs a yes."""
     combined = NOTHING_SAID.copy()
     for usage in usages:
-        for use, answer in usage.items():
-            if answer is not None and combined[use] is not False:
-                combined[use] = answer
+        for use, value in usage.items():
+            if value is not None and combined[use] is not False:
+                combined[use] = value
     return combined
 
 

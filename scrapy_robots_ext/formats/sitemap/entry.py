@@ -8,11 +8,15 @@ from ..dates import read_date, read_period
 
 
 class Alternate(NamedTuple):
+    """The same page in another language."""
+
     href: str
     hreflang: str | None
 
 
 class Details(NamedTuple):
+    """All of an entry but its URL."""
+
     fields: dict[str, str]
     alternates: tuple[Alternate, ...] = ()
     images: tuple[dict[str, str], ...] = ()

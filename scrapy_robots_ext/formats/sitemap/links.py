@@ -8,9 +8,8 @@ from typing import Any
 from lxml import etree
 
 from .entry import SitemapEntry
-from .faults import Faults
 from .locations import names_host, rebased, resolve_listed
-from .repair import UNDECODABLE
+from .repair import UNDECODABLE, Faults
 
 # Spreadsheets quote a line; a tab starts a column that is no part of the URL.
 _first_column = re.compile(r'"?([^\t"]*)').match
@@ -62,7 +61,7 @@ def read_html(pieces: Iterable[str], url: str, faults: Faults) -> Iterator[list[
 
 
 class _Links:
-    """A parser target, so that no tree is built."""
+    """Collects an HTML page's links. It is a parser target, so that no tree is built."""
 
     def __init__(self, base: str, faults: Faults) -> None:
         self.depth = 0

@@ -12,11 +12,9 @@ from ...logs import logger
 from ..text import printable
 from ..unpack import BrokenGzip, unpack
 from .entry import SitemapEntry
-from .faults import Faults
 from .links import read_html, read_lines
-from .repair import MAX_ENTRY
-from .stretches import FORMS
-from .xml import read_xml
+from .repair import MAX_ENTRY, Faults
+from .xml import FORMS, read_xml
 
 MAX_SIZE = 100 * 1024 * 1024
 # How far into a file its form is looked for: notices and style sheets may come first.

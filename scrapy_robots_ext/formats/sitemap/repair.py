@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from html.entities import html5
 
@@ -20,6 +21,22 @@ _MARK_CONTROLS = bytes.maketrans(_CONTROLS, FAULT.encode() * len(_CONTROLS))
 _CDATA_START = "<![CDATA["
 _REFERENCE = re.compile(r"&(#?\w{1,40};)")
 _number = re.compile(r"#(?:[xX]([0-9A-Fa-f]+)|([0-9]+));").fullmatch
+
+
+@dataclass(slots=True)
+class Faults:
+    """What was wrong with one sitemap."""
+
+    # Entries that had a fault, and still gave a URL.
+    damaged: int = 0
+    # Entries, or lines of a text file, that gave no URL.
+    dropped: int = 0
+    # Places between entries where something other than an entry stands.
+    stray: int = 0
+    # Why the file was not read to its end. It completes "The sitemap ...".
+    cut_short: str | None = None
+    # A URL for the log, so that the place can be found.
+    first_damaged: str | None = None
 
 
 def repaired(pieces: Iterable[str], entry_tag: str = "url") -> Iterator[str]:
