@@ -1,9 +1,7 @@
 import inspect
 import logging
 import os
-import re
 import shutil
-import socket
 import tarfile
 
 import pytest
@@ -11,6 +9,7 @@ import pytest
 from scrapy_robots_ext.policy.clock import Clock
 
 from .support.crawling import STOCK_QUEUE
+from .support.loopback import sitecustomize
 from .support.programs import SHARED_DATA, RedisServer
 from .support.server import Web
 
@@ -24,19 +23,14 @@ def _own_cache_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _loopback_only(monkeypatch):
-    """Fail, without asking the resolver, when anything looks up a name outside this machine."""
-
-    def getaddrinfo(host, *args, **kwargs):
-        if host and not re.fullmatch(r"127[.\d]+|::1|localhost", os.fsdecode(host)):
-            names.append(host)
-            raise socket.gaierror(socket.EAI_NONAME, "tests reach loopback only")
-        return real(host, *args, **kwargs)
-
-    names, real = [], socket.getaddrinfo
-    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
-    yield
-    assert names == []
+def refused_names(tmp_path_factory, monkeypatch):
+    """Fail when a test, or a Python process that it starts, looks up a name that is not local."""
+    path = tmp_path_factory.getbasetemp() / "refused-names"
+    path.write_text("")
+    monkeypatch.setenv("REFUSED_NAMES", str(path))
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(sitecustomize.__file__), prepend=os.pathsep)
+    yield path
+    assert path.read_text().split() == []
 
 
 class Log:

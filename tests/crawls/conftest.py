@@ -1,7 +1,6 @@
 import os
 import socket
 import sys
-from importlib.util import find_spec
 
 import pytest
 
@@ -20,9 +19,4 @@ def names(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     if reactor := sys.modules.get("twisted.internet.reactor"):
         monkeypatch.setattr(reactor.nameResolver, "_getaddrinfo", getaddrinfo)
-    # With aiodns installed, aiohttp would ask a name server itself.
-    if find_spec("aiohttp"):
-        from aiohttp import ThreadedResolver
-
-        monkeypatch.setattr("aiohttp.connector.DefaultResolver", ThreadedResolver)
     return addresses

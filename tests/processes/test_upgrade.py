@@ -48,7 +48,7 @@ def test_a_jobdir_a_store_and_an_audit_log_of_the_first_release_are_resumed(
         "REMOTE_CONTROL_ENABLED": 0,
     }
     with monkeypatch.context() as old:
-        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old")))
+        old.setenv("PYTHONPATH", str(released_package(tmp_path / "old")), prepend=":")
         assert f"running {tmp_path}/old/" in run(CLOSESPIDER_ITEMCOUNT=3)
     assert len(proxy.pages) < 7
 
