@@ -9,8 +9,8 @@ from typing import Any, Protocol
 from ..compat.engine import Engine
 from ..exceptions import CrawlClosing
 from ..formats.sitemap.entry import SitemapEntry
-from ..formats.sitemap.faults import Faults
 from ..formats.sitemap.reader import SitemapReader
+from ..formats.sitemap.repair import Faults
 from ..formats.text import printable
 from ..formats.urls import origin_of
 from ..logs import logger
