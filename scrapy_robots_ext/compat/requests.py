@@ -21,6 +21,8 @@ REFUSED_ERRORS = (
 # The meta keys that say by which way a request leaves.
 ROUTE_KEYS = ("proxy", "proxy_headers", "_auth_proxy", "_rotating_proxy")
 HANDLER_KEYS = ("download_handler", "bindaddress")
+# The origin for which Scrapy first used `http_user` and `http_pass`.
+AUTH_ORIGIN_KEY = "_auth_origin"
 
 # Reads headers as a plain dict, as `Headers.get` takes five calls to allow for other spellings.
 _exact_header: Callable[[Headers, bytes], list[bytes] | None] = dict.get

@@ -17,7 +17,14 @@ from scrapy.utils.url import url_is_from_any_domain
 from w3lib.http import basic_auth_header
 
 from ..allowed_domains import AllowedDomains
-from ..compat.requests import HANDLER_KEYS, ROUTE_KEYS, has_environment_proxy, has_headers, set_url
+from ..compat.requests import (
+    AUTH_ORIGIN_KEY,
+    HANDLER_KEYS,
+    ROUTE_KEYS,
+    has_environment_proxy,
+    has_headers,
+    set_url,
+)
 from ..formats.urls import bare, origin_of
 from ..meta_keys import HOME_KEY, is_page
 
@@ -196,5 +203,5 @@ def _is_meta_login_for(request: Request) -> bool:
     meta = request.meta
     if domain := meta.get("http_auth_domain"):
         return url_is_from_any_domain(request.url, [domain])
-    first_url = meta.get("_auth_origin") or (meta.get("redirect_urls") or [request.url])[0]
+    first_url = meta.get(AUTH_ORIGIN_KEY) or (meta.get("redirect_urls") or [request.url])[0]
     return origin_of(first_url) == origin_of(request.url)
