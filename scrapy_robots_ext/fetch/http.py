@@ -14,7 +14,7 @@ from ..exceptions import Disallowed, RobotsRefusal
 from ..formats.robotstxt import is_robots_txt
 from ..formats.text import printable
 from ..formats.urls import origin_of
-from ..logs.faults import Stats
+from ..logs.stats import Stats
 from ..meta_keys import FETCH_KEY
 from ..policy.files import MAX_REDIRECTS, Answer, Failure, Source, source_of
 from .attempt import Attempt, MiddlewareWatchdog

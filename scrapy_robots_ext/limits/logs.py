@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from ..formats.text import printable
 from ..logs import logger
-from ..logs.faults import never_raises
 from ..logs.reporter import Reporter
+from ..logs.stats import never_raises
 from ..policy.pacer import Pacer
 from . import Answer, Lesson, Outcome
 

@@ -13,7 +13,7 @@ from scrapy.http import Response
 
 from ..compat.requests import repeat_of
 from ..inflight import RequestState
-from ..logs.faults import Stats
+from ..logs.stats import Stats
 from ..meta_keys import NOT_BEFORE_KEY, RETRY_META_KEY, is_own_fetch
 from ..settings import uses_scrapy_redis
 from . import AS_USUAL, REFUSING_STATUSES, Action, Outcome

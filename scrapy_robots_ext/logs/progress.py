@@ -14,8 +14,8 @@ from ..policy.pacer import Pacer, Turn
 from ..policy.ready import Waiting
 from ..policy.recent import Recent
 from . import logger
-from .faults import never_raises
 from .forecast import Backlog, Speed, show_duration
+from .stats import never_raises
 
 
 class ProgressLog:

@@ -23,11 +23,10 @@ from ..policy.pacer import Pacer, Turn
 from ..policy.ready import Waiting
 from ..policy.recent import Seen, tally
 from . import logger, messages
-from .deferrals import Deferrals
-from .faults import Stats, never_raises
 from .listener import Listener
 from .progress import ProgressLog
-from .waits import WaitCounter
+from .stats import Stats, never_raises
+from .waits import Deferrals, WaitCounter
 
 
 class Reporter:

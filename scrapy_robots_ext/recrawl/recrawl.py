@@ -15,7 +15,7 @@ from ..exceptions import RobotsRefusal
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.text import printable
 from ..logs import logger
-from ..logs.faults import Stats
+from ..logs.stats import Stats
 from ..loop import Worker
 from ..signals import request_refused
 from ..sitemaps.hooks import ListedPage, SeedingHooks, SeedingListener

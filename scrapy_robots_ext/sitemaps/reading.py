@@ -14,7 +14,7 @@ from ..formats.sitemap.repair import Faults
 from ..formats.text import printable
 from ..formats.urls import origin_of
 from ..logs import logger
-from ..logs.faults import Stats
+from ..logs.stats import Stats
 from ..spool import Spool
 from .discovery import Sitemap, SiteScope
 from .download import NotASitemap, SitemapFile

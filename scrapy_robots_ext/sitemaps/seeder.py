@@ -13,8 +13,8 @@ from ..fetch.route import Route, restored_route
 from ..formats.text import printable
 from ..formats.urls import Origin, bare, origin_of
 from ..logs import logger
-from ..logs.deferrals import Deferrals
 from ..logs.forecast import Backlog
+from ..logs.waits import Deferrals
 from ..loop import Alarm
 from ..meta_keys import START_KEY, START_ROUTE_KEY
 from ..policy.config import SettingError

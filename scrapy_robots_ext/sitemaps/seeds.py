@@ -28,7 +28,7 @@ from ..formats.sitemap.entry import SitemapEntry
 from ..formats.text import printable
 from ..formats.urls import Origin, bare, origin_of
 from ..logs import logger
-from ..logs.faults import Stats
+from ..logs.stats import Stats
 from ..meta_keys import CHOICES_KEY, SEED_KEY, TWIN_KEY, is_seed
 from ..spool import Spool
 from .discovery import may_seed

@@ -1,4 +1,4 @@
-"""Keeps a fault in reporting, such as a stats collector that raises, from costing a request."""
+"""Writes stats, and keeps a fault in that or any other reporting from costing a request."""
 
 from collections.abc import Callable
 from functools import wraps
