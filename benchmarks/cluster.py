@@ -18,7 +18,7 @@ from scrapy_robots_ext.integrations.redis.prefetch import lane_name
 from scrapy_robots_ext.policy.decisions import Target
 from tests.support.cluster import worker_settings
 from tests.support.content import delay, page
-from tests.support.distance import Distant
+from tests.support.latency import DistantRedis
 from tests.support.programs import RedisServer
 from tests.support.server import Web
 
@@ -40,7 +40,7 @@ class Run:
     def __init__(self, settings, workers=1, distance=0, is_paced=True):
         rng = random.Random(5)
         delays = [rng.randint(1, 10) * (is_paced and n % 10 == 0) for n in range(HOSTS)]
-        with Web() as web, RedisServer() as server, Distant(server, distance) as far:
+        with Web() as web, RedisServer() as server, DistantRedis(server, distance) as far:
             home = page(*(f"/p{number}" for number in range(PAGES - 1)))
             sites = [web.site(delay(each), {"/": home}, latency=LATENCY) for each in delays]
             if not is_paced:

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.report.logs import Job
+from tests.audit.logs import Job
 from tests.support.programs import SCRAPY
 
 from .measure import header, row, target

@@ -7,8 +7,8 @@ from contextlib import closing
 from scrapy_robots_ext.policy.clock import Clock
 from scrapy_robots_ext.store.sharing import open_store
 from tests.support.content import delay, page
-from tests.support.distance import Distant
 from tests.support.jobs import StoreJob
+from tests.support.latency import DistantRedis
 from tests.support.programs import RedisServer
 from tests.support.server import Web, gaps_of
 
@@ -46,7 +46,7 @@ def distance():
     row("`memory://`, one job", f"{alone:,}", "100%", early, "")
     for jobs in (1, 3):
         for away in (1, 5, 20):
-            with RedisServer() as redis, Distant(redis, away / 1000) as far:
+            with RedisServer() as redis, DistantRedis(redis, away / 1000) as far:
                 pages, early = paced_hosts(far.url, jobs)
             aim = target("90%, none early", pages >= 0.9 * alone and not early)
             title = f"Redis {away} ms away, {'one job' if jobs == 1 else 'three jobs'}"

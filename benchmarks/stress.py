@@ -16,7 +16,7 @@ def run(options, hosts=20_000):
         job["proxy"] = proxy
         first = crawl(settings | {"CLOSESPIDER_PAGECOUNT": hosts * 2}, cache=folder, **job)
         for case in cases:
-            case.mend()
+            case.repair()
         second = crawl(settings, cache=folder, **job)
     header("Run", "Callbacks", "Errbacks", "Time", "Memory at each quarter")
     for name, result in (("Until stopped", first), ("Resumed", second)):

@@ -1,16 +1,20 @@
 import inspect
+import json
 import logging
 import os
 import shutil
+import socket
+import subprocess
+import sys
 import tarfile
 
 import pytest
 
 from scrapy_robots_ext.policy.clock import Clock
 
-from .support.crawling import STOCK_QUEUE
+from .support.crawling import LOOP_SETTINGS, STOCK_QUEUE
 from .support.loopback import sitecustomize
-from .support.programs import SHARED_DATA, RedisServer
+from .support.programs import ROOT, SCRAPY, SHARED_DATA, RedisServer, as_options
 from .support.server import Web
 
 
@@ -31,6 +35,23 @@ def refused_names(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.path.dirname(sitecustomize.__file__), prepend=os.pathsep)
     yield path
     assert path.read_text().split() == []
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """Stands in for the resolver: a name under .test has the address put in here, or none."""
+
+    def getaddrinfo(host, *args, **kwargs):
+        name = os.fsdecode(host or "")
+        if name.endswith(".test") and name not in addresses:
+            raise socket.gaierror(socket.EAI_NONAME, "no such name")
+        return guarded(addresses.get(name, host), *args, **kwargs)
+
+    addresses, guarded = {}, socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    if reactor := sys.modules.get("twisted.internet.reactor"):
+        monkeypatch.setattr(reactor.nameResolver, "_getaddrinfo", getaddrinfo)
+    return addresses
 
 
 class Log:
@@ -78,6 +99,37 @@ def redis_server():
         pytest.skip("redis-server is not installed")
     with RedisServer() as server:
         yield server
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts programs that are killed when the test ends. `output()` waits for one."""
+    processes = []
+
+    def start(command, cwd=tmp_path):
+        log = tmp_path / f"{len(processes)}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(command, cwd=cwd, stdout=file, stderr=file)
+        process.output = lambda: (process.wait(100), log.read_text())[1]
+        processes.append(process)
+        return process
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def job(start):
+    def job(urls, **settings):
+        addons = json.dumps({"scrapy_robots_ext.Addon": 100})
+        quiet = {"TELNETCONSOLE_ENABLED": 0, "REMOTE_CONTROL_ENABLED": 0}
+        options = as_options({"ADDONS": addons, **quiet, **LOOP_SETTINGS, **settings})
+        spider = ROOT / "tests" / "support" / "spider.py"
+        return start([*SCRAPY, "runspider", spider, "-a", f"urls={' '.join(urls)}", *options])
+
+    return job
 
 
 @pytest.fixture(scope="session")

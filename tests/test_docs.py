@@ -15,26 +15,11 @@ from scrapy_robots_ext.policy.config import Config
 from .support import stress
 from .support.content import closed_hours, page, robots, urlset
 from .support.crawling import Recorder, crawl
+from .support.manual import PAGES, blocks, run_examples, text_of
 from .support.programs import ROOT, SCRAPY
 from .support.server import Reply
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 SETTINGS = {each.metadata["name"]: each.default for each in fields(Config)}
-
-
-def text_of(name):
-    return PAGES[name].read_text(encoding="utf-8")
-
-
-def blocks(name, language="python"):
-    return re.findall(rf"^```{language}\n(.*?)^```", text_of(name), re.DOTALL | re.MULTILINE)
-
-
-def run_examples(name):
-    names = {}
-    for block in blocks(name):
-        exec(block, names)
-    return names
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name)])

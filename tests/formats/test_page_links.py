@@ -24,7 +24,7 @@ def random_href(rng):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_piles_give_the_answers_of_comparing_every_link(encoding):
+def test_the_buckets_give_the_results_of_comparing_every_link(encoding):
     def request_url(href):
         return Request(urljoin(BASE, href.strip()), encoding=encoding).url
 

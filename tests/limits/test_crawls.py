@@ -13,8 +13,8 @@ from scrapy_robots_ext import WaitTooLong, signals
 
 from ..support.content import delay
 from ..support.crawling import STOCK_QUEUE, Recorder, crawl, crawl_together
+from ..support.manual import blocks
 from ..support.server import Reply, in_turn, redirect
-from ..test_docs import blocks
 from .limiters import Bucket, Closed, Connections, FixedWindow
 from .nginx import Nginx
 from .serving import limit
@@ -173,7 +173,7 @@ def test_retry_after_on_a_redirect_delays_that_request_alone(web, queue):
     result = crawl(requests, CONCURRENT_REQUESTS_PER_DOMAIN=1, **queue)
     old, new = (hit for hit in site.pages if hit.path in ("/old", "/new"))
     assert (len(result.items), site.pages[-1]) == (6, new)
-    assert new.at - old.answered >= 1
+    assert new.at - old.replied_at >= 1
 
 
 @pytest.mark.parametrize(

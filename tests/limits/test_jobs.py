@@ -30,7 +30,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
         fake.now += STEP
         for job, core in enumerate(cores):
             if core.store_job.has_pending or step % 25 == job:
-                core.answer_store()
+                core.sync_store()
             for each in [each for each in flying[job] if each[0] <= fake.now]:
                 flying[job].remove(each)
                 core.pacer.answered(*each[1:])

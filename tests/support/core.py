@@ -1,4 +1,4 @@
-"""The decisions layer, wired as in a crawl but on a fake clock and without Scrapy."""
+"""The policy package, wired as in a crawl but on a fake clock and without Scrapy."""
 
 from scrapy_robots_ext.formats.urls import origin_of
 from scrapy_robots_ext.policy.admission import Admission
@@ -40,7 +40,7 @@ class Core:
             lambda *wait: None,
         )
 
-    def answer_store(self):
+    def sync_store(self):
         self.store_job.sync()
 
     def give_file(self, target, text, files=None):

@@ -21,7 +21,7 @@ from h2.connection import H2Connection
 from scrapy.utils.misc import load_object
 
 from .crawling import REACTOR
-from .server import Hit, Reply, _Connection
+from .server import Hit, HttpConnection, Reply
 
 OPENSSL = tuple(map(int, version("pyOpenSSL").split(".")[:2]))
 # Each handler's class, and the event loops that it runs under.
@@ -74,7 +74,7 @@ class Endless(Reply):
     sent: int = 0
 
 
-class _Either(_Connection):
+class _Http1OrHttp2(HttpConnection):
     """Speaks HTTP/2 to a client that offers nothing else, and can send without end."""
 
     http2 = None
@@ -95,7 +95,7 @@ class _Either(_Connection):
                 hit = Hit(headers[":path"], headers[":path"], headers, time.monotonic())
                 self.site.hits.append(hit)
                 reply = self.site.reply_to(hit)
-                task = asyncio.ensure_future(self.answer_stream(event.stream_id, hit, reply))
+                task = asyncio.ensure_future(self.respond_on_stream(event.stream_id, hit, reply))
                 self.streams[event.stream_id] = task
             elif isinstance(event, events.StreamReset):
                 self.streams[event.stream_id].cancel()
@@ -106,9 +106,9 @@ class _Either(_Connection):
         for task in self.streams.values() if self.http2 else ():
             task.cancel()
 
-    def answer(self, hit, reply):
+    def respond(self, hit, reply):
         if not isinstance(reply, Endless):
-            return super().answer(hit, reply)
+            return super().respond(hit, reply)
         self.transport.write(b"HTTP/1.1 200 X\r\n\r\n" + reply.body.encode())
         return self.drip(reply)
 
@@ -119,11 +119,11 @@ class _Either(_Connection):
                 reply.sent += len(reply.piece)
             asyncio.get_running_loop().call_later(reply.pause, self.drip, reply)
 
-    async def answer_stream(self, stream, hit, reply):
+    async def respond_on_stream(self, stream, hit, reply):
         await asyncio.sleep(reply.delay)
         if reply.fault == "hang":
             return
-        hit.answered = time.monotonic()
+        hit.replied_at = time.monotonic()
         headers = [(name.lower(), value) for name, value in reply.headers.items()]
         self.http2.send_headers(stream, [(":status", str(reply.status)), *headers])
         await self.send(stream, reply.body.encode() if isinstance(reply.body, str) else reply.body)
@@ -145,4 +145,4 @@ class _Either(_Connection):
 
 
 def secure_site(web, robots=None, routes=()):
-    return web.site(robots, routes, tls=tls_context(), protocol=_Either)
+    return web.site(robots, routes, tls=tls_context(), protocol=_Http1OrHttp2)

@@ -38,7 +38,7 @@ class Hit:
     headers: dict
     at: float
     # Taken before the reply is written, so a measured gap is never too short.
-    answered: float | None = None
+    replied_at: float | None = None
 
 
 class Site:
@@ -78,10 +78,10 @@ class Site:
 def gaps_of(hits):
     """Seconds from the end of each response to the arrival of the next request."""
     hits = sorted(hits, key=lambda hit: hit.at)
-    return [after.at - (before.answered or before.at) for before, after in pairwise(hits)]
+    return [after.at - (before.replied_at or before.at) for before, after in pairwise(hits)]
 
 
-class _Connection(asyncio.Protocol):
+class HttpConnection(asyncio.Protocol):
     def __init__(self, site, connections):
         self.site, self.connections, self.buffer = site, connections, b""
 
@@ -109,14 +109,14 @@ class _Connection(asyncio.Protocol):
         self.site.hits.append(hit)
         reply = self.site.reply_to(hit)
         if delay := reply.delay or self.site.latency:
-            asyncio.get_running_loop().call_later(delay, self.answer, hit, reply)
+            asyncio.get_running_loop().call_later(delay, self.respond, hit, reply)
         else:
-            self.answer(hit, reply)
+            self.respond(hit, reply)
 
-    def answer(self, hit, reply):
+    def respond(self, hit, reply):
         if reply.fault == "hang" or self.transport.is_closing():
             return
-        hit.answered = time.monotonic()
+        hit.replied_at = time.monotonic()
         if reply.fault == "reset":
             linger = struct.pack("ii", 1, 0)
             raw = self.transport.get_extra_info("socket")
@@ -145,7 +145,7 @@ class Web:
         self._network = random.SystemRandom().randrange(1, 255)
 
     def site(
-        self, robots=None, routes=(), *, host=None, latency=0.0, tls=None, protocol=_Connection
+        self, robots=None, routes=(), *, host=None, latency=0.0, tls=None, protocol=HttpConnection
     ):
         count = len(self._servers)
         host = host or f"127.{self._network}.{count // 250}.{count % 250 + 1}"

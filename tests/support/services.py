@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from urllib.parse import urljoin, urlsplit
 
 
-def visit(url, headers, follows=True):
+def download(url, headers, follows=True):
     """Return the last URL, its response and its body."""
     while True:
         parts = urlsplit(url)
@@ -34,7 +34,7 @@ def zyte_api(path, query):
     """https://docs.zyte.com/zyte-api/usage/reference.html"""
     assert path == "/extract"
     headers = {each["name"]: each["value"] for each in query.get("customHttpRequestHeaders", ())}
-    url, response, body = visit(query["url"], headers, query.get("followRedirect", True))
+    url, response, body = download(query["url"], headers, query.get("followRedirect", True))
     offered = {
         "httpResponseBody": b64encode(body).decode(),
         "httpResponseHeaders": as_pairs(response),
@@ -50,7 +50,7 @@ def splash(path, arguments):
     /execute acts as the script in scrapy-splash's README, which fails on an HTTP error unless
     the argument `tolerant` is given.
     """
-    url, response, body = visit(arguments["url"], arguments.get("headers", {}))
+    url, response, body = download(arguments["url"], arguments.get("headers", {}))
     page = {"url": url, "html": body.decode()}
     if path == "/render.html":
         return 200, body
@@ -64,24 +64,24 @@ def splash(path, arguments):
 
 @contextmanager
 def serving(protocol):
-    """Yield the service. It gives its `own_answers` (status, headers, JSON) to page requests."""
-    service = SimpleNamespace(calls=[], own_answers=[])
+    """Yield the service. It gives its `own_responses` (status, headers, JSON) to page requests."""
+    service = SimpleNamespace(calls=[], own_responses=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             query = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             service.calls.append(query)
-            if service.own_answers and not query["url"].endswith("/robots.txt"):
-                self.answer(*service.own_answers.pop(0))
+            if service.own_responses and not query["url"].endswith("/robots.txt"):
+                self.respond(*service.own_responses.pop(0))
             else:
                 status, content = protocol(self.path, query)
-                self.answer(status, {}, content)
+                self.respond(status, {}, content)
 
         def do_GET(self):
             service.calls.append({"url": f"{service.url}{self.path[1:]}"})
-            self.answer(404, {}, b"")
+            self.respond(404, {}, b"")
 
-        def answer(self, status, headers, content):
+        def respond(self, status, headers, content):
             is_html = isinstance(content, bytes)
             body = content if is_html else json.dumps(content).encode()
             self.send_response(status)

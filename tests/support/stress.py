@@ -17,7 +17,7 @@ KINDS = [
     *["rate limit", "moved to www"],
 ]
 PACED = ("delay", "rate", "flaky pages", "moved to www")
-# These give nothing until `mend` is called.
+# These give nothing until `repair` is called.
 BLOCKED = ("closed", "outage", "hang")
 
 
@@ -29,9 +29,9 @@ class Case:
     # Where its pages are, once the start page has redirected.
     home: str
 
-    def mend(self):
+    def repair(self):
         if self.kind in BLOCKED:
-            self.mended_after = len(self.site.hits)
+            self.repaired_after = len(self.site.hits)
             self.site.routes["/robots.txt"] = robots(RULE)
 
 
@@ -91,7 +91,7 @@ def build(web, count, seed=7):
         if kind == "flaky pages":
             routes["/a"] = in_turn(Reply(fault="reset"), Reply())
             routes["/b"] = Reply(status=500)
-        answer = {
+        robots_txt = {
             "no file": Reply(robots(RULE), 404),
             "redirected": redirect("/rules"),
             "brief outage": in_turn(Reply(status=503), Reply(fault="reset"), robots(RULE)),
@@ -100,7 +100,7 @@ def build(web, count, seed=7):
             "outage": Reply(status=500),
             "hang": Reply(fault="hang"),
         }.get(kind, robots(RULE, pace))
-        site = Site(host, {"/robots.txt": answer, **routes}, rng.random() / 50)
+        site = Site(host, {"/robots.txt": robots_txt, **routes}, rng.random() / 50)
         site.url = f"http://{host}"
         if kind == "rate limit":
             limited(site, rate=4, burst=3)
@@ -118,13 +118,13 @@ def faults(cases, handled, failed):
         if case.kind != "no file":
             found["forbidden"] += sum("private" in path for path in site.paths)
         if case.kind in (*BLOCKED, "too slow"):
-            before = site.hits[: getattr(case, "mended_after", None)]
+            before = site.hits[: getattr(case, "repaired_after", None)]
             found["forbidden"] += sum(hit.path != "/robots.txt" for hit in before)
         if case.gap:
             found["early"] += sum(gap < case.gap for gap in site.gaps)
         if case.kind == "retry after":
             refused, again = (hit for hit in site.pages if hit.path == "/")
-            found["early"] += again.at < refused.answered + 1
+            found["early"] += again.at < refused.replied_at + 1
         pages = [] if case.kind == "too slow" else [case.home + at for at in ("/seed", *LINKS)]
         for url in [f"{site.url}/", *pages]:
             may_fail = "private" in url or url.endswith(("/moved", "/b")) or not pages
