@@ -41,7 +41,7 @@ class Rules:
             start, end = (f"{at // 3600:02}{at // 60 % 60:02}" for at in self.closed)
             by_rate, by_hours = (
                 f"Request-rate: 1/1h {start}-{end}",
-                f"FakeRequest-time: {end}-{start}",
+                f"Visit-time: {end}-{start}",
             )
             lines.append(by_rate if self.closes_by_rate else by_hours)
         return robots(*lines)
