@@ -86,13 +86,13 @@ def time_to_share_pauses(address, count):
     """One job posts the pauses, ten in each visit, and another hears them."""
     with closing(open_store(address)) as one, closing(open_store(address)) as other:
         poster, hearer = StoreJob(one, Clock()), StoreJob(other, Clock())
-        known, start = len(hearer.leases.pauses), time.perf_counter()
+        known, start = len(hearer.pauses), time.perf_counter()
         for number in range(count):
-            poster.leases.pause(f"{count}-{number}.test", 3600)
+            poster.pauses.begin(f"{count}-{number}.test", 3600)
             if number % 10 == 9:
                 poster.sync()
                 hearer.sync()
-        assert len(hearer.leases.pauses) == known + count
+        assert len(hearer.pauses) == known + count
         return time.perf_counter() - start
 
 

@@ -19,12 +19,12 @@ from scrapy.exceptions import CloseSpider, DontCloseSpider
 from scrapy.signalmanager import SignalManager
 from scrapy.utils.asyncio import call_later
 
-from .compat.closing import AS_ERROR
 from .compat.commands import running_command
 from .compat.engine import Engine
-from .compat.media import forget_passing_refusals
+from .compat.items import forget_passing_refusals
 from .compat.requests import past_dupefilter
 from .compat.scheduler import SCRAPYS_KEYS, DupeFilter
+from .compat.versions import AS_ERROR
 from .formats.text import count, printable
 from .logs import logger
 from .logs.reporter import Reporter

@@ -160,7 +160,7 @@ class InFlight:
         if turn := state.turn:
             self._pacer.sending(turn)
             # The site's next start may have waited for this one.
-            if turn.site.limit.is_watched:
+            if self._pacer.is_limited(turn.name):
                 self._waiting.wake(turn.name)
 
     def release(self, state: RequestState) -> None:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .formats.rate_limits import DAY
 from .formats.text import printable
 from .logs import logger
 from .policy.config import SettingError
 from .policy.pacer import Pacer
-from .store.transaction import DAY
 
 _VERSION = 1
 _EMPTY = {"version": _VERSION, "ended": {}, "paused": {}}

@@ -17,7 +17,7 @@ from typing import Any, Self
 from scrapy import Request
 from scrapy.crawler import Crawler
 
-from .compat.queues import PeekableQueue, queue_folder
+from .compat.scheduler import PeekableQueue, queue_folder
 from .dispatch import NOT_SENT, Head
 from .policy.decisions import Decision, Target
 from .policy.ready import Lane

@@ -18,7 +18,7 @@ from .closing import Closing, UnfinishedPages
 from .compat.engine import Engine
 from .compat.guard import Guard
 from .compat.handlers import Handlers
-from .compat.media import check_media_pipelines
+from .compat.items import check_media_pipelines
 from .compat.middlewares import ExceptionHooks
 from .compat.scheduler import DupeFilter
 from .compat.slots import Slots
@@ -35,6 +35,7 @@ from .jobdir import PaceFile
 from .limits.learning import Learning
 from .limits.logs import LimitReports
 from .limits.requeue import Requeue
+from .limits.source import SiteLimits
 from .logs.listener import Listener
 from .logs.reporter import Reporter
 from .meta_keys import is_page
@@ -42,7 +43,7 @@ from .policy.admission import Admission
 from .policy.clock import Clock
 from .policy.files import ROBOTS_TXT, TDMREP
 from .policy.origins import Origins
-from .policy.pacer import Pacer
+from .policy.pacer import Pacer, Pauses
 from .policy.ready import Waiting
 from .policy.sites import Sites
 from .services import Service, Services
@@ -87,10 +88,13 @@ class Wiring:
         self.jobdir: str | None = crawler.settings.get("JOBDIR")
         self._crawler = crawler
 
+        pauses = Pauses(clock.now)
         self._store = store = StoreConnection(
-            config, clock, waiting, sites, schedulers_store(crawler.settings)
+            config, clock, waiting, sites, pauses, schedulers_store(crawler.settings)
         )
-        self.pacer = pacer = Pacer(config, clock, store.leases)
+        limits = SiteLimits(config, clock, pauses, store.leases)
+        sources = [store.leases, limits] if config.paces else [limits]
+        self.pacer = pacer = Pacer(config, clock, pauses, sources)
         self._pace_file = PaceFile(self.jobdir, pacer, clock.wall) if self.jobdir else None
         if self._pace_file:
             self._pace_file.restore(store.site_of, store.doubt)
@@ -98,8 +102,8 @@ class Wiring:
         self.reporter = reporter = Reporter(
             crawler, config, clock, pacer, waiting, audit_log, services.site_url
         )
-        self._limit_reports = LimitReports(clock.now, pacer, reporter)
-        learning = Learning(crawler.settings, clock, sites, pacer, self._limit_reports)
+        self._limit_reports = LimitReports(clock.now, limits, reporter)
+        learning = Learning(crawler.settings, clock, sites, limits, self._limit_reports)
         self.failures = Requeue(crawler, clock.wall, reporter.stats, learning, paces=config.paces)
 
         def has_requests(host: str) -> bool:
@@ -186,7 +190,7 @@ class Wiring:
     def deadlocks(self) -> "Deadlocks":
         from .integrations.playwright.deadlocks import Deadlocks
 
-        return Deadlocks(self.clock.now, self.inflight, self.slots)
+        return Deadlocks(self.clock.now, self.inflight, self.pacer, self.slots)
 
     def _open_audit_log(self) -> Listener:
         from .audit.log import AuditLog

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from typing import Any, Protocol
 
-import scrapy
 from scrapy import Request, exceptions, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
@@ -12,18 +11,20 @@ from scrapy.extensions.closespider import CloseSpider
 from scrapy.http import Response
 
 from ..loop import spawn
-from .cache import HttpCache
-from .checks import require
+from .guard import require
+from .middlewares import HttpCache
+from .scheduler import scheduler_of
+from .versions import COUNTS_DOWNLOAD_SIZES, HAS_DELAY_KEY
 
 Send = Callable[[Request], Awaitable[Response]]
 Download = Callable[[Request], Awaitable[Response | Request]]
 
 _ROOM_WITHOUT_LIMIT = 64
-# RESPONSE_MAX_ACTIVE_SIZE counts downloads under way, and the `delay` meta key holds a request.
-_COUNTS_SIZES = _HAS_DELAY_KEY = scrapy.version_info >= (2, 20)
 
 
 class Hooks(Protocol):
+    """The steps of a request, as the engine calls them."""
+
     def dequeued(self, request: Request | None) -> Request | None:
         """Hear what the scheduler gave, and return what the engine is to get."""
 
@@ -67,21 +68,22 @@ class Engine:
     ) -> None:
         engine: Any = self._crawler.engine
         require(engine, "_slot.nextcall.schedule", "_slot.inprogress", "_slot.close")
-        require(engine, "_slot.scheduler", "scraper.slot", "scraper.enqueue_scrape")
+        require(engine, "scraper.slot", "scraper.enqueue_scrape")
         downloader, slot = engine.downloader, engine._slot
         require(
             downloader, "active", "middleware.download_async", "handlers.download_request_async"
         )
         require(downloader, "middleware.middlewares")
-        if _COUNTS_SIZES:
+        if COUNTS_DOWNLOAD_SIZES:
             sizes = "_rough_sizes", "_discount_rough_size", "_unscheduled_requests"
             require(downloader.middleware, *sizes)
-        if _HAS_DELAY_KEY:
+        if HAS_DELAY_KEY:
             require(downloader, "_delay_request")
         self._engine, self._downloader, self._slot = engine, downloader, slot
         downloader.active = _PartlyCounted(downloader.active)
         slot.inprogress = _PartlyCounted(slot.inprogress)
-        next_request, close = slot.scheduler.next_request, slot.close
+        scheduler = scheduler_of(self._crawler)
+        next_request, close = scheduler.next_request, slot.close
         run_middlewares, handlers = downloader.middleware.download_async, downloader.handlers
 
         def run_middlewares_hooked(send: Send, request: Request) -> Any:
@@ -95,7 +97,7 @@ class Engine:
             await close()
             on_drained()
 
-        slot.scheduler.next_request = lambda: hooks.dequeued(next_request())
+        scheduler.next_request = lambda: hooks.dequeued(next_request())
         slot.close = close_hooked
         downloader.middleware.download_async = run_middlewares_hooked
         send = handlers.download_request_async
@@ -126,7 +128,7 @@ class Engine:
 
     @property
     def scheduler(self) -> Any:
-        return self._slot.scheduler
+        return scheduler_of(self._crawler)
 
     def room(self) -> int:
         """Return how many more requests CONCURRENT_REQUESTS lets into the downloader now."""
@@ -189,7 +191,7 @@ class Engine:
         if request in self._downloader.active:
             self._downloader.active.uncounted.add(request)
         middleware = self._downloader.middleware
-        if _COUNTS_SIZES and request in middleware._rough_sizes:
+        if COUNTS_DOWNLOAD_SIZES and request in middleware._rough_sizes:
             middleware._discount_rough_size(request)
             middleware._rough_sizes[request] = 0
         self.wake()
@@ -200,13 +202,13 @@ class Engine:
     def put_in_background(self, request: Request) -> None:
         """Keep a fetch from using up any limit, or keeping the spider from being idle."""
         self.stop_counting(request)
-        if _COUNTS_SIZES:
+        if COUNTS_DOWNLOAD_SIZES:
             self._downloader.middleware._unscheduled_requests.discard(request)
         if not self.is_closing and request in self._slot.inprogress:
             self._slot.inprogress.uncounted.add(request)
 
     def has_own_delay(self, request: Request) -> bool:
-        return _HAS_DELAY_KEY and ("delay" in request.meta or "_delay_deadline" in request.meta)
+        return HAS_DELAY_KEY and ("delay" in request.meta or "_delay_deadline" in request.meta)
 
     async def wait_own_delay(self, request: Request) -> None:
         await self._downloader._delay_request(request)

@@ -1,22 +1,45 @@
-"""Hooks into the engine once, and stops a crawl that would otherwise run unprotected."""
+"""Checks at start that Scrapy is as we know it, and stops a crawl that would run unprotected."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from operator import attrgetter
 
+import scrapy
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from ..logs import logger
 from ..loop import sleep, spawn
 from ..meta_keys import STARTED_OVER_KEY
-from .checks import UnsupportedScrapy
-from .closing import AS_ERROR
 from .requests import past_dupefilter
+from .versions import AS_ERROR
+
+
+class UnsupportedScrapy(RuntimeError):
+    """The crawl stops, as it could not be kept within the sites' rules and paces."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(
+            f"scrapy-robots-ext cannot protect this crawl: {finding}. This Scrapy "
+            f"({scrapy.__version__}), or a DOWNLOADER of your own, works in a way that the "
+            "add-on does not know. Upgrade scrapy-robots-ext, or go back to an earlier Scrapy."
+        )
+
+
+def require(owner: object, *paths: str) -> None:
+    for path in paths:
+        try:
+            attrgetter(path)(owner)
+        except AttributeError:
+            raise UnsupportedScrapy(f"{type(owner).__name__} has no {path}") from None
+
 
 UNPROTECTED = "robots_unprotected"
 
 
 class Guard:
+    """Hooks into the engine once, and stops the crawl if that fails or a hook is passed by."""
+
     def __init__(self, crawler: Crawler, hook_in: Callable[[], None]) -> None:
         self._crawler = crawler
         self._hook_in: Callable[[], None] | None = hook_in

@@ -14,7 +14,7 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.httpobj import urlparse_cached
 from twisted.internet.error import DNSLookupError
 
-from .checks import require
+from .guard import require
 
 # For Scrapy's handlers whose client resends at once when a reused connection drops: the attribute
 # that holds the client, and its switch. httpx and HTTP/2 never resend.
@@ -25,6 +25,8 @@ _RESEND_SWITCHES = {
 
 
 class Handlers:
+    """Looks into the download handler that a request would get."""
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._has_reactor = crawler.settings.getbool("TWISTED_REACTOR_ENABLED", True)
@@ -72,7 +74,7 @@ class Handlers:
         return None
 
     @contextmanager
-    def tending_http2(self, request: Request, max_size: int) -> Iterator[None]:
+    def limiting_http2(self, request: Request, max_size: int) -> Iterator[None]:
         """End the body past `max_size`, and hang up on a server that never finished it.
 
         Twisted's HTTP/2 handler keeps the connection of a cancelled download. Up to Scrapy 2.17

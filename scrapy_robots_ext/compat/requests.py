@@ -1,24 +1,14 @@
-"""Requests, headers, signals and errors, as the supported versions of Scrapy have them."""
+"""The private attributes and meta keys of requests, and how to send one again."""
 
 from collections.abc import Callable
 
-from scrapy import Request, exceptions, signals
+from scrapy import Request
 from scrapy.http import Headers, Response
-from twisted.internet import error
 
 from ..meta_keys import PAST_FILTER_KEY
 from ..services import before_change_in_place
 
-ROBOTS_PARSED: object | None = getattr(signals, "robots_parsed", None)
-NAME_ERRORS = (
-    error.DNSLookupError,
-    getattr(exceptions, "CannotResolveHostError", error.DNSLookupError),
-)
-REFUSED_ERRORS = (
-    error.ConnectionRefusedError,
-    getattr(exceptions, "DownloadConnectionRefusedError", error.ConnectionRefusedError),
-)
-# The meta keys that say by which way a request leaves.
+# The meta keys that say by which route a request leaves.
 ROUTE_KEYS = ("proxy", "proxy_headers", "_auth_proxy", "_rotating_proxy")
 HANDLER_KEYS = ("download_handler", "bindaddress")
 # The origin for which Scrapy first used `http_user` and `http_pass`.

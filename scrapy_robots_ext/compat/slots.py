@@ -1,21 +1,18 @@
 """Whether one of Scrapy's download slots can start a request now."""
 
 import random
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any
 
-import scrapy
 from scrapy import Request
 
 from ..policy.decisions import Cause, Wait
-from .checks import require
+from .guard import require
+from .versions import SLOT_CLOCK, SLOTS_OVERRUN
 
-_OVERRUNS = scrapy.version_info < (2, 20)
-_slot_clock = time.monotonic if scrapy.version_info >= (2, 16) else time.time
 # A request needs some milliseconds to get from the queue to its slot. That matters only to
 # a slot whose downloads take less than this, so only such a slot gets a second set in advance.
 _QUICK = 0.1
@@ -24,6 +21,8 @@ _QUICK_SLOTS_KEPT = 1000
 
 @dataclass(slots=True)
 class Slot:
+    """Our count of the requests that are in a download slot, or on their way there."""
+
     name: str
     load: int = 0
     unsent: int = 0
@@ -49,7 +48,7 @@ class Slots:
         self._downloader = downloader
         self._download_delay: float = downloader.settings.getfloat("DOWNLOAD_DELAY")
         self.name_for = downloader.get_slot_key
-        if _OVERRUNS:
+        if SLOTS_OVERRUN:
             require(downloader, "_wait_for_download")
             downloader._wait_for_download = partial(_count_at_once, downloader._wait_for_download)
 
@@ -127,7 +126,7 @@ class Slots:
         jitter = slot.jitter if hasattr(slot, "jitter") else 0.5 * slot.randomize_delay
         # Seeded by the last start, so that asking again gives the same answer.
         factor = 1 + random.Random(slot.lastseen).uniform(-jitter, jitter) if jitter else 1
-        return max(0.0, float(slot.lastseen + slot.delay * factor - _slot_clock()))
+        return max(0.0, float(slot.lastseen + slot.delay * factor - SLOT_CLOCK()))
 
 
 def _count_at_once(start: Callable[..., Any], slot: Any, request: Request, done: Any) -> Any:

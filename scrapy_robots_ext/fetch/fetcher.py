@@ -10,7 +10,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import TextResponse
 
 from ..compat.engine import Engine
-from ..compat.requests import ROBOTS_PARSED
+from ..compat.versions import ROBOTS_PARSED
 from ..formats.text import printable
 from ..logs import logger
 from ..logs.reporter import Reporter

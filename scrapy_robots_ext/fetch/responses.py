@@ -16,13 +16,13 @@ from twisted.internet import error as twisted_error
 from twisted.python.failure import Failure as TwistedFailure
 from w3lib.url import safe_url_string
 
-from ..compat.requests import NAME_ERRORS, REFUSED_ERRORS, header
-from ..compat.unpacking import UNPACKERS
-from ..formats.records import MAX_SIZE
+from ..compat.middlewares import UNPACKERS
+from ..compat.requests import header
+from ..compat.versions import NAME_ERRORS, REFUSED_ERRORS
+from ..formats.records import MAX_SIZE, unwrapped
 from ..formats.text import printable, without_credentials
 from ..formats.unpack import is_gzip, unpack
 from ..formats.urls import resolve
-from ..formats.records import unwrapped
 from ..policy.files import REDIRECTS, Answer, Failure, Source, source_of
 
 # Those of Cloudflare, AWS WAF, Vercel and SiteGround.

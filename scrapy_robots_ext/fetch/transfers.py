@@ -130,7 +130,7 @@ class Transfers:
         try:
             self._update_connections()
             await self._run(_Stoppable(), room)
-            with self._handlers.tending_http2(request, MAX_SIZE):
+            with self._handlers.limiting_http2(request, MAX_SIZE):
                 return await self._timed(task, self._download(send, request, attempt), attempt)
         finally:
             if download.is_cancelled:

@@ -8,7 +8,7 @@ from .episode import Episode
 from .rate import Mark, Rate
 from .suspicion import Suspicion
 from .traffic import Traffic
-from .values import Answer, Flight, Hold, Lesson, Patience
+from .values import Flight, Hold, Lesson, Patience, Result
 
 # Seconds for which the requests in flight are waited for, after a refusal and before a probe.
 _BRAKE, _DRAIN = 0.5, 5.0
@@ -85,7 +85,7 @@ class Learner:
             self.episode.probes_out -= 1
             self.episode.last_heard = now
 
-    def refused(self, flight: Flight, now: float, answer: Answer) -> Episode | None:
+    def refused(self, flight: Flight, now: float, answer: Result) -> Episode | None:
         """Count a refusal against the site, unless it has been learnt from already."""
         if self.episode is None:
             if flight.number < self._corrected_at:
@@ -105,7 +105,7 @@ class Learner:
             episode.probes_from = self._traffic.sent
         return episode
 
-    def served(self, flight: Flight, now: float, answer: Answer) -> Lesson | None:
+    def served(self, flight: Flight, now: float, answer: Result) -> Lesson | None:
         """Learn from a served page, and return the limit when there is news of it."""
         self._in_a_row = 0
         mark, episode = Mark(flight.at, self._traffic.served_before(flight.number)), self.episode
@@ -161,7 +161,7 @@ class Learner:
         until = max(until, probe_at)
         return Hold(until, episode.length, has_served, is_overdue) if until > now else None
 
-    def _conclude(self, episode: Episode, end: Mark, answer: Answer, now: float) -> None:
+    def _conclude(self, episode: Episode, end: Mark, answer: Result, now: float) -> None:
         if answer.proxy not in episode.proxies:
             self.suspicion.score = 0.0
             return

@@ -11,10 +11,11 @@ from ..formats.rate_limits import NOTHING_STATED, TELLING_HEADERS, Stated, read_
 from ..formats.urls import origin_of
 from ..meta_keys import REFUSED_KEY
 from ..policy.clock import Clock
-from ..policy.pacer import Pacer, Turn
+from ..policy.pacer import Turn
 from ..policy.sites import Sites
-from . import AS_USUAL, REFUSING_STATUSES, Answer, Outcome
+from . import AS_USUAL, REFUSING_STATUSES, Outcome, Result
 from .logs import LimitReports
+from .source import SiteLimits
 
 _says_nothing = frozenset(name.lower().encode() for name in TELLING_HEADERS).isdisjoint
 
@@ -25,12 +26,12 @@ class Learning:
         settings: BaseSettings,
         clock: Clock,
         sites: Sites,
-        pacer: Pacer,
+        limits: SiteLimits,
         reports: LimitReports,
     ) -> None:
         self._wall = clock.wall
         self._site_of = sites.key
-        self._pacer = pacer
+        self._limits = limits
         self._reports = reports
         codes = map(int, settings.getlist("RETRY_HTTP_CODES"))
         self._retried = set(codes) if settings.getbool("RETRY_ENABLED") else set()
@@ -50,9 +51,9 @@ class Learning:
         if site is None:
             return AS_USUAL
         if turn and site == turn.name:
-            outcome = self._pacer.answered(turn, answer)
+            outcome = self._limits.answered(turn, answer)
         else:
-            outcome = self._pacer.overheard(site, answer)
+            outcome = self._limits.overheard(site, answer)
         if outcome is not AS_USUAL or answer.stated is not NOTHING_STATED:
             self._reports.answered(url, site, answer, outcome)
         return outcome
@@ -61,7 +62,7 @@ class Learning:
         origin = origin_of(url)
         return self._site_of(origin.host) if origin else None
 
-    def _read(self, request: Request, response: Response) -> Answer:
+    def _read(self, request: Request, response: Response) -> Result:
         meta, status, can_retry = request.meta, response.status, False
         if status in REFUSING_STATUSES:
             # Not the URL alone: many requests may share one, as an API's do.
@@ -72,7 +73,7 @@ class Learning:
         page = f"{meta[REFUSED_KEY]} {request.url}" if REFUSED_KEY in meta else ""
         # One gateway may lead to many proxies, told apart by their credentials.
         proxy = meta.get("proxy") and f"{meta['proxy']} {header(request, 'Proxy-Authorization')}"
-        return Answer(status, self._stated(response), page, proxy or None, can_retry)
+        return Result(status, self._stated(response), page, proxy or None, can_retry)
 
     def _stated(self, response: Response) -> Stated:
         headers = response.headers

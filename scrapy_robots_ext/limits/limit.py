@@ -8,7 +8,7 @@ from .proxies import Proxies
 from .quotas import Quotas
 from .refusals import Refusals
 from .traffic import Traffic
-from .values import AS_USUAL, REFUSING_STATUSES, Answer, Flight, Hold, Outcome, Patience
+from .values import AS_USUAL, REFUSING_STATUSES, Flight, Hold, Outcome, Patience, Result
 
 
 class Limit:
@@ -90,7 +90,7 @@ class Limit:
             self._parts[0].started(flight)
         return flight
 
-    def end(self, flight: Flight, now: float, answer: Answer | None) -> Outcome:
+    def end(self, flight: Flight, now: float, answer: Result | None) -> Outcome:
         """Learn from how a request ended. A download that failed has no answer."""
         self._traffic.in_flight -= 1
         if self._parts:
@@ -114,7 +114,7 @@ class Limit:
         wait = answer.stated.retry_after if 300 <= answer.status < 400 else None
         return Outcome(page_wait=wait or 0.0, lesson=lesson) if wait or lesson else AS_USUAL
 
-    def hear(self, sent_at: float, now: float, answer: Answer | None, overlapping: int = 0) -> None:
+    def hear(self, sent_at: float, now: float, answer: Result | None, overlapping: int = 0) -> None:
         """Take the site's word on the requests that remain."""
         quotas = answer.stated.quotas if answer else ()
         if (
@@ -150,7 +150,7 @@ class Limit:
         if snapshot["learnt"] and self._learns:
             self._made_parts()[0].restore(snapshot["learnt"], then, now)
 
-    def _refused(self, flight: Flight, now: float, answer: Answer) -> Outcome:
+    def _refused(self, flight: Flight, now: float, answer: Result) -> Outcome:
         learner, refusals = self._made_parts()
         self._traffic.refused += 1
         is_proxys = self._proxies is not None and self._proxies.refuses_only(answer.proxy)

@@ -6,25 +6,25 @@ from ..formats.text import printable
 from ..logs import logger
 from ..logs.reporter import Reporter
 from ..logs.stats import never_raises
-from ..policy.pacer import Pacer
-from . import Answer, Lesson, Outcome
+from . import Lesson, Outcome, Result
+from .source import SiteLimits
 
 
 class LimitReports:
-    def __init__(self, now: Callable[[], float], pacer: Pacer, reporter: Reporter) -> None:
+    def __init__(self, now: Callable[[], float], limits: SiteLimits, reporter: Reporter) -> None:
         self._stats = reporter.stats
         self._now = now
-        self._pacer = pacer
+        self._limits = limits
         self._reporter = reporter
         # The first estimates are rough, so the log waits for a settled one, or for the end.
         self._untold: dict[str, Lesson] = {}
         self._told: dict[str, Lesson] = {}
 
     @never_raises
-    def answered(self, url: str, site: str, answer: Answer, outcome: Outcome) -> None:
+    def answered(self, url: str, site: str, answer: Result, outcome: Outcome) -> None:
         if outcome.pause:
             self._reporter.paused(url, outcome.pause, "retry_after")
-        elif hold := self._pacer.limit(site).hold(now := self._now()):
+        elif hold := self._limits.of(site).hold(now := self._now()):
             if hold.is_stated and answer.is_stated:
                 self._reporter.paused(url, hold.until - now, "rate_limit")
             elif hold.refused_for is not None:

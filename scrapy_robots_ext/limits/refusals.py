@@ -4,7 +4,7 @@ from .episode import Episode
 from .learner import Learner
 from .pages import Page, Pages
 from .traffic import Traffic
-from .values import AS_USUAL, Action, Answer, Flight, Outcome, Patience
+from .values import AS_USUAL, Action, Flight, Outcome, Patience, Result
 
 # When only one page is refused and no other is asked for, the page may be broken or the site at
 # its limit. It is tried for this many seconds: a 429 is likelier to be a limit, often per minute.
@@ -27,7 +27,7 @@ class Refusals:
         # The latest served request when pages were last given up.
         self._gave_up_after: int | None = None
 
-    def judge(self, flight: Flight, now: float, answer: Answer) -> Outcome:
+    def judge(self, flight: Flight, now: float, answer: Result) -> Outcome:
         learner = self._learner
         page = self.pages.refused(answer.page, flight, self._traffic.latest_served)
         # Retries come last in the queue, so broken pages come in a row.
@@ -58,7 +58,7 @@ class Refusals:
         wait = max(learner.pause(episode), episode.length)
         return Outcome(Action.REQUEUE, page_wait=min(wait, patience))
 
-    def _time_left(self, episode: Episode, page: Page, answer: Answer) -> float:
+    def _time_left(self, episode: Episode, page: Page, answer: Result) -> float:
         """Return for how much longer the pages of an episode may be taken for sound."""
         has_served = self._traffic.latest_served >= 0
         if self._learner.is_probing and (episode.new_pages > 1 or not has_served):
@@ -68,7 +68,7 @@ class Refusals:
         patience = max(_LONE_PATIENCE[answer.status], 2 * self._learner.horizon)
         return min(patience, self._patience.served) - episode.length
 
-    def _of_broken_page(self, page: Page, answer: Answer) -> Outcome:
+    def _of_broken_page(self, page: Page, answer: Result) -> Outcome:
         if wait := answer.stated.retry_after:
             # Scrapy's retries would not wait as the site asks.
             is_over = page.is_given_up or page.refusals >= _stated_tries(answer)
@@ -88,6 +88,6 @@ class Refusals:
         return self.pages.ever_refused > 1 or witnesses < _WITNESSES
 
 
-def _stated_tries(answer: Answer) -> int:
+def _stated_tries(answer: Result) -> int:
     """Return how often to try a page for which the site keeps saying when to come back."""
     return 6 if (answer.stated.retry_after or 0.0) < 10 else 3

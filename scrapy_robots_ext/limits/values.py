@@ -26,7 +26,7 @@ class Flight(Struct, frozen=True, order=True):
     beside: int
 
 
-class Answer(Struct, frozen=True):
+class Result(Struct, frozen=True):
     status: int
     stated: Stated
     page: str

@@ -82,12 +82,12 @@ class ProgressLog:
 
     def _seconds_for(self, name: str, pages: int) -> float:
         speed, closed = self.speeds.get(name) or Speed(), self._pacer.opens_in(name)
-        speed.limit_gap = self._pacer.limit(name).gap
+        speed.limit_gap = self._pacer.interval(name)
         opens = self._clock.wall() + closed
         return closed + speed.seconds_for(pages, self._pacer.gap(name), opens, self._max_delay)
 
     def _pace_of(self, name: str) -> str:
-        limit_gap, gap = self._pacer.limit(name).gap, self._pacer.gap(name)
+        limit_gap, gap = self._pacer.interval(name), self._pacer.gap(name)
         if limit_gap > gap:
             return f"a rate limit of {1 / limit_gap:.3g} a second"
         return f"a delay of {gap:g} s" if gap else "no delay"

@@ -47,7 +47,8 @@ class Admission:
             return decision
         if lacks_room and decision.cause in (Cause.FETCHING, Cause.UNREACHABLE):
             return replace(decision, on=ROOM_TO_FETCH, wake_at=inf)
-        self._pacer.pursue(target.site, decision)
+        if decision.pursue:
+            decision.pursue()
         self._on_wait(target, decision)
         return decision
 
@@ -93,7 +94,7 @@ class Admission:
         if needs_turn:
             obstacles.append(self._audit_wait())
         if is_paced:
-            obstacles += pacer.turn_waits(target.site, pace, behind, turn)
+            obstacles += pacer.turn_waits(target, pace, behind, turn)
 
         refusal = wait = None
         for obstacle in filter(None, obstacles):

@@ -1,5 +1,6 @@
 """The question "may this request go now?", and its three answers."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from math import inf
 
@@ -70,10 +71,8 @@ class Wait(Struct, frozen=True):
     is_overdue: bool = False
     # Nothing has ever answered there, so giving up leaves no page behind.
     is_dead_link: bool = False
-    # Set when all that is missing is a turn from the store: the gap to ask it for.
-    lease_gap: float = 0.0
-    # The same for a start that is to be reserved: the seconds between starts.
-    start_interval: float = 0.0
+    # Starts what is waited for, such as a question to the store, if nothing else has.
+    pursue: Callable[[], None] | None = None
     # The setting that limits the wait, where the cause does not tell.
     setting: str = ""
 

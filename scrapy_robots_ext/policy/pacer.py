@@ -1,23 +1,22 @@
 """Each site's pace, and who holds its turn.
 
+The pacer itself knows what robots.txt asks for, and the pauses that sites have asked for. Rate
+limits and other jobs have their say as a `PaceSource`.
+
 Invariants: a site that sets a pace has at most one turn out; its gap runs from the end of
 one download to the start of the next; and every turn taken is given back.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from ..formats.dates import show_time
 from ..formats.pace import NO_PACE, Pace
-from ..limits import AS_USUAL, REFUSING_STATUSES, Answer, Flight, Limit, Outcome, Patience
-from ..limits.peers import Peers
-from ..limits.waits import wait_for_hold, wait_for_page
-from ..store.leases import Leases
 from . import hours
 from .clock import Clock
 from .config import Config
@@ -29,7 +28,8 @@ _STATE_VERSION = 1
 
 @dataclass(slots=True)
 class Site:
-    limit: Limit
+    """The paces that bind a site, and its latest turns."""
+
     # One site may have several origins and agents. The slowest pace binds them all.
     paces: Counter[Pace] = field(default_factory=Counter)
     paces_by_origin: dict[str, set[Pace]] = field(default_factory=dict)
@@ -40,28 +40,105 @@ class Site:
 
 @dataclass(slots=True, eq=False)
 class Turn:
+    """The right to send one request to a site."""
+
     name: str
+    target: Target
     site: Site
     gap: float
-    is_leased: bool
     is_beside_another: bool
-    # Set from the sending of its request until the answer.
-    flight: Flight | None = None
+
+
+class TurnQuery(NamedTuple):
+    """A request that asks for its site's turn, or whether the `turn` that it has is still good."""
+
+    target: Target
+    # What robots.txt asks for between two requests.
+    gap: float
+    turns_out: int
+    # Until this time, other requests have the first claim.
+    behind: float
+    turn: Turn | None
+
+
+class PaceSource(Protocol):
+    """Something beside robots.txt that has a say in when a site's next request may start.
+
+    A source overrides what it needs. The questions change nothing.
+    """
+
+    def binds(self, site: str) -> bool:
+        """Tell whether it may hold the site's requests even if robots.txt sets no pace."""
+        return False
+
+    def wait(self, query: TurnQuery) -> Wait | None:
+        """Return why the request may not start now."""
+        return None
+
+    def last_wait(self, query: TurnQuery) -> Wait | None:
+        """Return what is left to get, such as a turn from a store, when all else allows a start."""
+        return None
+
+    def taken(self, turn: Turn) -> None:
+        return
+
+    def started(self, turn: Turn) -> None:
+        return
+
+    def ended(self, turn: Turn, *, was_sent: bool) -> None:
+        return
+
+    def interval(self, site: str) -> float:
+        """Return the seconds that it keeps between two starts, for forecasts."""
+        return 0.0
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return JSON values for the JOBDIR, under keys of its own."""
+        return {}
+
+    def restore(self, snapshot: dict[str, Any], site_of: Callable[[str], str]) -> None:
+        return
+
+
+class Pauses(dict[str, float]):
+    """When each site's Retry-After ends, whichever job received it."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._sweep_at = 0
+        # Called with the site and the seconds of each pause that this job begins.
+        self.on_begun: list[Callable[[str, float], None]] = []
+
+    def begin(self, site: str, seconds: float) -> None:
+        if self.extend(site, seconds):
+            for listener in self.on_begun:
+                listener(site, seconds)
+
+    def extend(self, site: str, seconds: float) -> bool:
+        """Tell whether the site's pause has become longer."""
+        now = self._now()
+        if seconds <= 0 or now + seconds <= self.get(site, -inf):
+            return False
+        self[site] = now + seconds
+        if len(self) > self._sweep_at:
+            for name in [name for name, end in self.items() if end <= now]:
+                del self[name]
+            self._sweep_at = 2 * len(self)
+        return True
 
 
 class Pacer:
-    def __init__(self, config: Config, clock: Clock, leases: Leases) -> None:
+    """Says why it is not a request's turn, hands turns out, and takes them back."""
+
+    def __init__(
+        self, config: Config, clock: Clock, pauses: Pauses, sources: Sequence[PaceSource]
+    ) -> None:
         self._config = config
         self._clock = clock
-        self._leases = leases
-        patience = Patience(config.unreachable_wait, config.max_wait)
-        learns = config.learn_limits and (config.paces or config.report_only)
-        self._sites = Recent(clock, lambda: Site(Limit(patience, learns=learns)), self._is_in_use)
-        # A job that keeps no limit must not teach one to the others.
-        self._peers = Peers(leases, clock.now, self.limit) if config.paces else None
-
-    def limit(self, name: str) -> Limit:
-        return self._sites[name].limit
+        self._pauses = pauses
+        self._sources = sources
+        self._sites = Recent(clock, Site, self._is_in_use)
+        self.pause = pauses.begin
 
     def gap(self, name: str, pace: Pace = NO_PACE) -> float:
         """Return the seconds between the site's requests, with `pace` among its paces."""
@@ -72,6 +149,18 @@ class Pacer:
         paces = {pace, *site.paces} if site else {pace}
         return max(hours.gap_within(each, wall, limit) for each in paces)
 
+    def interval(self, name: str) -> float:
+        """Return the seconds between two starts that a rate limit calls for."""
+        return max((source.interval(name) for source in self._sources), default=0.0)
+
+    def is_limited(self, name: str) -> bool:
+        """Tell whether anything but robots.txt may keep one request waiting for another."""
+        return any(source.binds(name) for source in self._sources)
+
+    def blocks_others(self, turn: Turn) -> bool:
+        """Tell whether the turn may keep another request of its site waiting."""
+        return turn.gap > 0 or self.is_limited(turn.name)
+
     def opens_in(self, name: str) -> float:
         """Return roughly the seconds for which a pause or the time of day closes the site."""
         site, limit = self._sites.get(name), self._config.max_delay
@@ -81,14 +170,14 @@ class Pacer:
         return pause + min((seconds for seconds in closed if seconds < inf), default=0.0)
 
     def paused_until(self, name: str) -> float:
-        return self._leases.pauses.get(name, -inf)
+        return self._pauses.get(name, -inf)
 
     def binds(self, target: Target, pace: Pace) -> bool:
         """Tell whether the site has asked, in any way, that the target's requests wait."""
         site = self._sites.get(target.site)
-        if pace is not NO_PACE or (site and (site.paces or site.limit.is_watched)):
+        if pace is not NO_PACE or (site and site.paces) or self.is_limited(target.site):
             return True
-        return target.not_before > 0 or target.site in self._leases.pauses
+        return target.not_before > 0 or target.site in self._pauses
 
     def closure(self, target: Target, pace: Pace) -> Wait | None:
         """Return the pause, or the time of day, that keeps the target's requests away now."""
@@ -107,27 +196,27 @@ class Pacer:
         return replace(until_time(cause, detail, now + seconds, now, self._config.max_wait), on=on)
 
     def page_wait(self, target: Target) -> Wait | None:
-        return wait_for_page(target, self._clock, self._config.max_wait)
+        """Return the wait of a request that its site has put off, while others may go."""
+        seconds, now = target.not_before - self._clock.wall(), self._clock.now()
+        if seconds <= 0:
+            return None
+        detail = f"the site's last response delays this page until {show_time(target.not_before)}"
+        wait = until_time(Cause.RATE_LIMIT, detail, now + seconds, now, self._config.max_wait)
+        return replace(wait, on=f"page of {target.site}", setting="ROBOTS_MAX_WAIT")
 
     def turn_waits(
-        self, name: str, pace: Pace, behind: float, turn: Turn | None
+        self, target: Target, pace: Pace, behind: float, turn: Turn | None
     ) -> Iterator[Wait | None]:
         """Yield why it is not a request's turn, or why the turn that it has is of no use."""
-        site = self._sites[name]
-        if site.limit.is_watched:
-            yield self._limit_wait(site, behind, turn)
-        if gap := self.gap(name, pace):
-            yield self._leases.outage()
-            yield self._gap_wait(name, gap, behind, turn)
-        if self._peers and site.limit.is_watched and turn is None:
-            yield self._peers.wait(name, site.limit)
-
-    def pursue(self, name: str, wait: Wait) -> None:
-        """Ask the other jobs for the turn, when that is all that a request waits for."""
-        if wait.lease_gap:
-            self._leases.ask(name, wait.lease_gap)
-        elif wait.start_interval:
-            self._leases.starts.ask(name, wait.start_interval)
+        site = self._sites[target.site]
+        query = TurnQuery(target, self.gap(target.site, pace), site.turns_out, behind, turn)
+        for source in self._sources:
+            yield source.wait(query)
+        if query.gap and (wait := self._gap_wait(site, query)):
+            yield wait
+        elif turn is None:
+            for source in self._sources:
+                yield source.last_wait(query)
 
     def learn(self, target: Target, pace: Pace) -> None:
         """Bind the site to the pace that an origin asks of one of our agents."""
@@ -144,41 +233,18 @@ class Pacer:
             site.paces -= Counter(site.paces_by_origin.pop(target.origin.url, ()))
         self.learn(target, pace)
 
-    def pause(self, name: str, seconds: float) -> None:
-        self._leases.pause(name, seconds)
-
     def take_turn(self, target: Target, pace: Pace) -> Turn:
         self.learn(target, pace)
-        name = target.site
-        site, gap = self._sites[name], self.gap(name)
+        name, site = target.site, self._sites[target.site]
         site.turns_out += 1
-        if self._peers and site.limit.is_watched:
-            self._peers.take_start(name, site.limit)
-        return Turn(name, site, gap, gap > 0 and self._leases.use(name), site.turns_out > 1)
+        turn = Turn(name, target, site, self.gap(name), site.turns_out > 1)
+        for source in self._sources:
+            source.taken(turn)
+        return turn
 
     def sending(self, turn: Turn) -> None:
-        turn.flight = turn.site.limit.start(self._clock.now())
-        self._tell_peers(turn)
-
-    def answered(self, turn: Turn, answer: Answer | None) -> Outcome:
-        """Learn from the end of the turn's request. A failed download has no answer."""
-        flight, turn.flight = turn.flight, None
-        if flight is None:
-            return AS_USUAL
-        outcome = turn.site.limit.end(flight, self._clock.now(), answer)
-        if outcome.pause:
-            self.pause(turn.name, outcome.pause)
-        self._tell_peers(turn)
-        return outcome
-
-    def overheard(self, name: str, answer: Answer) -> Outcome:
-        """Take a site's word from a fetch that had no turn, such as that of robots.txt."""
-        if answer.stated.quotas:
-            self.limit(name).hear(now := self._clock.now(), now, answer)
-        if answer.status in REFUSING_STATUSES and (seconds := answer.stated.retry_after):
-            self.pause(name, seconds)
-            return Outcome(pause=seconds)
-        return AS_USUAL
+        for source in self._sources:
+            source.started(turn)
 
     def since_last_end(self, turn: Turn) -> float:
         """Return the gap before a turn: 0 beside another one, and infinite for the first."""
@@ -187,30 +253,26 @@ class Pacer:
     def give_back(self, turn: Turn, *, was_sent: bool) -> None:
         site = turn.site
         site.turns_out -= 1
-        if turn.flight:
-            self.answered(turn, None)
         if was_sent:
             site.ended_at, site.last_gap = self._clock.now(), turn.gap
-        if turn.is_leased:
-            self._leases.give_back(turn.name, was_sent=was_sent)
+        for source in self._sources:
+            source.ended(turn, was_sent=was_sent)
 
     def snapshot(self) -> dict[str, Any]:
         """Return, as JSON values, the gaps, pauses and limits that a restart must still keep."""
         now, to_wall = self._clock.now(), self._clock.to_wall
-        return {
+        snapshot = {
             "version": _STATE_VERSION,
             "ended": {
                 name: [to_wall(site.ended_at), site.last_gap]
                 for name, site in self._sites.items()
                 if now < site.ended_at + site.last_gap
             },
-            "limits": {
-                name: [to_wall(now), site.limit.snapshot(now)]
-                for name, site in self._sites.items()
-                if site.limit.is_known
-            },
-            "paused": {name: to_wall(at) for name, at in self._leases.pauses.items() if at > now},
+            "paused": {name: to_wall(at) for name, at in self._pauses.items() if at > now},
         }
+        for source in self._sources:
+            snapshot |= source.snapshot()
+        return snapshot
 
     def restore(self, snapshot: dict[str, Any], site_of: Callable[[str], str]) -> None:
         """`site_of` maps the saved names, as the sites may have been grouped differently."""
@@ -223,34 +285,18 @@ class Pacer:
             site.last_gap = max(site.last_gap, gap)
         for name, until in snapshot["paused"].items():
             self.pause(site_of(name), until - wall)
-        for name, (saved_at, limit) in snapshot.get("limits", {}).items():
-            self.limit(site_of(name)).restore(limit, wall - saved_at, now)
+        for source in self._sources:
+            source.restore(snapshot, site_of)
 
-    def _limit_wait(self, site: Site, behind: float, turn: Turn | None) -> Wait | None:
-        now, limit = self._clock.now(), site.limit
-        # Of those that have a turn, the first to reach its sending goes.
-        unsent = 0 if turn else site.turns_out - limit.in_flight
-        if hold := limit.hold(now, unsent):
-            return wait_for_hold(hold, self._clock, self._config.max_wait)
-        return Wait(Cause.BUSY, behind) if now < behind and limit.hold(now, unsent + 1) else None
-
-    def _gap_wait(self, name: str, gap: float, behind: float, turn: Turn | None) -> Wait | None:
-        now, site = self._clock.now(), self._sites[name]
-        if turn and (turn.gap < gap or (turn.is_leased and not self._leases.is_good(name))):
+    def _gap_wait(self, site: Site, query: TurnQuery) -> Wait | None:
+        now, turn = self._clock.now(), query.turn
+        if turn and turn.gap < query.gap:
             return Wait(Cause.DELAY, now)
         if turn.is_beside_another if turn else site.turns_out:
             return TURN_IN_USE
-        if now < (due := site.ended_at + gap):
+        if now < (due := site.ended_at + query.gap):
             return Wait(Cause.DELAY, due)
-        if now < behind:
-            return Wait(Cause.BUSY, behind)
-        return self._leases.wait(name, gap) if self._config.paces and not turn else None
-
-    def _tell_peers(self, turn: Turn) -> None:
-        if self._peers and turn.site.limit.is_watched:
-            self._peers.tell(turn.name, turn.site.limit)
+        return Wait(Cause.BUSY, query.behind) if now < query.behind else None
 
     def _is_in_use(self, site: Site) -> bool:
-        now = self._clock.now()
-        is_held = site.limit.hold(now) is not None
-        return site.turns_out > 0 or now < site.ended_at + site.last_gap or is_held
+        return site.turns_out > 0 or self._clock.now() < site.ended_at + site.last_gap

@@ -10,7 +10,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from ..allowed_domains import AllowedDomains
 from ..compat.engine import Engine
-from ..compat.feeds import Feeds
+from ..compat.items import Feeds
 from ..exceptions import RobotsRefusal
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.text import printable

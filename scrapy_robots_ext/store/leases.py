@@ -9,6 +9,7 @@ from math import inf
 from ..policy.clock import Clock
 from ..policy.decisions import TURN_IN_USE, Cause, Wait
 from ..policy.heap import KeyedHeap
+from ..policy.pacer import PaceSource, Pauses, Turn, TurnQuery
 from ..policy.ready import Waiting
 from . import turns
 from .client import StoreClient
@@ -42,11 +43,16 @@ def _batching_delay(gap: float) -> float:
     return min(gap, 1.0) / 12
 
 
-class Leases:
+class Leases(PaceSource):
     """Asks the store for turns ahead of their time, renews them, and gives them back."""
 
     def __init__(
-        self, client: StoreClient, clock: Clock, waiting: Waiting, aliases: SiteAliases
+        self,
+        client: StoreClient,
+        clock: Clock,
+        waiting: Waiting,
+        aliases: SiteAliases,
+        pauses: Pauses,
     ) -> None:
         self._client = client
         self._clock = clock
@@ -63,17 +69,32 @@ class Leases:
         self._checked_at = self._swept_at = clock.now()
         self._is_closed = False
         self.outage: Callable[[], Wait | None] = client.outage
-        self.notes = SharedNotes(client, clock, aliases.site_of)
+        self.notes = SharedNotes(client, clock, aliases.site_of, pauses)
         self.starts = SharedStarts(client, clock, waiting)
-        self.pause = self.notes.pause
+        self.pauses = pauses
+        self._leased_turns: set[Turn] = set()
         client.before_batch.append(self._before_batch)
         client.on_reset.append(self._restore_rows)
 
-    @property
-    def pauses(self) -> dict[str, float]:
-        return self.notes.pauses
+    def wait(self, query: TurnQuery) -> Wait | None:
+        if not query.gap:
+            return None
+        is_lost = query.turn in self._leased_turns and not self.is_good(query.target.site)
+        return self.outage() or (Wait(Cause.DELAY, self._now()) if is_lost else None)
 
-    def wait(self, site: str, gap: float) -> Wait | None:
+    def last_wait(self, query: TurnQuery) -> Wait | None:
+        return self.lease_wait(query.target.site, query.gap) if query.gap else None
+
+    def taken(self, turn: Turn) -> None:
+        if turn.gap and self.use(turn.name):
+            self._leased_turns.add(turn)
+
+    def ended(self, turn: Turn, *, was_sent: bool) -> None:
+        if turn in self._leased_turns:
+            self._leased_turns.remove(turn)
+            self.give_back(turn.name, was_sent=was_sent)
+
+    def lease_wait(self, site: str, gap: float) -> Wait | None:
         """Return why other jobs leave no turn now. It changes nothing."""
         if self._client.is_down:
             # Only an exempt request gets this far, once the outage is past its limit.
@@ -84,7 +105,9 @@ class Leases:
         if site in self._asking:
             return TURN_IN_USE
         ask_at = self._ask_at.get(site, -inf)
-        return Wait(Cause.DELAY, ask_at) if now < ask_at else Wait(Cause.DELAY, lease_gap=gap)
+        if now < ask_at:
+            return Wait(Cause.DELAY, ask_at)
+        return Wait(Cause.DELAY, pursue=partial(self.ask, site, gap))
 
     def is_good(self, site: str) -> bool:
         """Tell whether no other job can have taken the turn, even if this one was frozen."""

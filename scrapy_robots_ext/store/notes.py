@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from math import inf
 from typing import Any
 
 from ..policy.clock import Clock
+from ..policy.pacer import Pauses
 from .client import StoreClient
 from .transaction import DAY, Note, Operation, Transaction
 
@@ -21,16 +21,17 @@ class SharedNotes:
     `site_of` maps a stored name to ours, as another job may group its sites differently.
     """
 
-    def __init__(self, client: StoreClient, clock: Clock, site_of: Callable[[str], str]) -> None:
+    def __init__(
+        self, client: StoreClient, clock: Clock, site_of: Callable[[str], str], pauses: Pauses
+    ) -> None:
         self._client = client
         self._now = clock.now
         self._site_of = site_of
         self._listeners: dict[str, Callable[[str, Any, float], None]] = {
             _PAUSE: self._receive_pause
         }
-        self._sweep_at = 0
-        # When each site's Retry-After ends, whichever job received it.
-        self.pauses: dict[str, float] = {}
+        self._pauses = pauses
+        pauses.on_begun.append(self._post_pause)
         client.on_note.append(self._receive)
         client.on_reset.append(self._post_pauses_again)
         client.submit(Operation((_OLD_PAUSES,), _read_old_pauses, self._receive_old_pauses))
@@ -43,23 +44,9 @@ class SharedNotes:
         """Call the listener with the site, the value and its age, for each post of another job."""
         self._listeners[kind] = listener
 
-    def pause(self, site: str, seconds: float) -> None:
-        if self._extend(site, seconds):
-            self._post_pause(site, seconds)
-
     def _post_pause(self, site: str, seconds: float) -> None:
         # One absurd header must not close a site to all later jobs for good.
         self.post(_PAUSE, site, min(seconds, DAY), seconds)
-
-    def _extend(self, site: str, seconds: float) -> bool:
-        now = self._now()
-        if seconds <= 0 or now + seconds <= self.pauses.get(site, -inf):
-            return False
-        self.pauses[site] = now + seconds
-        if len(self.pauses) > self._sweep_at:
-            self.pauses = {name: end for name, end in self.pauses.items() if end > now}
-            self._sweep_at = 2 * len(self.pauses)
-        return True
 
     def _receive(self, note: Note) -> None:
         # A garbled note must not keep the others from being read.
@@ -68,7 +55,7 @@ class SharedNotes:
                 listener(self._site_of(note.site), note.value, self._now() - note.at)
 
     def _receive_pause(self, site: str, seconds: float, age: float) -> None:
-        self._extend(site, min(seconds, DAY) - age)
+        self._pauses.extend(site, min(seconds, DAY) - age)
 
     def _receive_old_pauses(self, notes: list[Note]) -> None:
         for note in notes:
@@ -76,7 +63,7 @@ class SharedNotes:
 
     def _post_pauses_again(self) -> None:
         now = self._now()
-        for site, end in self.pauses.items():
+        for site, end in self._pauses.items():
             if end > now:
                 self._post_pause(site, end - now)
 

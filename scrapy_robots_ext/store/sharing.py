@@ -13,6 +13,7 @@ from ..logs import logger
 from ..loop import Alarm, Worker, sleep
 from ..policy.clock import Clock
 from ..policy.config import Config, SettingError, show_address
+from ..policy.pacer import Pauses
 from ..policy.ready import Waiting
 from ..policy.sites import Sites
 from . import turns
@@ -37,6 +38,7 @@ class StoreConnection:
         clock: Clock,
         waiting: Waiting,
         sites: Sites,
+        pauses: Pauses,
         open_named: Callable[[], Store] | None = None,
     ) -> None:
         self._now = clock.now
@@ -50,7 +52,7 @@ class StoreConnection:
         self.client = StoreClient(
             session, clock, self._thread.run, self._schedule, waiting, config.unreachable_wait
         )
-        self.leases = Leases(self.client, clock, waiting, aliases)
+        self.leases = Leases(self.client, clock, waiting, aliases, pauses)
         self.site_of, self.doubt = aliases.site_of, session.doubt
 
     def start(self) -> None:

@@ -15,7 +15,7 @@ from .turns import LEAD
 
 # How late a start may be used, at the least: an event loop is never exactly on time.
 _MIN_GRACE = 0.1
-# SharedStarts that were reserved closer together than this share of the interval are of no use.
+# Starts that were reserved closer together than this share of the interval are of no use.
 _CLOSE_ENOUGH = 0.9
 _FORGET_AFTER = 60.0
 
@@ -55,7 +55,7 @@ class SharedStarts:
             return Wait(Cause.DELAY, at) if now < at else None
         if reserved and reserved.is_asking:
             return TURN_IN_USE
-        return Wait(Cause.DELAY, start_interval=interval)
+        return Wait(Cause.DELAY, pursue=partial(self.ask, site, interval))
 
     def ask(self, site: str, interval: float) -> None:
         if site not in self._sites:

@@ -10,7 +10,7 @@ from math import inf
 from msgspec.structs import replace
 
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED
-from scrapy_robots_ext.limits import Action, Answer, Limit, Patience
+from scrapy_robots_ext.limits import Action, Limit, Patience, Result
 
 from .limiters import Limiter
 
@@ -106,7 +106,7 @@ class Crawl:
         is_served = is_served and not (self.fails and self.fails(page, proxy))
         self.refused += not is_served
         stated = self.states(is_served, self.now) if self.states else NOTHING_STATED
-        answer = Answer(200 if is_served else self.status, stated, str(page), proxy)
+        answer = Result(200 if is_served else self.status, stated, str(page), proxy)
         self._at(self.now + work * is_served + self._one_way(), self._end, page, flight, answer)
 
     def _end(self, page, flight, answer):

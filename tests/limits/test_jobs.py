@@ -6,7 +6,7 @@ from math import ceil
 import pytest
 
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
-from scrapy_robots_ext.limits import Answer, Limit
+from scrapy_robots_ext.limits import Limit, Result
 from scrapy_robots_ext.policy.decisions import Go
 from scrapy_robots_ext.store.backends import MemoryStore
 
@@ -33,7 +33,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
                 core.sync_store()
             for each in [each for each in flying[job] if each[0] <= fake.now]:
                 flying[job].remove(each)
-                core.pacer.answered(*each[1:])
+                core.limits.answered(*each[1:])
                 core.pacer.give_back(each[1], was_sent=True)
             if step * STEP < 2 * job or len(flying[job]) >= 8:
                 continue
@@ -42,7 +42,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
                 is_served = limiter.serves(fake.now, fake.now + WORK - STEP)
                 served[job] += is_served
                 refused += not is_served
-                answer = Answer(200 if is_served else 429, states(), str(next(pages)))
+                answer = Result(200 if is_served else 429, states(), str(next(pages)))
                 flying[job].append((fake.now + WORK * is_served, turn, answer))
     return served, refused
 

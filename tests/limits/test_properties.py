@@ -7,7 +7,7 @@ from math import inf
 import pytest
 
 from scrapy_robots_ext.formats.rate_limits import DAY, Quota, Stated
-from scrapy_robots_ext.limits import Action, Answer, Limit
+from scrapy_robots_ext.limits import Action, Limit, Result
 
 from .simulator import PATIENCE
 
@@ -18,7 +18,7 @@ def random_answer(draw, refusing):
     quotas = (Quota(draw.choice("ab"), draw.randrange(4), draw.choice([None, 0, 3, 900]), True),)
     stated = Stated(draw.choice([None] * 8 + [0, 2]), quotas * (draw.random() < 0.05))
     status = draw.choice([429, 503] if draw.random() < refusing else [200, 302, 500])
-    return Answer(status, stated, str(draw.randrange(30)), draw.choice([None] * 9 + ["proxy"]))
+    return Result(status, stated, str(draw.randrange(30)), draw.choice([None] * 9 + ["proxy"]))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -49,7 +49,7 @@ def test_no_answers_make_a_limit_hang_or_fail(seed):
 @pytest.mark.parametrize("damage", [{"rate": -1}, {"rate": float("nan")}, {"plateau": 0}])
 def test_a_damaged_snapshot_is_refused(damage):
     limit = Limit(PATIENCE, learns=True)
-    limit.end(limit.start(0), 1, Answer(429, Stated(), "page"))
+    limit.end(limit.start(0), 1, Result(429, Stated(), "page"))
     snapshot = limit.snapshot(1)
     snapshot["learnt"]["age"] = 0
     snapshot["learnt"]["rate"] |= damage

@@ -7,7 +7,7 @@ from math import ceil
 import pytest
 
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
-from scrapy_robots_ext.limits import Answer, Limit
+from scrapy_robots_ext.limits import Limit, Result
 
 from .limiters import Bucket, FixedWindow, SlidingWindow
 from .simulator import PATIENCE, Crawl
@@ -59,7 +59,7 @@ def test_one_retry_after_teaches_no_rate():
 
 
 def answer(*quotas):
-    return Answer(200, Stated(quotas=quotas), "page")
+    return Result(200, Stated(quotas=quotas), "page")
 
 
 def test_the_tightest_policy_binds_and_one_request_goes_after_its_reset():
@@ -115,7 +115,7 @@ def test_a_true_zero_is_doubted_with_one_request_and_only_once():
 
 def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
     limit = Limit(PATIENCE, learns=True)
-    for each in (answer(Quota("", 1, 100)), Answer(200, Stated(is_cached=True), "")):
+    for each in (answer(Quota("", 1, 100)), Result(200, Stated(is_cached=True), "")):
         limit.end(limit.start(1), 1, each)
     limit.end(limit.start(1), 1, answer(Quota("", 0, 100)))
     assert limit.hold(1).until == 101
@@ -125,6 +125,6 @@ def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
 def test_retry_after_on_a_429_outranks_the_reset(quotas):
     limit = Limit(PATIENCE, learns=True)
     slow, refused = limit.start(0), limit.start(0)
-    assert limit.end(refused, 1, Answer(429, Stated(5, quotas), "page")).pause == 5
+    assert limit.end(refused, 1, Result(429, Stated(5, quotas), "page")).pause == 5
     limit.end(slow, 2, answer(Quota("", 0, 3600)))
     assert limit.hold(6) is None

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from scrapy_robots_ext.compat.closing import AS_ERROR
+from scrapy_robots_ext.compat.versions import AS_ERROR
 
 from ..support.crawling import LOOP_SETTINGS
 from ..support.programs import ROOT, SCRAPY, as_options, free_port

@@ -176,9 +176,9 @@ def test_a_job_that_froze_with_a_turn_asks_again_before_it_sends(web, default_st
             if request.url.endswith("/p0") and not other_ended:
                 with closing(open_sqlite(default_store)) as store:
                     other = StoreJob(store, Clock())
-                    while wait := other.leases.wait(site.host, GAP):
-                        if wait.lease_gap:
-                            other.leases.ask(site.host, GAP)
+                    while wait := other.leases.lease_wait(site.host, GAP):
+                        if wait.pursue:
+                            wait.pursue()
                         other.sync()
                         time.sleep(0.01)
                     other_ended.append(time.monotonic())

@@ -115,9 +115,9 @@ class Crawler:
             return TURN_IN_USE
         if self.world.now < self.free_at.get(lane.site, 0):
             return Wait(Cause.DELAY, self.free_at[lane.site])
-        wait = self.leases.outage() or self.leases.wait(lane.site, self.gap)
-        if wait and wait.lease_gap:
-            self.leases.ask(lane.site, self.gap)
+        wait = self.leases.outage() or self.leases.lease_wait(lane.site, self.gap)
+        if wait and wait.pursue:
+            wait.pursue()
         return wait or Go("")
 
     def send(self, site):
@@ -141,8 +141,8 @@ class LimitedCrawler(Crawler):
 
     def check(self, lane):
         wait = self.leases.outage() or self.leases.starts.wait(lane.site, self.gap)
-        if wait and wait.start_interval:
-            self.leases.starts.ask(lane.site, self.gap)
+        if wait and wait.pursue:
+            wait.pursue()
         return wait or Go("")
 
     def send(self, site):

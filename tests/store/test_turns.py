@@ -35,16 +35,16 @@ class FlakyStore(MemoryStore):
 class Job(StoreJob):
     def __init__(self, store, clock):
         super().__init__(store, clock)
-        self.pacer = Pacer(Config(), clock, self.leases)
+        self.pacer = Pacer(Config(), clock, self.pauses, [self.leases])
 
     def look(self, turn=None):
         pacer = self.pacer
-        waits = pacer.closure(TARGET, PACE), *pacer.turn_waits(HOST, PACE, 0, turn)
+        waits = pacer.closure(TARGET, PACE), *pacer.turn_waits(TARGET, PACE, 0, turn)
         return next(filter(None, waits), None)
 
     def hold(self):
-        if wait := self.look():
-            self.pacer.pursue(HOST, wait)
+        if (wait := self.look()) and wait.pursue:
+            wait.pursue()
         self.sync()
         return self.look()
 
@@ -176,7 +176,7 @@ def test_a_job_puts_back_what_an_emptied_store_has_lost_for_one_that_starts_late
 ):
     jobs[0].start()
     jobs[0].end()
-    jobs[0].leases.pause("b.test", 100)
+    jobs[0].pauses.begin("b.test", 100)
     jobs[0].sync()
     store.close()
     fake.now += 1
@@ -213,7 +213,7 @@ def test_a_store_whose_clock_is_set_keeps_gaps_and_pauses_as_they_were(fake, ste
     clock = Clock(fake.clock.now, lambda: fake.clock.wall() + offset)
     store = MemoryStore(clock.wall)
     one, other = Job(store, clock), Job(store, clock)
-    one.leases.pause("b.test", 100)
+    one.pauses.begin("b.test", 100)
     one.start()
     if not is_downloading:
         one.end()
@@ -266,9 +266,9 @@ def test_garbled_rows_cost_one_gap_and_stop_nothing(store, fake, garbage):
 def test_a_group_hears_of_its_own_pauses_although_its_name_matches_another_group(store, fake):
     config = Config(pace_groups={"shops": ["*.shops.test"], "rest": ["*"]})
     one = StoreJob(store, fake.clock, config)
-    one.leases.pause("shops", 100)
+    one.pauses.begin("shops", 100)
     one.sync()
-    assert list(StoreJob(store, fake.clock, config).leases.pauses) == ["shops"]
+    assert list(StoreJob(store, fake.clock, config).pauses) == ["shops"]
 
 
 def first_start(job, fake):

@@ -1,6 +1,7 @@
 """The policy package, wired as in a crawl but on a fake clock and without Scrapy."""
 
 from scrapy_robots_ext.formats.urls import origin_of
+from scrapy_robots_ext.limits.source import SiteLimits
 from scrapy_robots_ext.policy.admission import Admission
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.decisions import Target
@@ -26,7 +27,10 @@ class Core:
         self.fetches, self.audit_wait = [], None
         self.store_job = StoreJob(store or MemoryStore(clock.wall), clock, config)
         self.waiting, self.leases = self.store_job.waiting, self.store_job.leases
-        self.pacer = Pacer(config, clock, self.leases)
+        pauses = self.store_job.pauses
+        self.limits = SiteLimits(config, clock, pauses, self.leases)
+        sources = [self.leases, self.limits] if config.paces else [self.limits]
+        self.pacer = Pacer(config, clock, pauses, sources)
         self.robots = Origins(ROBOTS_TXT, config, clock, lambda host: True)
         self.reservations = Origins(TDMREP, config, clock, lambda host: True)
         self.admission = Admission(

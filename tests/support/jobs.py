@@ -1,6 +1,7 @@
 """One job's side of a store, on a fake clock and without a thread."""
 
 from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.policy.pacer import Pauses
 from scrapy_robots_ext.policy.ready import Waiting
 from scrapy_robots_ext.policy.sites import Sites
 from scrapy_robots_ext.store.client import StoreClient
@@ -24,7 +25,8 @@ class StoreJob:
         )
         stored = store.keys(PREFIX) if config.pace_groups else ()
         aliases = SiteAliases(Sites(config.pace_groups), config.pace_groups, stored)
-        self.leases = Leases(self.client, clock, self.waiting, aliases)
+        self.pauses = Pauses(clock.now)
+        self.leases = Leases(self.client, clock, self.waiting, aliases, self.pauses)
         self.client.send_batch()
 
     @property

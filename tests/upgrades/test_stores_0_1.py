@@ -50,14 +50,14 @@ def test_a_store_of_the_first_release_opens_whole_and_still_serves_that_release(
     def seconds_to_turn(site):
         job.leases.ask(site, 1)
         job.sync()
-        wait = job.leases.wait(site, 1)
+        wait = job.leases.lease_wait(site, 1)
         return wait.wake_at - clock.now() if wait else 0
 
     old, clock, looks = released_package(tmp_path / "old"), Clock(), []
     run_old(WRITE)
     with closing(open_store(address)) as store:
         job = StoreJob(store, clock, Config(pace_groups={"shops": ["*.shops.test"]}))
-        left = {site: end - clock.now() for site, end in job.leases.pauses.items()}
+        left = {site: end - clock.now() for site, end in job.pauses.items()}
         pauses = dict.fromkeys(["paused.test", "paused-twin.test", "shops"], 5000)
         assert left == pytest.approx(pauses | {"decades.test": 86400}, abs=60)
         for site in ("plain.test", "twin.test", "shops"):

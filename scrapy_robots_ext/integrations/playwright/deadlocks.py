@@ -15,7 +15,7 @@ from ...compat.slots import Slots
 from ...inflight import InFlight
 from ...loop import Alarm
 from ...meta_keys import is_own_fetch
-from ...policy.pacer import Turn
+from ...policy.pacer import Pacer
 
 # No event tells that a request has joined a slot's queue, or the line for a page.
 _CHECK_EVERY = 0.1
@@ -23,18 +23,16 @@ _CHECK_EVERY = 0.1
 _PAGES_GRACE = 2.0
 
 
-def blocks_others(turn: Turn) -> bool:
-    """Tell whether the turn may keep another request of its site waiting."""
-    return turn.gap > 0 or turn.site.limit.is_watched
-
-
 class Deadlocks:
     """While anything waits, frees the turns and slot places that pages hold and can spare."""
 
-    def __init__(self, now: Callable[[], float], inflight: InFlight, slots: Slots) -> None:
+    def __init__(
+        self, now: Callable[[], float], inflight: InFlight, pacer: Pacer, slots: Slots
+    ) -> None:
         self._now = now
         self._state_of = inflight.get
         self._slots = slots
+        self._pacer = pacer
         self._alarm = Alarm(now, self._resolve)
         self._awaited: Counter[str] = Counter()
         # For each wait of the user's own code: its site, and when pages must give up their turns.
@@ -75,5 +73,5 @@ class Deadlocks:
         state = self._state_of(request)
         turn = state.turn if state else None
         return is_own_fetch(request) or bool(
-            turn and turn.name in self._awaited and blocks_others(turn)
+            turn and turn.name in self._awaited and self._pacer.blocks_others(turn)
         )

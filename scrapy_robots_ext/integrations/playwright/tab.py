@@ -18,7 +18,7 @@ from ...loop import Alarm
 from ...policy.clock import Clock
 from ...policy.decisions import Go
 from ...policy.pacer import Pacer
-from .deadlocks import Deadlocks, blocks_others
+from .deadlocks import Deadlocks
 from .timeouts import Stopwatch
 
 # After the download, the longest for which a page that never finishes loading keeps a turn.
@@ -54,6 +54,7 @@ class NavigationTurns:
         self._pacer = pacer
         self._downloader = downloader
         self._deadlocks = deadlocks
+        self.blocks_others = pacer.blocks_others
 
     def hand_over(self, request: Request, state: RequestState, *, is_certain: bool) -> RequestState:
         """Move a request's turn to a state for its first navigation. Its own keeps the slot.
@@ -118,7 +119,7 @@ class NavigationTurns:
         """Estimate for how long one call of Playwright's may wait for turns of these sites."""
         pacer = self._pacer
         waits = (
-            pacer.opens_in(site) + _TURNS_IN_A_CALL * max(pacer.gap(site), pacer.limit(site).gap)
+            pacer.opens_in(site) + _TURNS_IN_A_CALL * max(pacer.gap(site), pacer.interval(site))
             for site in sites
         )
         return max(waits, default=0.0)
@@ -254,7 +255,7 @@ class Tab:
         """End a turn that has no page to use it yet or, if forced, no navigation under way."""
         turn = self._navigation_state.turn
         can_spare = not self.has_page or (is_forced and not self._is_navigating)
-        if turn and turn.name == site and blocks_others(turn) and can_spare:
+        if turn and turn.name == site and self._turns.blocks_others(turn) and can_spare:
             self.end_turn()
 
     async def wait_for_popup(self, task: asyncio.Task[object]) -> None:
