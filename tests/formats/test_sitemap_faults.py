@@ -43,7 +43,7 @@ def test_a_fault_in_a_title_leaves_the_entry_and_the_next(written, title, log):
     (own, following), sitemap = read(urlset((OWN, more), f"<![CDATA[{NEXT}]]>"))
     assert (own.loc, own.videos, own.lastmod_text) == (OWN, ({"title": title},), "2026")
     assert following.loc == NEXT
-    assert (sitemap.repair.damaged, sitemap.faults.dropped) == (1, 0)
+    assert (sitemap.faults.damaged, sitemap.faults.dropped) == (1, 0)
     assert log.count(f"1 of its entries, first at {OWN}") == 1
 
 
@@ -52,14 +52,14 @@ def test_an_entry_survives_a_missing_tag(tag):
     body = urlset((OWN, "<lastmod>2026</lastmod><priority>1</priority>"), escape(NEXT))
     (own, following), sitemap = read(body.replace(tag, "", 1))
     assert (own.loc, own.lastmod_text, own.priority, following.loc) == (OWN, "2026", 1, NEXT)
-    assert (sitemap.repair.damaged, sitemap.faults.dropped) == (1, 0)
+    assert (sitemap.faults.damaged, sitemap.faults.dropped) == (1, 0)
 
 
 @pytest.mark.parametrize("loc", ["", "/a<b", "/a<br>b", "/a&#55357;", "<![CDATA[/a]>", "//["])
 def test_an_entry_whose_url_is_in_doubt_is_dropped(loc, log):
     entries, sitemap = read(urlset(loc, escape(NEXT)))
     assert [entry.loc for entry in entries] == [NEXT]
-    assert (sitemap.repair.damaged, sitemap.faults.dropped) == (0, 1)
+    assert (sitemap.faults.damaged, sitemap.faults.dropped) == (0, 1)
     assert log.count("not be read: 1") == 1
 
 
