@@ -31,8 +31,8 @@ from .logs.reporter import Reporter
 from .loop import Alarm
 from .meta_keys import is_page
 from .policy.decisions import give_up
-from .policy.ready import Lane, Ready
-from .waiting import WaitingRoom
+from .policy.ready import Lane, ReadyLanes
+from .waiting import HeldRequests
 
 DEFERRED = "robots_deferred"
 # A container is killed within seconds of being told to stop.
@@ -44,7 +44,7 @@ _LOOK_EVERY = 0.05
 class WorkSource(Protocol):
     """Something that brings requests from outside the scheduler, such as the seeder."""
 
-    def go_on(self) -> bool:
+    def continue_work(self) -> bool:
         """Wake whatever can go on in an idle crawl, and tell whether anything runs."""
 
     def finish(self) -> bool:
@@ -60,9 +60,9 @@ class Closing:
     _now: Callable[[], float]
     _signals: SignalManager
     _engine: Engine
-    _room: WaitingRoom
+    _held_requests: HeldRequests
     # The scheduler's, each with whether it outlives the run.
-    _queues: dict[Ready[Any], bool]
+    _queues: dict[ReadyLanes[Any], bool]
     _reporter: Reporter
     _unfinished: "UnfinishedPages"
     _abort_fetches: Callable[[], None]
@@ -87,13 +87,13 @@ class Closing:
             source.close()
         self._unfinished.closing()
         self._deadline = self._now() + _GRACE
-        self._room.close(with_grace=True)
+        self._held_requests.close(with_grace=True)
         self._cut_off_when_due()
 
     def cut_off(self) -> None:
         self._alarm.cancel()
         self._engine.is_cut_off = True
-        self._room.close(with_grace=False)
+        self._held_requests.close(with_grace=False)
         self._abort_fetches()
 
     def _cut_off_when_due(self) -> None:
@@ -109,8 +109,8 @@ class Closing:
             call_later(0, self._signals.disconnect, self._received, signals.response_received)
 
     def _idle(self) -> None:
-        is_running = [source.go_on() for source in self.sources]
-        if self._room.holds_work or any(is_running):
+        is_running = [source.continue_work() for source in self.sources]
+        if self._held_requests.holds_work or any(is_running):
             raise DontCloseSpider
         if any(map(self._to_fail, self._queues)):
             # Later, as another handler of this signal may yet bring new work.
@@ -129,7 +129,7 @@ class Closing:
             )
             raise CloseSpider("robotstxt_denied")
 
-    def _to_fail(self, queue: Ready[Lane]) -> list[Lane]:
+    def _to_fail(self, queue: ReadyLanes[Lane]) -> list[Lane]:
         """Return the overdue lanes that no later run will get."""
         is_persistent = self._queues[queue]
         waits = queue.overdue.items()
@@ -149,7 +149,7 @@ class Closing:
             self._report(queue, lanes, "fail to their errbacks")
             queue.give_up(lanes)
 
-    def _report(self, queue: Ready[Lane], lanes: list[Lane], fate: str) -> None:
+    def _report(self, queue: ReadyLanes[Lane], lanes: list[Lane], fate: str) -> None:
         sizes: Counter[str] = Counter()
         refusals = {}
         for lane in lanes:

@@ -14,9 +14,9 @@ from .inflight import InFlight, RequestState
 from .loop import Alarm
 from .policy.admission import Admission
 from .policy.decisions import Cause, Decision, Go, Refuse, Target, Wait
-from .policy.ready import L, Ready, Waiting
+from .policy.ready import L, ReadyLanes, WaitQueues
 from .services import Services
-from .waiting import WaitingRoom
+from .waiting import HeldRequests
 
 # For a request that will not reach a site, such as one that the HTTP cache answers.
 NOT_SENT = Go("not sent")
@@ -55,17 +55,17 @@ class Dispatcher:
     _engine: Engine
     _identity: Identity
     _inflight: InFlight
-    _room: WaitingRoom
+    _held_requests: HeldRequests
     _services: Services
     _slots: Slots
-    _waiting: Waiting
+    _waiting: WaitQueues
 
     def __post_init__(self) -> None:
         self._alarm = Alarm(self._now, self._engine.wake)
         self.release = self._inflight.release
 
-    def open_queue(self, check: Callable[[L], Decision], *, is_persistent: bool) -> Ready[L]:
-        ready = Ready(self._now, check, self._inflight.load, self._engine.wake)
+    def open_queue(self, check: Callable[[L], Decision], *, is_persistent: bool) -> ReadyLanes[L]:
+        ready = ReadyLanes(self._now, check, self._inflight.load, self._engine.wake)
         self._waiting.places.append(ready)
         self._waiting.queues[ready] = is_persistent
         return ready
@@ -82,7 +82,9 @@ class Dispatcher:
         # No turn is asked for until the slot could use it.
         slot_wait = self._slots.wait(head.slot)
         # Requests at the gate go first, as something is waiting for each of them.
-        behind = inf if target.site in self._room else self._inflight.claimed_until(target.site)
+        behind = (
+            inf if target.site in self._held_requests else self._inflight.claimed_until(target.site)
+        )
         decision = ask(target, url, request, needs_turn=not slot_wait, behind=behind)
         if slot_wait and isinstance(decision, Go):
             decision = slot_wait
@@ -91,7 +93,7 @@ class Dispatcher:
             return NOT_SENT if isinstance(decision, Go) else decision
         return decision
 
-    def choose(self, ready: Ready[L]) -> tuple[L, Go | Refuse] | None:
+    def choose(self, ready: ReadyLanes[L]) -> tuple[L, Go | Refuse] | None:
         choice = ready.choose()
         if choice is None and not self._engine.is_closing:
             self._alarm.set(ready.wake_at)

@@ -44,6 +44,8 @@ class Middleware(Protocol):
 
 
 class Gate(Protocol):
+    """What the steps need of `RobotsGate`."""
+
     async def prepare(self, request: Request, state: RequestState) -> None: ...
     async def hold(
         self, request: Request, state: RequestState, *, needs_turn: bool, is_urgent: bool
@@ -52,6 +54,8 @@ class Gate(Protocol):
 
 
 class Throttle(Protocol):
+    """What the steps need of `RobotsThrottle`."""
+
     def check(self, request: Request, state: RequestState) -> Decision: ...
     def start(self, request: Request, state: RequestState) -> bool: ...
     async def send(self, send: Send, request: Request, state: RequestState) -> Response: ...

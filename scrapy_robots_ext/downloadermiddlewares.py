@@ -24,7 +24,7 @@ class RobotsMiddleware(Component):
         self._guard = wiring.guard
         self._identity = wiring.identity
         self._inflight = wiring.inflight
-        self._room = wiring.room
+        self._held_requests = wiring.held_requests
         self._reporter = wiring.reporter
         self._unfinished = wiring.unfinished
         self._services = wiring.services
@@ -84,10 +84,12 @@ class RobotsMiddleware(Component):
         if url in (site_url, request.meta.get(FINAL_URL_KEY)):
             return
         request.meta[FINAL_URL_KEY] = url
-        if (sequel := self._identity.sequel(request, url)) is None:
+        if (stand_in := self._identity.stand_in(request, url)) is None:
             return
-        final, target = sequel
-        decision = await self._room.decide(Waiter(target, final.url, final, needs_turn=False))
+        final, target = stand_in
+        decision = await self._held_requests.decide(
+            Waiter(target, final.url, final, needs_turn=False)
+        )
         if isinstance(decision, Refuse):
             if decision.reason is Reason.CLOSING:
                 raise error_for(decision)
@@ -125,7 +127,7 @@ class RobotsGate(Component):
         wiring = Wiring.of(crawler)
         self._engine = wiring.engine
         self._inflight = wiring.inflight
-        self._room = wiring.room
+        self._held_requests = wiring.held_requests
         self._routes = wiring.routes
         self._slots = wiring.slots
         wiring.downloader.gate = self
@@ -157,12 +159,12 @@ class RobotsGate(Component):
             is_urgent,
             has_grace,
         )
-        if not self._room.decide_now(waiter):
+        if not self._held_requests.decide_now(waiter):
             # Scheduled requests keep counting, or the whole queue would pour in here.
             frees_its_place = not (state.is_scheduled or is_own_fetch(request))
             if frees_its_place:
                 self._engine.stop_counting(request)
-            await self._room.wait(waiter)
+            await self._held_requests.wait(waiter)
             if frees_its_place:
                 self._engine.count_again(request)
         if isinstance(waiter.decision, Go):

@@ -29,6 +29,8 @@ def forget_copied_token(request: Request, source: Request) -> None:
 
 
 class Identity:
+    """Works out each request's product token and `Target`."""
+
     def __init__(
         self, crawler: Crawler, config: Config, sites: Sites, services: Services, routes: Routes
     ) -> None:
@@ -80,7 +82,7 @@ class Identity:
             is_own_fetch=is_own_fetch(request),
         )
 
-    def sequel(self, source: Request | None, url: str) -> tuple[Request, Target] | None:
+    def stand_in(self, source: Request | None, url: str) -> tuple[Request, Target] | None:
         """Stand in for a request that a handler makes for `source`, or the user's code for none.
 
         It is never sent. A robots.txt that it needs is fetched by the way that `source` took.

@@ -16,7 +16,7 @@ from .identity import Identity
 from .meta_keys import NOT_BEFORE_KEY, RESERVED_KEY, TOKEN_KEY, is_own_fetch
 from .policy.decisions import Go, Refuse, Target, Wait
 from .policy.pacer import Pacer, Turn
-from .policy.ready import Waiting
+from .policy.ready import WaitQueues
 from .services import Services
 
 # With its task, as every task and timer that is started meanwhile inherits the value.
@@ -64,7 +64,7 @@ class InFlight:
     _pacer: Pacer
     _services: Services
     _slots: Slots
-    _waiting: Waiting
+    _waiting: WaitQueues
 
     def __post_init__(self) -> None:
         self._states: dict[Request, RequestState] = {}

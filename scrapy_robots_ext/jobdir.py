@@ -18,6 +18,8 @@ _EMPTY = {"version": _VERSION, "ended": {}, "paused": {}}
 
 
 class PaceFile:
+    """`robots-pace.json`: the pacer's snapshot, saved at close and restored at start."""
+
     def __init__(self, jobdir: str, pacer: Pacer, wall: Callable[[], float]) -> None:
         self._path = Path(jobdir, "robots-pace.json")
         self._pacer = pacer

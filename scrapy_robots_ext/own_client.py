@@ -37,18 +37,18 @@ async def robots_turn(crawler: Crawler, url: str) -> AsyncIterator[RobotsTurn]:
         )
     wiring.guard.attach()
     turn = RobotsTurn(url)
-    sequel = wiring.identity.sequel(None, Request(url).url)
-    if sequel is None:
+    stand_in = wiring.identity.stand_in(None, Request(url).url)
+    if stand_in is None:
         yield turn
         return
-    request, state = sequel[0], RequestState(sequel[1])
+    request, state = stand_in[0], RequestState(stand_in[1])
 
     def end() -> None:
         wiring.downloader.end_turn(request, state, turn.response)
 
     end_outer_turn = enclosing_turn()
     end_outer_turn()
-    with wiring.deadlocks.waiting(sequel[1].site, is_users_code=True):
+    with wiring.deadlocks.waiting(stand_in[1].site, is_users_code=True):
         await wiring.downloader.take_turn(request, state)
     enclose(end)
     try:

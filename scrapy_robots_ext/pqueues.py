@@ -1,7 +1,4 @@
-"""The priority queue that hands the engine only requests whose site is ready.
-
-Keeps only so many of a JOBDIR's queues open, as a broad crawl has one for each origin.
-"""
+"""The priority queue that hands the engine only requests whose site is ready."""
 
 import os
 import uuid
@@ -16,12 +13,12 @@ from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
 
 from .compat.scheduler import PeekableQueue, queue_folder
 from .dispatch import NOT_SENT, Head
 from .policy.decisions import Decision, Target
 from .policy.ready import Lane
-from .priorities import queue_priority
 from .wiring import Wiring
 
 # Part of the JOBDIR format: marks the lanes that this queue wrote.
@@ -31,7 +28,7 @@ _LANES_FOR_EACH_ORIGIN = 64
 
 
 @dataclass(slots=True, eq=False)
-class _Lane(Lane):
+class _QueueLane(Lane):
     origin: str
     key: object
     name: str
@@ -65,7 +62,7 @@ class ReadyQueue:
         self._priority = queue_priority(crawler.settings)
         self._dispatch = wiring.dispatch
         self._ready = self._dispatch.open_queue(self._check, is_persistent=bool(key))
-        self._lanes: dict[str, dict[object, _Lane]] = {}
+        self._lanes: dict[str, dict[object, _QueueLane]] = {}
         self._queues = OpenQueues(self._open, most_on_disk() if key else inf)
         self._run = _LANE_PREFIX + uuid.uuid4().hex[:12]
         self._numbers = count()
@@ -87,7 +84,7 @@ class ReadyQueue:
         lanes = self._lanes.get(origin, {})
         if len(lanes) >= _LANES_FOR_EACH_ORIGIN and key not in lanes:
             key = target = None
-        lane = lanes.get(key) or _Lane(
+        lane = lanes.get(key) or _QueueLane(
             head.site, origin, key, f"{self._run}-{next(self._numbers)}", target
         )
         queue = self._queues[lane.name]
@@ -129,18 +126,18 @@ class ReadyQueue:
     def close(self) -> dict[str, list[int]]:
         return self._queues.close_all()
 
-    def _check(self, lane: _Lane) -> Decision:
+    def _check(self, lane: _QueueLane) -> Decision:
         if lane.head is None and (request := self._queues[lane.name].peek()):
             lane.head = self._dispatch.head(request, lane.target)
         return self._dispatch.check(lane.head) if lane.head else NOT_SENT
 
-    def _add(self, lane: _Lane, queue: PeekableQueue, requests: int) -> None:
+    def _add(self, lane: _QueueLane, queue: PeekableQueue, requests: int) -> None:
         if not lane.size:
             self._lanes.setdefault(lane.origin, {})[lane.key] = lane
         self._note_change(lane, queue)
         self._ready.added(lane, lane.priority, requests)
 
-    def _note_change(self, lane: _Lane, queue: PeekableQueue) -> None:
+    def _note_change(self, lane: _QueueLane, queue: PeekableQueue) -> None:
         lane.head, lane.priority = None, queue.curprio or 0
         if getattr(queue, "changed", False):
             self.changed, queue.changed = True, False
@@ -164,7 +161,7 @@ class ReadyQueue:
         if first := queue.peek():
             head = self._dispatch.head(first)
             key = name if head.key in self._lanes.get(head.origin, ()) else head.key
-            self._add(_Lane(head.site, head.origin, key, name), queue, len(queue))
+            self._add(_QueueLane(head.site, head.origin, key, name), queue, len(queue))
         else:
             self._discard(name)
 
@@ -231,3 +228,28 @@ class OpenQueues:
 
     def state(self) -> dict[str, list[int]]:
         return self.closed | {name: queue.state() for name, queue in self._open.items()}
+
+
+_CLOSING_SETTINGS = ("CLOSESPIDER_ITEMCOUNT", "CLOSESPIDER_PAGECOUNT", "CLOSESPIDER_TIMEOUT")
+_BEYOND_ANY_PRIORITY = 2**64
+
+
+def queue_priority(settings: BaseSettings) -> Callable[[Request], int]:
+    """Return what gives a request its priority in a queue, where the lowest goes first.
+
+    With DEPTH_LIMIT the order is breadth-first. A page keeps the depth at which it is first
+    found, so in any other order some are found too deep, and their links are cut off.
+    """
+    limit = settings.getint("DEPTH_LIMIT")
+    if limit <= 0:
+        return lambda request: -request.priority
+    # In a crawl that is cut short, the spider's priorities choose which pages it gets.
+    is_cut_short = any(map(settings.getfloat, _CLOSING_SETTINGS))
+    per_depth, per_priority = (1, limit) if is_cut_short else (_BEYOND_ANY_PRIORITY, 1)
+
+    def breadth_first(request: Request) -> int:
+        # Pages at the limit lead nowhere. They are the most, and need not pile up in the queue.
+        depth: int = min(request.meta.get("depth", 0), limit - 1)
+        return depth * per_depth - request.priority * per_priority
+
+    return breadth_first

@@ -12,7 +12,7 @@ from .policy.admission import Admission
 from .policy.clock import Clock
 from .policy.decisions import CLOSING, Cause, Decision, Go, Target, Wait, give_up
 from .policy.pacer import Pacer, Turn
-from .policy.ready import Lane, Ready, Waiting
+from .policy.ready import Lane, ReadyLanes, WaitQueues
 
 _SETTLED = Go("settled")
 
@@ -44,15 +44,17 @@ class _Line(Lane):
     waiters: deque[Waiter] = field(default_factory=deque)
 
 
-class WaitingRoom:
+class HeldRequests:
     """Holds requests outside the scheduler until the admission has decided on them."""
 
-    def __init__(self, clock: Clock, admission: Admission, pacer: Pacer, waiting: Waiting) -> None:
+    def __init__(
+        self, clock: Clock, admission: Admission, pacer: Pacer, waiting: WaitQueues
+    ) -> None:
         self._admission = admission
         self._pacer = pacer
         self._waiting = waiting
         self._alarm = Alarm(clock.now, self._serve)
-        self._ready = Ready(clock.now, self._check, lambda _: 0, lambda: self._alarm.set(0))
+        self._ready = ReadyLanes(clock.now, self._check, lambda _: 0, lambda: self._alarm.set(0))
         self._lines: dict[object, _Line] = {}
         self._is_closed = self._is_in_grace = False
         waiting.places.append(self._ready)
@@ -91,7 +93,7 @@ class WaitingRoom:
             if waiter.turn:
                 self._pacer.give_back(waiter.turn, was_sent=False)
             self._waiting.wake(waiter.target.site)
-            self._waiting.wake(waiter.target.origin.url)
+            self._waiting.wake_origin(waiter.target.origin.url)
             raise
         if waiter.error:
             raise waiter.error

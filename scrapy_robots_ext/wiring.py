@@ -44,14 +44,14 @@ from .policy.clock import Clock
 from .policy.files import ROBOTS_TXT, TDMREP
 from .policy.origins import Origins
 from .policy.pacer import Pacer, Pauses
-from .policy.ready import Waiting
+from .policy.ready import WaitQueues
 from .policy.sites import Sites
 from .services import Service, Services
 from .settings import PROJECT_SCHEDULER, is_queue_kept, read_config, uses_scrapy_redis
 from .store.backends import Store
 from .store.shared_files import SharedFiles
 from .store.sharing import StoreConnection
-from .waiting import WaitingRoom
+from .waiting import HeldRequests
 
 if TYPE_CHECKING:
     from .integrations.playwright.deadlocks import Deadlocks
@@ -77,7 +77,7 @@ class Wiring:
         self.config = config = read_config(crawler.settings)
         self.clock = clock = Clock()
         self.sites = sites = Sites(config.pace_groups)
-        self.waiting = waiting = Waiting()
+        self.waiting = waiting = WaitQueues()
         self.engine = engine = Engine(crawler)
         self.slots = slots = Slots(clock.now, waiting.offer)
         self.handlers = handlers = Handlers(crawler)
@@ -139,21 +139,29 @@ class Wiring:
             reporter.waits.begin,
         )
 
-        self.room = room = WaitingRoom(clock, admission, pacer, waiting)
-        self.site_rules = SiteRules(identity, room, self.robots, reporter)
+        self.held_requests = held_requests = HeldRequests(clock, admission, pacer, waiting)
+        self.site_rules = SiteRules(identity, held_requests, self.robots, reporter)
         is_kept = is_queue_kept(crawler.settings)
         self.unfinished = unfinished = UnfinishedPages(crawler, engine, is_kept=is_kept)
         self.inflight = inflight = InFlight(
             clock.now, engine, identity, pacer, services, slots, waiting
         )
         self.dispatch = Dispatcher(
-            clock.now, admission, engine, identity, inflight, room, services, slots, waiting
+            clock.now,
+            admission,
+            engine,
+            identity,
+            inflight,
+            held_requests,
+            services,
+            slots,
+            waiting,
         )
-        self.ending = Closing(
+        self.closing = Closing(
             clock.now,
             crawler.signals,
             engine,
-            room,
+            held_requests,
             waiting.queues,
             reporter,
             unfinished,
@@ -209,7 +217,9 @@ class Wiring:
         from .integrations.playwright.tab import NavigationTurns
 
         config, clock, identity, deadlocks = self.config, self.clock, self.identity, self.deadlocks
-        subrequests = SubrequestFilter(config, clock, identity, self.room, deadlocks, self.reporter)
+        subrequests = SubrequestFilter(
+            config, clock, identity, self.held_requests, deadlocks, self.reporter
+        )
         turns = NavigationTurns(
             clock, identity, self.inflight, self.pacer, self.downloader, deadlocks
         )
@@ -226,12 +236,12 @@ class Wiring:
         self.engine.count_pages_only(is_page)
         self.reporter.start(self.identity.default_token)
         # After all that may fail, so that no request passes hooks which are not ready.
-        self.engine.attach(self.downloader, self._begin_closing, self.ending.cut_off)
+        self.engine.attach(self.downloader, self._begin_closing, self.closing.cut_off)
         self._store.start()
 
     def _begin_closing(self) -> None:
         self.dispatch.close()
-        self.ending.begin()
+        self.closing.begin()
 
     async def _closed(self, reason: str) -> None:
         self._limit_reports.finish()

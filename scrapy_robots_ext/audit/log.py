@@ -24,7 +24,7 @@ from ..formats.urls import Origin
 from ..logs import logger
 from ..policy.config import Config, SettingError
 from ..policy.decisions import Cause, Go, Refuse, Target, Wait, until_repaired
-from ..policy.files import ROBOTS_TXT, Copy, Failure, FileKind
+from ..policy.files import ROBOTS_TXT, Copy, FetchFailure, FileKind
 from ..policy.pacer import Pacer, Turn
 from ..policy.recent import Seen
 
@@ -89,7 +89,7 @@ class AuditLog:
             **text,
         )
 
-    def fetch_failed(self, kind: FileKind[Any], origin: Origin, failure: Failure) -> None:
+    def fetch_failed(self, kind: FileKind[Any], origin: Origin, failure: FetchFailure) -> None:
         self._write(
             _event_of(kind),
             origin=origin.url,

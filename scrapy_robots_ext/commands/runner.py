@@ -32,7 +32,7 @@ def _subcommands(crawler: Crawler) -> dict[str, _Subcommand]:
         wiring.admission,
         wiring.fetcher,
         wiring.identity,
-        wiring.room,
+        wiring.held_requests,
         wiring.robots,
         wiring.reservations,
         wiring.routes,

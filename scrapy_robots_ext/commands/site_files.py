@@ -16,9 +16,9 @@ from ..formats.urls import Origin, origin_of
 from ..identity import Identity
 from ..policy.admission import Admission
 from ..policy.decisions import Decision, Go, Reason, Refuse, Target, Wait
-from ..policy.files import ROBOTS_TXT, TDMREP, Answer, Copy, Source
+from ..policy.files import ROBOTS_TXT, TDMREP, Copy, FileResponse, Source
 from ..policy.origins import Origins
-from ..waiting import Waiter, WaitingRoom
+from ..waiting import HeldRequests, Waiter
 from .output import CommandError
 
 # Stands in for the site when a local file is judged.
@@ -50,7 +50,7 @@ def site_origin(argument: str) -> Origin:
 def read_file(path: str) -> tuple[Copy[RobotsTxt], bytes]:
     with Path(path).open("rb") as file:
         body = file.read(MAX_SIZE + 1)
-    return ROBOTS_TXT.copy_of(Answer(Source.OVERRIDE, 200, path, body)), body
+    return ROBOTS_TXT.copy_of(FileResponse(Source.OVERRIDE, 200, path, body)), body
 
 
 def _describe_fetch(copy: Copy[RobotsTxt]) -> str:
@@ -79,7 +79,7 @@ class SiteReader(NamedTuple):
     admission: Admission
     fetcher: Fetcher
     identity: Identity
-    room: WaitingRoom
+    held_requests: HeldRequests
     robots: Origins[RobotsTxt]
     reservations: Origins[TdmRep]
     routes: Routes
@@ -99,9 +99,13 @@ class SiteReader(NamedTuple):
         target = replace(self.identity.reader_target(origin, request), is_content=True)
         if local:
             self.robots.succeed(origin, local)
-            self.reservations.succeed(origin, TDMREP.copy_of(Answer(Source.OVERRIDE, 200, "")))
+            self.reservations.succeed(
+                origin, TDMREP.copy_of(FileResponse(Source.OVERRIDE, 200, ""))
+            )
         # No rule forbids this path, so the decision waits for both files.
-        decision = await self.room.decide(Waiter(target, request.url, request, needs_turn=False))
+        decision = await self.held_requests.decide(
+            Waiter(target, request.url, request, needs_turn=False)
+        )
         if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
             cause = decision.detail.partition(", and the wait is longer")[0]
             raise CommandError(f"{origin.url}: {cause}")
@@ -112,7 +116,7 @@ class SiteReader(NamedTuple):
         if isinstance(decision, Wait):
             request = Request(url)
             waiter = Waiter(target, request.url, request, needs_turn=False)
-            decision = await self.room.decide(waiter)
+            decision = await self.held_requests.decide(waiter)
         if isinstance(decision, Refuse) and decision.reason not in _VERDICTS:
             raise CommandError(f"{target.origin.url}: {decision.detail}")
         assert not isinstance(decision, Wait)

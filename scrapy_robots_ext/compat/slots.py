@@ -9,7 +9,7 @@ from typing import Any
 
 from scrapy import Request
 
-from ..policy.decisions import Cause, Wait
+from ..policy.decisions import Cause, Resource, Wait
 from .guard import require
 from .versions import SLOT_CLOCK, SLOTS_OVERRUN
 
@@ -36,7 +36,7 @@ class Slots:
 
     name_for: Callable[[Request], str]
 
-    def __init__(self, now: Callable[[], float], offer: Callable[[str], None]) -> None:
+    def __init__(self, now: Callable[[], float], offer: Callable[[Resource], None]) -> None:
         self._now = now
         self._offer = offer
         self._in_use: dict[str, Slot] = {}
@@ -58,9 +58,9 @@ class Slots:
             concurrency *= 2
         slot = self._in_use.get(name)
         if slot and (slot.load >= concurrency or (delay and slot.unsent)):
-            return Wait(Cause.BUSY, inf, f"slot {name}")
+            return Wait(Cause.BUSY, inf, Resource("slot", name))
         if delay and (seconds := self._delay_left(name)):
-            return Wait(Cause.BUSY, self._now() + seconds, f"slot {name}")
+            return Wait(Cause.BUSY, self._now() + seconds, Resource("slot", name))
         return None
 
     def enter(self, name: str) -> Slot:
@@ -93,7 +93,7 @@ class Slots:
     def start(self, slot: Slot) -> None:
         slot.unsent -= 1
         if self._limits(slot.name)[1]:
-            self._offer(f"slot {slot.name}")
+            self._offer(Resource("slot", slot.name))
 
     def leave(self, slot: Slot, took: float | None) -> None:
         """`took` is the seconds that the download lasted, or None when it never started."""
@@ -108,7 +108,7 @@ class Slots:
             if len(self._quick) >= _QUICK_SLOTS_KEPT:
                 self._quick.clear()
             self._quick.add(slot.name)
-        self._offer(f"slot {slot.name}")
+        self._offer(Resource("slot", slot.name))
 
     def _limits(self, name: str) -> tuple[int, float]:
         """Return the slot's concurrency and delay."""

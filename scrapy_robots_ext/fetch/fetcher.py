@@ -18,11 +18,11 @@ from ..loop import Alarm, Worker, spawn, wait_for
 from ..policy.clock import Clock
 from ..policy.config import Config
 from ..policy.decisions import ROOM_TO_FETCH, Target
-from ..policy.files import ROBOTS_TXT, Answer, Copy, Failure, FileKind, Source
+from ..policy.files import ROBOTS_TXT, Copy, FetchFailure, FileKind, FileResponse, Source
 from ..policy.limiter import StallLimiter
 from ..policy.origins import Origins
 from ..policy.pacer import Pacer
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from ..robotstxt import RobotsParser
 from .attempt import MiddlewareWatchdog
 from .http import FetchResult, FileClient
@@ -36,7 +36,7 @@ _STALLS_AFTER = 0.3
 _LARGE = 128 * 1024
 # A middleware may hold a fetch until a token has come whose request is waiting for that fetch.
 _HELD_BEFORE_USING_OLD_COPY = 3.0
-_HELD = Failure(
+_HELD = FetchFailure(
     "a downloader middleware is holding its request, and should let those with the meta key "
     "is_robotstxt_request pass",
     is_held=True,
@@ -46,7 +46,7 @@ _HELD = Failure(
 class StoredFile(NamedTuple):
     """A file that some job has put in the store, so many seconds ago."""
 
-    answer: Answer
+    received: FileResponse
     age: float
 
 
@@ -60,7 +60,7 @@ class FileStore(Protocol):
 
     def is_fresh(self, stored: StoredFile | None) -> bool: ...
 
-    def end_claim(self, url: str, outcome: Answer | Failure | None) -> None:
+    def end_claim(self, url: str, outcome: FileResponse | FetchFailure | None) -> None:
         """Store what the fetch gave, and let the other jobs go on."""
 
 
@@ -78,7 +78,7 @@ class Fetcher:
         routes: Routes,
         shared: FileStore,
         pacer: Pacer,
-        waiting: Waiting,
+        waiting: WaitQueues,
         reporter: Reporter,
     ) -> None:
         self._signals = crawler.signals
@@ -133,12 +133,12 @@ class Fetcher:
         except Exception as error:
             # Whatever went wrong, the origin must not be left fetching for ever.
             logger.exception("Could not get %s", printable(url))
-            files.fail(origin, Failure(printable(repr(error))))
+            files.fail(origin, FetchFailure(printable(repr(error))))
         if files.kind is ROBOTS_TXT and (copy := files[origin].copy):
             self._pacer.learn_anew(target, copy.file.for_agent(target.token).pace)
         self._begun.leave(url)
         self._sent.leave(url)
-        self._waiting.wake(origin.url)
+        self._waiting.wake_origin(origin.url)
         self._waiting.wake(target.site)
         self._waiting.offer(ROOM_TO_FETCH)
 
@@ -157,11 +157,11 @@ class Fetcher:
         if self._engine.is_cut_off:
             return
         had_login |= target.has_login
-        if isinstance(outcome, Answer):
+        if isinstance(outcome, FileResponse):
             outcome = files.screen(
                 origin, outcome, is_stored=stored is not None, had_login=had_login
             )
-        if isinstance(outcome, Answer):
+        if isinstance(outcome, FileResponse):
             age = stored.age if stored and came_from == "store" else 0.0
             copy = await read(outcome, came_from)
             takes_turn = files.kind is not ROBOTS_TXT
@@ -171,10 +171,10 @@ class Fetcher:
         old = None
         if not files[origin].copy:
             if stored:
-                old = await read(stored.answer, "store")
+                old = await read(stored.received, "store")
             elif self._engine.cache and came_from == "site":
                 cached = (await get(replay=True)).outcome
-                if isinstance(cached, Answer) and cached.is_good:
+                if isinstance(cached, FileResponse) and cached.is_good:
                     old = await read(cached, "cache")
         is_first = files[origin].failure is None
         files.fail(origin, outcome, self._pacer.paused_until(target.site), old)
@@ -187,7 +187,7 @@ class Fetcher:
         is_first = state.failure is None
         files.hold_up(target.origin, _HELD)
         self._reporter.fetch_failed(files.kind, target.origin, _HELD, is_first, bool(state.copy))
-        self._waiting.wake(target.origin.url)
+        self._waiting.wake_origin(target.origin.url)
 
     async def _find(
         self,
@@ -198,42 +198,51 @@ class Fetcher:
     ) -> tuple[str, FetchResult, StoredFile | None]:
         """Return where the outcome came from, the outcome, and the store's file of any age."""
         if kind is ROBOTS_TXT and (text := self._overrides.get(target.origin.host)) is not None:
-            return "override", FetchResult(Answer(Source.OVERRIDE, 200, url, text.encode())), None
+            return (
+                "override",
+                FetchResult(FileResponse(Source.OVERRIDE, 200, url, text.encode())),
+                None,
+            )
         if self._engine.cache and self._engine.cache.is_offline:
             return "cache", await get(replay=True), None
         stored = await self._shared.load_or_claim(url)
-        if stored and target.has_login and kind.may_hide_file(stored.answer):
+        if stored and target.has_login and kind.may_hide_file(stored.received):
             # The job that stored it may have had no password.
             stored = None
         if stored and self._shared.is_fresh(stored):
-            return "store", FetchResult(stored.answer), stored
+            return "store", FetchResult(stored.received), stored
         await self._sent.wait_to_enter(url)
         fetched = await get()
         self._shared.end_claim(url, fetched.outcome)
         return "site", fetched, stored
 
     async def _read(
-        self, kind: FileKind[Any], target: Target, request: Request, answer: Answer, came_from: str
+        self,
+        kind: FileKind[Any],
+        target: Target,
+        request: Request,
+        received: FileResponse,
+        came_from: str,
     ) -> Copy[Any]:
         def parse() -> Copy[Any]:
-            copy = kind.copy_of(answer)
+            copy = kind.copy_of(received)
             if kind is ROBOTS_TXT:
                 copy.file.for_agent(target.token)
             return copy
 
-        copy = await self._parser_thread.result(parse) if len(answer.body) > _LARGE else parse()
-        self._reporter.fetched(kind, target.origin, copy, answer.body, came_from)
+        copy = await self._parser_thread.result(parse) if len(received.body) > _LARGE else parse()
+        self._reporter.fetched(kind, target.origin, copy, received.body, came_from)
         if kind is not ROBOTS_TXT:
             return copy
         if self.on_body:
-            self.on_body(answer.body)
+            self.on_body(received.body)
         if ROBOTS_PARSED:
             await self._signals.send_catch_log_async(
                 ROBOTS_PARSED,
                 robotparser=RobotsParser(copy.file),
                 request=request,
                 response=TextResponse(
-                    answer.url, answer.status, body=answer.body, encoding="utf-8"
+                    received.url, received.status, body=received.body, encoding="utf-8"
                 ),
             )
         return copy

@@ -16,7 +16,7 @@ from ..formats.text import printable
 from ..formats.urls import origin_of
 from ..logs.stats import Stats
 from ..meta_keys import FETCH_KEY
-from ..policy.files import MAX_REDIRECTS, Answer, Failure, Source, source_of
+from ..policy.files import MAX_REDIRECTS, FetchFailure, FileResponse, Source, source_of
 from .attempt import Attempt, MiddlewareWatchdog
 from .responses import is_refused, is_unresolved, meaning_of, tls_fault, unpacked
 from .route import Route, for_fetch
@@ -39,7 +39,7 @@ _looks_like_the_file = re.compile(rb"user-agent\s*:|tdm-reservation", re.IGNOREC
 class FetchResult(NamedTuple):
     """What one download of a file gave."""
 
-    outcome: Answer | Failure
+    outcome: FileResponse | FetchFailure
     # The origin was asked with an Authorization header, whoever added it.
     had_login: bool = False
 
@@ -65,7 +65,7 @@ class FileClient:
             try:
                 return FetchResult(await self._follow(url, route, attempt), attempt.has_sent_login)
             except Disallowed:
-                return FetchResult(Answer(Source.NO_FILE, 0, url))
+                return FetchResult(FileResponse(Source.NO_FILE, 0, url))
             except Exception as error:
                 if not isinstance(error, IgnoreRequest):
                     stats.inc_value(f"{_stats_of(url)}/exception_count/{type(error)}")
@@ -91,7 +91,9 @@ class FileClient:
         response.flags.append("cached")
         return unpacked(response)
 
-    async def _follow(self, url: str, route: Route, attempt: Attempt) -> Answer | Failure:
+    async def _follow(
+        self, url: str, route: Route, attempt: Attempt
+    ) -> FileResponse | FetchFailure:
         visited = [url]
         stats = _stats_of(url)
         # Any other file is subject to robots.txt and the pace, like a page.
@@ -111,18 +113,18 @@ class FileClient:
                 # A middleware has changed the URL, and may have put a key in it.
                 response = response.replace(url=url)
             outcome = meaning_of(response)
-            if self._engine.cache and not (attempt.is_replay or isinstance(outcome, Failure)):
+            if self._engine.cache and not (attempt.is_replay or isinstance(outcome, FetchFailure)):
                 self._engine.cache.save(_without_secrets(request), response)
             if isinstance(outcome, str):
                 if origin_of(outcome) and outcome not in visited and len(visited) <= MAX_REDIRECTS:
                     visited.append(url := outcome)
                     attempt.redirects += 1
                     continue
-                outcome = Answer(Source.NO_FILE, response.status, visited[0])
+                outcome = FileResponse(Source.NO_FILE, response.status, visited[0])
             self._stats.inc_value(f"{stats}/response_count")
             self._stats.inc_value(f"{stats}/response_status_count/{response.status}")
             return outcome
-        return Failure("the crawl is closing")
+        return FetchFailure("the crawl is closing")
 
     async def _download(self, request: Request, attempt: Attempt) -> Response:
         """Return the site's response, even where a middleware has dropped it or made one up."""
@@ -163,7 +165,7 @@ def _without_secrets(request: Request) -> Request:
     return request.replace(headers=headers)
 
 
-def _failure(error: Exception, attempt: Attempt) -> Failure:
+def _failure(error: Exception, attempt: Attempt) -> FetchFailure:
     meta = attempt.request.meta if attempt.request else {}
     proxy = meta.get("proxy") or ""
     # With a latency, headers have arrived, so the handshake was over.
@@ -179,4 +181,4 @@ def _failure(error: Exception, attempt: Attempt) -> Failure:
     is_site = not (proxy or attempt.redirects)
     is_sites_tls = not (proxy.startswith("https:") or attempt.redirects)
     is_final = (is_site and is_unresolved(error)) or (is_sites_tls and fault is not None)
-    return Failure(detail, None, is_final or attempt.is_replay, is_site and is_refused(error))
+    return FetchFailure(detail, None, is_final or attempt.is_replay, is_site and is_refused(error))

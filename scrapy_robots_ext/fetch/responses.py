@@ -23,7 +23,7 @@ from ..formats.records import MAX_SIZE, unwrapped
 from ..formats.text import printable, without_credentials
 from ..formats.unpack import is_gzip, unpack
 from ..formats.urls import resolve
-from ..policy.files import REDIRECTS, Answer, Failure, Source, source_of
+from ..policy.files import REDIRECTS, FetchFailure, FileResponse, Source, source_of
 
 # Those of Cloudflare, AWS WAF, Vercel and SiteGround.
 _CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha")
@@ -51,11 +51,11 @@ _TLS_BREAKS = (
 )
 
 
-def meaning_of(response: Response) -> Answer | Failure | str:
+def meaning_of(response: Response) -> FileResponse | FetchFailure | str:
     """Return what the response means, or where it redirects to."""
     status, url = response.status, without_credentials(response.url)
     if any(header(response, name).strip().lower() in _CHALLENGES for name in _CHALLENGE_HEADERS):
-        return Failure(f"a bot challenge with HTTP {status}", status)
+        return FetchFailure(f"a bot challenge with HTTP {status}", status)
     if status in REDIRECTS and (location := response.headers.get("Location")):
         try:
             return resolve(url, safe_url_string(location)) or ""
@@ -63,13 +63,13 @@ def meaning_of(response: Response) -> Answer | Failure | str:
             return ""
     source = source_of(status)
     if source is None:
-        return Failure(f"HTTP {status}", status)
+        return FetchFailure(f"HTTP {status}", status)
     # A middleware's own response has not come by us before.
     body = unpacked(response).body if source is Source.FILE else b""
     if status == 202 and _is_page(response, body):
         # Bot managers use this status for their challenges, and not all add a header.
-        return Failure("a bot challenge with HTTP 202", status)
-    return Answer(source, status, url, body)
+        return FetchFailure("a bot challenge with HTTP 202", status)
+    return FileResponse(source, status, url, body)
 
 
 def _is_page(response: Response, body: bytes) -> bool:

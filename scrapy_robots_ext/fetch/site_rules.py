@@ -10,7 +10,7 @@ from ..logs.reporter import Reporter
 from ..policy.decisions import Reason, Refuse
 from ..policy.files import Copy
 from ..policy.origins import Origins
-from ..waiting import Waiter, WaitingRoom
+from ..waiting import HeldRequests, Waiter
 from .route import Route, for_fetch
 
 
@@ -18,11 +18,15 @@ class SiteRules:
     """Gives the mixin the robots.txt in which it looks for sitemaps."""
 
     def __init__(
-        self, identity: Identity, room: WaitingRoom, robots: Origins[RobotsTxt], reporter: Reporter
+        self,
+        identity: Identity,
+        held_requests: HeldRequests,
+        robots: Origins[RobotsTxt],
+        reporter: Reporter,
     ) -> None:
         self._reporter = reporter
         self._identity = identity
-        self._room = room
+        self._held_requests = held_requests
         self._robots = robots
 
     async def of(self, origin: Origin, route: Route) -> Copy[RobotsTxt] | None:
@@ -33,7 +37,7 @@ class SiteRules:
         url = f"{origin.url}/robots.txt"
         request = Request(url, **for_fetch(route, url))
         target = self._identity.reader_target(origin, request)
-        decision = await self._room.decide(Waiter(target, url, request, needs_turn=False))
+        decision = await self._held_requests.decide(Waiter(target, url, request, needs_turn=False))
         copy = self._robots[origin].copy_for(target.has_login)
         if isinstance(decision, Refuse) and (copy is None or decision.reason is Reason.CLOSING):
             self._reporter.site_failed(origin.host, decision)

@@ -34,6 +34,8 @@ class Quota(NamedTuple):
 
 
 class Stated(NamedTuple):
+    """What one response's headers say about the site's limit."""
+
     retry_after: float | None = None
     quotas: tuple[Quota, ...] = ()
     # A copy from a cache tells of another client's quota, at another time, so it has none here.

@@ -110,7 +110,7 @@ class SiteLimits(PaceSource):
             detail = f"the site has answered only 429 or 503 for {hold.refused_for:.0f} s"
             setting = "ROBOTS_MAX_WAIT" if hold.has_served else "ROBOTS_UNREACHABLE_WAIT"
             return Wait(
-                Cause.RATE_LIMIT, until, "", detail, until, hold.is_overdue, setting=setting
+                Cause.RATE_LIMIT, until, None, detail, until, hold.is_overdue, setting=setting
             )
         if until == inf or until - now < _BRIEF:
             return Wait(Cause.RATE_LIMIT, until)

@@ -13,7 +13,7 @@ _LESSONS, _FALL = 4, 0.88
 _RELAPSE = 50
 
 
-class _Lesson(NamedTuple):
+class _Slowdown(NamedTuple):
     estimate: float
     sent: int
     refused: int
@@ -24,7 +24,7 @@ class Suspicion:
         self.score = 0.0
         # The share of answers that slowing down has been seen not to cure.
         self.errors = 0.0
-        self._lessons: deque[_Lesson] = deque(maxlen=2 * _LESSONS + 1)
+        self._lessons: deque[_Slowdown] = deque(maxlen=2 * _LESSONS + 1)
         self._acquitted_at = 0
 
     @property
@@ -51,7 +51,7 @@ class Suspicion:
                 # Refused at once at full speed: some of those errors were a limit after all.
                 self.errors /= 2
         if not lessons or estimate != lessons[-1].estimate:
-            lessons.append(_Lesson(estimate, sent, refused))
+            lessons.append(_Slowdown(estimate, sent, refused))
         if len(lessons) <= 2 * _LESSONS:
             return False
         first, middle = lessons[0], lessons[_LESSONS]

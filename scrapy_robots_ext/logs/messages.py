@@ -15,7 +15,7 @@ from ..formats.text import printable
 from ..formats.urls import Origin
 from ..policy.config import Config
 from ..policy.decisions import Reason, Refuse
-from ..policy.files import ROBOTS_TXT, Copy, Failure, FileKind, Source
+from ..policy.files import ROBOTS_TXT, Copy, FetchFailure, FileKind, Source
 from . import logger
 
 # In each of the two closing lines.
@@ -79,7 +79,7 @@ def log_fetch_failed(
     config: Config,
     kind: FileKind[Any],
     origin: Origin,
-    failure: Failure,
+    failure: FetchFailure,
     is_first: bool,
     has_copy: bool,
 ) -> None:

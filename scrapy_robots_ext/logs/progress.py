@@ -11,7 +11,7 @@ from ..loop import Alarm
 from ..policy.clock import Clock
 from ..policy.config import Config
 from ..policy.pacer import Pacer, Turn
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from ..policy.recent import Recent
 from . import logger
 from .forecast import Backlog, Speed, show_duration
@@ -22,7 +22,7 @@ class ProgressLog:
     """Logs, every LOGSTATS_INTERVAL, which site is the slowest and when it will be done."""
 
     def __init__(
-        self, interval: float, config: Config, clock: Clock, pacer: Pacer, waiting: Waiting
+        self, interval: float, config: Config, clock: Clock, pacer: Pacer, waiting: WaitQueues
     ) -> None:
         self._interval = interval if config.paces else 0.0
         self._max_delay = config.max_delay

@@ -18,9 +18,9 @@ from ..formats.urls import Origin, origin_of
 from ..policy.clock import Clock
 from ..policy.config import Config
 from ..policy.decisions import Go, Reason, Refuse, Target, Wait
-from ..policy.files import Copy, Failure, FileKind
+from ..policy.files import Copy, FetchFailure, FileKind
 from ..policy.pacer import Pacer, Turn
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from ..policy.recent import Seen, tally
 from . import logger, messages
 from .listener import Listener
@@ -38,7 +38,7 @@ class Reporter:
         config: Config,
         clock: Clock,
         pacer: Pacer,
-        waiting: Waiting,
+        waiting: WaitQueues,
         listener: Listener | None,
         site_url: Callable[[Request], str],
     ) -> None:
@@ -99,7 +99,12 @@ class Reporter:
 
     @never_raises
     def fetch_failed(
-        self, kind: FileKind[Any], origin: Origin, failure: Failure, is_first: bool, has_copy: bool
+        self,
+        kind: FileKind[Any],
+        origin: Origin,
+        failure: FetchFailure,
+        is_first: bool,
+        has_copy: bool,
     ) -> None:
         messages.log_fetch_failed(self._config, kind, origin, failure, is_first, has_copy)
         self._count("robots/unreachable")

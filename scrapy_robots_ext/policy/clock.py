@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Clock:
-    # Waits are measured on a clock that cannot jump; only hours of the day need the wall.
+    """A steady clock for waits, and the wall clock for times of day."""
+
     now: Callable[[], float] = time.monotonic
     wall: Callable[[], float] = time.time
 

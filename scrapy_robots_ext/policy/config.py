@@ -94,6 +94,8 @@ def _setting(name: str, reader: _Reader) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Config:
+    """Every setting of the add-on, each with its name and the function that reads it."""
+
     obey: bool = field(default=True, metadata=_setting("ROBOTSTXT_OBEY", _FLAG))
     user_agent: str | None = field(
         default=None, metadata=_setting("ROBOTSTXT_USER_AGENT", (_text, "a product token"))

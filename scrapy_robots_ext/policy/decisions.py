@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import StrEnum
 from math import inf
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -33,6 +34,8 @@ class Target(Struct, frozen=True):
 
 
 class Cause(StrEnum):
+    """Why a request waits. The values are public, in stats and signals."""
+
     FETCHING = "fetching"
     UNREACHABLE = "unreachable"
     VISIT_TIME = "visit_time"
@@ -46,6 +49,8 @@ class Cause(StrEnum):
 
 
 class Reason(StrEnum):
+    """Why a request is refused. The values are public, in stats and exceptions."""
+
     RULE = "rule"
     BANNED = "banned"
     PURPOSE = "purpose"
@@ -59,12 +64,21 @@ class Reason(StrEnum):
     CLOSING = "closing"
 
 
+class Resource(NamedTuple):
+    """What some requests wait for while the rest of their site may go on. It names a wake-up."""
+
+    kind: Literal["origin", "slot", "fetches", "page", "lane"]
+    name: str = ""
+
+
 class Wait(Struct, frozen=True):
+    """Not now: why, and when to ask again."""
+
     cause: Cause
     # When to ask again. Infinite when only an event, such as a download's end, can help.
     wake_at: float = inf
-    # What is waited for, such as an origin's URL, when the rest of the site may go on.
-    on: str = ""
+    # None when the whole site waits.
+    on: Resource | None = None
     # The rest is for causes that may last, and so have a limit on how long they are waited for.
     detail: str = ""
     until: float = inf
@@ -78,6 +92,8 @@ class Wait(Struct, frozen=True):
 
 
 class Refuse(Struct, frozen=True):
+    """Why a request is not sent."""
+
     reason: Reason
     detail: str
     verdict: Verdict = NO_RULE
@@ -108,20 +124,20 @@ Decision = Go | Wait | Refuse
 CLOSURES = (Cause.RETRY_AFTER, Cause.VISIT_TIME)
 TURN_IN_USE = Wait(Cause.DELAY)
 CLOSING = Refuse(Reason.CLOSING, "the crawl closed while it was waiting", is_passing=True)
-ROOM_TO_FETCH = "room to fetch"
+ROOM_TO_FETCH = Resource("fetches")
 
 
 def until_time(cause: Cause, detail: str, until: float, now: float, limit: float) -> Wait:
     """Wait until a known time, which is overdue for as long as it lies beyond the limit."""
     is_overdue = until - now > limit
-    return Wait(cause, until - limit if is_overdue else until, "", detail, until, is_overdue)
+    return Wait(cause, until - limit if is_overdue else until, None, detail, until, is_overdue)
 
 
 def until_repaired(cause: Cause, detail: str, retry_at: float, now: float, deadline: float) -> Wait:
     """Wait through an outage. `retry_at` is infinite while an attempt is under way."""
     is_overdue = now >= deadline or deadline < retry_at < inf
     wake_at = retry_at if is_overdue else min(retry_at, deadline)
-    return Wait(cause, wake_at, "", detail, retry_at, is_overdue)
+    return Wait(cause, wake_at, None, detail, retry_at, is_overdue)
 
 
 def give_up(wait: Wait) -> Refuse:

@@ -1,4 +1,4 @@
-"""What the answer to a robots.txt request means (RFC 9309 2.3.1)."""
+"""What the response to a robots.txt request means (RFC 9309 2.3.1)."""
 
 import hashlib
 from collections.abc import Callable
@@ -13,13 +13,17 @@ F = TypeVar("F")
 
 
 class Source(StrEnum):
+    """Where an origin's rules came from."""
+
     FILE = "file"
     NO_FILE = "no file"
     FORBIDDEN = "403"
     OVERRIDE = "override"
 
 
-class Answer(NamedTuple):
+class FileResponse(NamedTuple):
+    """A response that settles what an origin's file says, if only that there is none."""
+
     source: Source
     status: int
     url: str
@@ -27,13 +31,13 @@ class Answer(NamedTuple):
 
     @property
     def is_good(self) -> bool:
-        """False for a 401 or 403, which may be one banned proxy's answer."""
+        """False for a 401 or 403, which may be one banned proxy's response."""
         return self.source is not Source.FORBIDDEN
 
 
 @dataclass(frozen=True, slots=True)
 class Copy(Generic[F]):
-    """An origin's answer that requests can be judged by."""
+    """An origin's response that requests can be judged by."""
 
     source: Source
     status: int
@@ -54,21 +58,23 @@ class FileKind(Generic[F]):
     # What an origin without the file says.
     empty: F
 
-    def may_hide_file(self, answer: Answer | Copy[F]) -> bool:
+    def may_hide_file(self, received: FileResponse | Copy[F]) -> bool:
         """Tell whether it is what sites show a stranger: a 401, a 404 or their login page."""
-        if answer.source is Source.FILE:
-            return not answer.url.endswith(self.path)
-        return answer.source is not Source.OVERRIDE
+        if received.source is Source.FILE:
+            return not received.url.endswith(self.path)
+        return received.source is not Source.OVERRIDE
 
-    def copy_of(self, answer: Answer) -> Copy[F]:
-        source, status, url, body = answer
+    def copy_of(self, received: FileResponse) -> Copy[F]:
+        source, status, url, body = received
         if source in (Source.NO_FILE, Source.FORBIDDEN):
             return Copy(source, status, url, self.empty, None, 0)
         sha256 = hashlib.sha256(body).hexdigest()
         return Copy(source, status, url, self.parse(body), sha256, len(body))
 
 
-class Failure(NamedTuple):
+class FetchFailure(NamedTuple):
+    """A fetch that leaves the origin's file unknown."""
+
     detail: str
     status: int | None = None
     # Waiting would not help, so requests fail at once.

@@ -1,9 +1,9 @@
 """What is known of each origin's robots.txt, or tdmrep.json, and when to fetch it.
 
 Invariants: an origin has at most one fetch under way; no request is judged without a copy;
-and only a newer good answer replaces a good copy.
+and only a newer good received replaces a good copy.
 
-| State       | Requests             | A fetch starts        | Success | Failure     |
+| State       | Requests             | A fetch starts        | Success | FetchFailure     |
 |-------------|----------------------|-----------------------|---------|-------------|
 | unknown     | wait                 | at once               | known   | unreachable |
 | fetching    | wait                 |                       | known   | unreachable |
@@ -28,8 +28,8 @@ from msgspec.structs import replace
 from ..formats.urls import Origin
 from .clock import Clock
 from .config import Config
-from .decisions import Cause, Reason, Refuse, Wait, until_repaired
-from .files import Answer, Copy, F, Failure, FileKind, Source
+from .decisions import Cause, Reason, Refuse, Resource, Wait, until_repaired
+from .files import Copy, F, FetchFailure, FileKind, FileResponse, Source
 from .recent import Recent
 
 FIRST_BACKOFF = 0.5
@@ -41,12 +41,14 @@ _BYTES_FOR_EACH_ENTRY = 8192
 
 @dataclass(slots=True)
 class OriginState(Generic[F]):
+    """One origin's row in the table above."""
+
     url: str = ""
     host: str = ""
     copy: Copy[F] | None = None
     expires_at: float = -inf
     fetching: bool = False
-    failure: Failure | None = None
+    failure: FetchFailure | None = None
     # When the present outage stops being waited for. None outside an outage.
     deadline: float | None = None
     backoff: float = 0.0
@@ -97,7 +99,7 @@ class Origins(Generic[F]):
         if state.is_fresh(now, has_login):
             return None
         if state.failure is None or state.deadline is None:
-            return Wait(Cause.FETCHING, on=state.url)
+            return Wait(Cause.FETCHING, on=Resource("origin", state.url))
         if state.copy if state.failure.is_held else state.copy_for(has_login):
             return None
         detail = f"{self.kind.name} is unreachable ({state.failure.detail})"
@@ -105,7 +107,9 @@ class Origins(Generic[F]):
             return Refuse(Reason.UNREACHABLE, detail)
         retry_at = inf if state.fetching else state.retry_at
         wait = until_repaired(Cause.UNREACHABLE, detail, retry_at, now, state.deadline)
-        return replace(wait, on=state.url, is_dead_link=state.was_always_refused)
+        return replace(
+            wait, on=Resource("origin", state.url), is_dead_link=state.was_always_refused
+        )
 
     def start_fetch(self, origin: Origin) -> None:
         state = self[origin]
@@ -116,13 +120,13 @@ class Origins(Generic[F]):
             state.deadline, state.backoff = None, 0.0
 
     def screen(
-        self, origin: Origin, answer: Answer, *, is_stored: bool, had_login: bool = False
-    ) -> Answer | Failure:
+        self, origin: Origin, received: FileResponse, *, is_stored: bool, had_login: bool = False
+    ) -> FileResponse | FetchFailure:
         """Count a 401 or 403 as a failure where it would replace a good copy, ours or a store's."""
         copy = self[origin].copy_for(had_login)
-        if not answer.is_good and (is_stored or (copy and copy.source is not Source.FORBIDDEN)):
-            return Failure(f"HTTP {answer.status}", answer.status)
-        return answer
+        if not received.is_good and (is_stored or (copy and copy.source is not Source.FORBIDDEN)):
+            return FetchFailure(f"HTTP {received.status}", received.status)
+        return received
 
     def succeed(
         self,
@@ -140,7 +144,7 @@ class Origins(Generic[F]):
         state.expires_at = self._now() + max(life, _MIN_LIFE + _MIN_GAPS * gap)
         state.fetching, state.failure, state.deadline, state.backoff = False, None, None, 0.0
 
-    def hold_up(self, origin: Origin, failure: Failure) -> None:
+    def hold_up(self, origin: Origin, failure: FetchFailure) -> None:
         """Count a fetch that is still under way as an outage, so that no wait for it is endless."""
         state = self[origin]
         state.failure, state.was_always_refused = failure, False
@@ -148,7 +152,11 @@ class Origins(Generic[F]):
             state.deadline = self._now() + self._config.unreachable_wait
 
     def fail(
-        self, origin: Origin, failure: Failure, not_before: float = -inf, old: Copy[F] | None = None
+        self,
+        origin: Origin,
+        failure: FetchFailure,
+        not_before: float = -inf,
+        old: Copy[F] | None = None,
     ) -> None:
         """Record a failed fetch. `old` is a copy from a store or cache for an origin with none."""
         state, now, wait = self[origin], self._now(), self._config.unreachable_wait

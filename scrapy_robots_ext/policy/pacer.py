@@ -20,7 +20,7 @@ from ..formats.pace import NO_PACE, Pace
 from . import hours
 from .clock import Clock
 from .config import Config
-from .decisions import TURN_IN_USE, Cause, Target, Wait, until_time
+from .decisions import TURN_IN_USE, Cause, Resource, Target, Wait, until_time
 from .recent import Recent
 
 _STATE_VERSION = 1
@@ -184,12 +184,16 @@ class Pacer:
         now, wall, limit = self._clock.now(), self._clock.wall(), self._config.max_delay
         pause = max(0.0, self.paused_until(target.site) - now)
         if 0 < (closed := hours.opens_in(pace, wall + pause, limit)) < inf:
-            cause, on, seconds = Cause.VISIT_TIME, target.origin.url, pause + closed
+            cause, on, seconds = (
+                Cause.VISIT_TIME,
+                Resource("origin", target.origin.url),
+                pause + closed,
+            )
             why = "its Request-rate for these hours is slower than ROBOTS_MAX_DELAY"
             if pace.opens_in(wall + pause):
                 why = f"Visit-time is {', '.join(map(str, pace.visit_times[:5]))} UTC"
         elif pause:
-            cause, on, seconds, why = Cause.RETRY_AFTER, "", pause, "the site sent Retry-After"
+            cause, on, seconds, why = Cause.RETRY_AFTER, None, pause, "the site sent Retry-After"
         else:
             return None
         detail = f"{why}, so the next request may go at {show_time(wall + seconds)}"
@@ -202,7 +206,7 @@ class Pacer:
             return None
         detail = f"the site's last response delays this page until {show_time(target.not_before)}"
         wait = until_time(Cause.RATE_LIMIT, detail, now + seconds, now, self._config.max_wait)
-        return replace(wait, on=f"page of {target.site}", setting="ROBOTS_MAX_WAIT")
+        return replace(wait, on=Resource("page", target.site), setting="ROBOTS_MAX_WAIT")
 
     def turn_waits(
         self, target: Target, pace: Pace, behind: float, turn: Turn | None

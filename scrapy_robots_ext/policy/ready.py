@@ -2,7 +2,7 @@
 
 Requests wait in lanes, and only a lane's first request is ever asked about. The least busy
 site goes first, then the one that has gone longest unserved; within a site, priority decides.
-A crowd of new sites joins one by one, unless there is nothing else to do.
+New sites join one by one, unless there is nothing else to do.
 
 A lane is only examined when it comes first. If it must wait, it is set aside, alone or with
 its whole site, until a time or until someone names what it waits for. So a needless wake-up
@@ -15,7 +15,7 @@ from itertools import count
 from math import inf
 from typing import Any, Generic, TypeVar
 
-from .decisions import Decision, Go, Refuse, Wait, give_up
+from .decisions import Decision, Go, Refuse, Resource, Wait, give_up
 from .heap import KeyedHeap
 from .recent import Seen
 
@@ -27,13 +27,13 @@ NEW_SITES_AT_ONCE = 100
 
 @dataclass(slots=True, eq=False)
 class Lane:
-    """A line of one site's requests. Its owner keeps them, and this is what `Ready` knows."""
+    """A line of one site's requests. Its owner keeps them, and this is what `ReadyLanes` knows."""
 
     site: str
     size: int = field(default=0, init=False)
     # Its priority (lowest first), and a number that is lower the longer it has gone unserved.
     order: tuple[int, int] = field(default=(0, 0), init=False)
-    waits_on: str | None = field(default=None, init=False)
+    waits_on: str | Resource | None = field(default=None, init=False)
     is_given_up: bool = field(default=False, init=False)
 
 
@@ -42,15 +42,18 @@ L = TypeVar("L", bound=Lane)
 
 @dataclass(slots=True, eq=False)
 class WaitingSite(Generic[L]):
+    """A site that has requests waiting, with its lanes in the order in which they go."""
+
     name: str
     place: int
     size: int = 0
     lanes: KeyedHeap[L] = field(default_factory=KeyedHeap)
 
 
-class Ready(Generic[L]):
-    """`check` asks about a lane's first request, and `load` tells how busy a site is.
+class ReadyLanes(Generic[L]):
+    """Chooses the next lane.
 
+    `check` asks about a lane's first request, and `load` tells how busy a site is.
     `on_woken` is called when an event has made it worth calling `choose` again.
     """
 
@@ -75,8 +78,8 @@ class Ready(Generic[L]):
         self._known = Seen()
         self._candidates: KeyedHeap[WaitingSite[L]] = KeyedHeap()
         self._timers: KeyedHeap[WaitingSite[L] | L] = KeyedHeap()
-        self._set_aside: dict[str, KeyedHeap[L]] = {}
-        self._offers: dict[str, None] = {}
+        self._set_aside: dict[str | Resource, KeyedHeap[L]] = {}
+        self._offers: dict[str | Resource, None] = {}
 
     @property
     def is_all_overdue(self) -> bool:
@@ -130,13 +133,13 @@ class Ready(Generic[L]):
                 return choice
         return None
 
-    def wake(self, name: str) -> None:
-        """Examine again the site of this name, and every lane that waits on it."""
+    def wake(self, name: str | Resource) -> None:
+        """Examine again a site, or every lane that waits on a resource."""
         if lanes := self._set_aside.get(name):
             for lane in list(lanes):
                 self._resume(lane)
             self._on_woken()
-        if (site := self.sites.get(name)) and site.lanes:
+        if isinstance(name, str) and (site := self.sites.get(name)) and site.lanes:
             # While there is a candidate, whoever chooses has yet to be told "nothing".
             was_waiting = site not in self._candidates
             self._enlist(site)
@@ -147,7 +150,7 @@ class Ready(Generic[L]):
         for name in [*self.sites, *self._set_aside]:
             self.wake(name)
 
-    def offer(self, name: str) -> None:
+    def offer(self, name: Resource) -> None:
         """Wake the lanes that wait for something scarce one by one, until it has run out."""
         if name in self._set_aside:
             self._offers[name] = None
@@ -221,25 +224,31 @@ class Ready(Generic[L]):
         self._candidates.set(site, (self._load(site.name), site.place))
 
 
-class Waiting:
+class WaitQueues:
     """Every place in which one crawler's requests wait, to be woken and counted together."""
 
     def __init__(self) -> None:
-        self.places: list[Ready[Any]] = []
+        self.places: list[ReadyLanes[Any]] = []
         # Those of the scheduler, each with whether it outlives the run.
-        self.queues: dict[Ready[Any], bool] = {}
+        self.queues: dict[ReadyLanes[Any], bool] = {}
 
-    def wake(self, name: str) -> None:
+    def wake(self, site: str) -> None:
         for place in self.places:
-            place.wake(name)
+            place.wake(site)
+
+    def wake_origin(self, url: str) -> None:
+        for place in self.places:
+            place.wake(Resource("origin", url))
+            # Held requests that need no turn wait under their origin's name, as if it were a site.
+            place.wake(url)
 
     def wake_all(self) -> None:
         for place in self.places:
             place.wake_all()
 
-    def offer(self, name: str) -> None:
+    def offer(self, resource: Resource) -> None:
         for place in self.places:
-            place.offer(name)
+            place.offer(resource)
 
     def __contains__(self, site: str) -> bool:
         return any(site in place.sites for place in self.places)

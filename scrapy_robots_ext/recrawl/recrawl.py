@@ -80,7 +80,7 @@ class Recrawl(SeedingListener):
     def seeded(self, origin: str) -> None:
         self.requests.ask_put_off(site_of(origin))
 
-    def go_on(self) -> bool:
+    def continue_work(self) -> bool:
         if has_asked := self.requests.ask_all_put_off():
             # All of them may have been skipped or dropped, which would wake nothing.
             self._engine.wake()

@@ -46,7 +46,7 @@ class History:
                 wiring.engine,
                 SeedingHooks.of(self._crawler),
             )
-            wiring.ending.sources.append(self._recrawl)
+            wiring.closing.sources.append(self._recrawl)
         return self._recrawl
 
 

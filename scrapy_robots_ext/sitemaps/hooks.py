@@ -60,5 +60,5 @@ class SeedingHooks:
 
     @classmethod
     def of(cls, crawler: Crawler) -> "SeedingHooks":
-        hooks: SeedingHooks = vars(crawler).setdefault("_robots_seeding_hooks", cls())
+        hooks: SeedingHooks = vars(crawler).setdefault("_scrapy_robots_ext_seeding_hooks", cls())
         return hooks

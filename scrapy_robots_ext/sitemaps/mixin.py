@@ -158,7 +158,7 @@ class SeedingSetup:
         hooks.is_held = self._options.after is not None
         hooks.add_start_request, hooks.resume = seeder.add_start_request, seeder.resume
         hooks.entered_callback, hooks.left_callback = self._entered_callback, self._left_callback
-        wiring.ending.sources.append(seeder)
+        wiring.closing.sources.append(seeder)
         wiring.inflight.on_dequeued.append(seeder.dequeued)
         reporter.progress.backlogs.append(seeder.backlog)
         crawler.signals.connect(self._scheduled, signals.request_scheduled)

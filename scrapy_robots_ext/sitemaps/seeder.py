@@ -225,7 +225,7 @@ class Seeder:
         unread = {site_of(each.origin.host) for each in sites if not each.walk.has_ended}
         return {name: Backlog(waiting.get(name, 0), name in unread) for name in {*waiting, *unread}}
 
-    def go_on(self) -> bool:
+    def continue_work(self) -> bool:
         if self._hooks.is_held and self._progress.was_released:
             # The duplicate filter remembers the login of an earlier run.
             self.release({})

@@ -8,7 +8,7 @@ from ..batches import BatchSender, RunInThread
 from ..logs import logger
 from ..policy.clock import Clock
 from ..policy.decisions import Cause, Wait, until_repaired
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from .transaction import BatchResult, Note, Operation, StoreSession
 
 # The longest time between two batches, and so how soon a job learns of another's pause.
@@ -30,7 +30,7 @@ class StoreClient:
         clock: Clock,
         run: RunInThread,
         schedule: Callable[[float], None],
-        waiting: Waiting,
+        waiting: WaitQueues,
         outage_wait: float,
     ) -> None:
         self._session = session

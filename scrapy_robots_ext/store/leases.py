@@ -10,7 +10,7 @@ from ..policy.clock import Clock
 from ..policy.decisions import TURN_IN_USE, Cause, Wait
 from ..policy.heap import KeyedHeap
 from ..policy.pacer import PaceSource, Pauses, Turn, TurnQuery
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from . import turns
 from .client import StoreClient
 from .notes import SharedNotes
@@ -50,7 +50,7 @@ class Leases(PaceSource):
         self,
         client: StoreClient,
         clock: Clock,
-        waiting: Waiting,
+        waiting: WaitQueues,
         aliases: SiteAliases,
         pauses: Pauses,
     ) -> None:

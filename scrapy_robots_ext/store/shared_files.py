@@ -10,7 +10,7 @@ from ..fetch.fetcher import StoredFile
 from ..loop import sleep, wait_for
 from ..policy.clock import Clock
 from ..policy.config import Config
-from ..policy.files import Answer, Failure, Source
+from ..policy.files import FetchFailure, FileResponse, Source
 from . import turns
 from .client import StoreClient
 from .transaction import DAY, Operation, Transaction
@@ -60,10 +60,10 @@ class SharedFiles:
             poll = min(2 * poll, _LAST_POLL)
         return stored
 
-    def end_claim(self, url: str, outcome: Answer | Failure | None) -> None:
+    def end_claim(self, url: str, outcome: FileResponse | FetchFailure | None) -> None:
         if self._client and not self._client.is_down:
-            answer = outcome if isinstance(outcome, Answer) and outcome.is_good else None
-            apply = partial(_save, url=url, answer=answer)
+            received = outcome if isinstance(outcome, FileResponse) and outcome.is_good else None
+            apply = partial(_save, url=url, received=received)
             self._client.submit(Operation(keys_of(url), apply, is_optional=True), _SAVE_WITHIN)
 
 
@@ -84,16 +84,16 @@ def look_up(transaction: Transaction, url: str, max_age: float) -> FileLookup:
 def _load(transaction: Transaction, key: str) -> StoredFile | None:
     try:
         source, status, url, body, saved = json.loads(transaction.values[key])
-        answer = Answer(Source(source), status, url, base64.b64decode(body, validate=True))
-        return StoredFile(answer, max(0.0, transaction.now - saved))
+        received = FileResponse(Source(source), status, url, base64.b64decode(body, validate=True))
+        return StoredFile(received, max(0.0, transaction.now - saved))
     except (KeyError, TypeError, ValueError):
         return None
 
 
-def _save(transaction: Transaction, url: str, answer: Answer | None) -> None:
+def _save(transaction: Transaction, url: str, received: FileResponse | None) -> None:
     file_key, claim_key = keys_of(url)
-    if answer:
-        body = base64.b64encode(answer.body).decode()
-        row = [answer.source, answer.status, answer.url, body, transaction.now]
+    if received:
+        body = base64.b64encode(received.body).decode()
+        row = [received.source, received.status, received.url, body, transaction.now]
         transaction.put(file_key, row, _TTL)
     turns.give_back(transaction, claim_key)

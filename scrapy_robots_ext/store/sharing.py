@@ -14,7 +14,7 @@ from ..loop import Alarm, Worker, sleep
 from ..policy.clock import Clock
 from ..policy.config import Config, SettingError, show_address
 from ..policy.pacer import Pauses
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from ..policy.sites import Sites
 from . import turns
 from .backends import MemoryStore, Store, StoreError
@@ -36,7 +36,7 @@ class StoreConnection:
         self,
         config: Config,
         clock: Clock,
-        waiting: Waiting,
+        waiting: WaitQueues,
         sites: Sites,
         pauses: Pauses,
         open_named: Callable[[], Store] | None = None,

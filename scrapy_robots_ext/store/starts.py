@@ -8,7 +8,7 @@ from math import ceil, inf
 
 from ..policy.clock import Clock
 from ..policy.decisions import TURN_IN_USE, Cause, Wait
-from ..policy.ready import Waiting
+from ..policy.ready import WaitQueues
 from .client import StoreClient
 from .transaction import DAY, Operation, Transaction
 from .turns import LEAD
@@ -38,7 +38,7 @@ class _ReservedStarts:
 class SharedStarts:
     """Reserves starts in blocks, ahead of their time, so that a start costs no round trip."""
 
-    def __init__(self, client: StoreClient, clock: Clock, waiting: Waiting) -> None:
+    def __init__(self, client: StoreClient, clock: Clock, waiting: WaitQueues) -> None:
         self._client = client
         self._now = clock.now
         self._waiting = waiting

@@ -7,12 +7,12 @@ from scrapy_robots_ext.formats.urls import origin_of
 from scrapy_robots_ext.policy import recent
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.decisions import Cause, Refuse, Wait
-from scrapy_robots_ext.policy.files import ROBOTS_TXT, Answer, Failure, Source
+from scrapy_robots_ext.policy.files import ROBOTS_TXT, FetchFailure, FileResponse, Source
 from scrapy_robots_ext.policy.origins import Origins
 
 SITE = origin_of("https://a.test")
-COPY = ROBOTS_TXT.copy_of(Answer(Source.FILE, 200, "https://a.test/robots.txt"))
-DOWN = Failure("HTTP 503")
+COPY = ROBOTS_TXT.copy_of(FileResponse(Source.FILE, 200, "https://a.test/robots.txt"))
+DOWN = FetchFailure("HTTP 503")
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_a_retry_time_beyond_the_limit_is_overdue_at_once(origins, fake):
     assert origins.wait(origins[SITE]).is_overdue
 
 
-@pytest.mark.parametrize("failure", [DOWN, Failure("no such name", is_final=True)])
+@pytest.mark.parametrize("failure", [DOWN, FetchFailure("no such name", is_final=True)])
 def test_a_request_that_comes_much_later_waits_for_a_new_attempt(origins, fake, failure):
     origins.fail(SITE, failure)
     assert status(origins) == (Cause.UNREACHABLE, False)

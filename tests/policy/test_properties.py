@@ -8,7 +8,7 @@ from math import inf
 import pytest
 
 from scrapy_robots_ext.policy.decisions import Go, Refuse, Wait, give_up
-from scrapy_robots_ext.policy.ready import Lane, Ready
+from scrapy_robots_ext.policy.ready import Lane, ReadyLanes
 
 from ..support.content import robots
 from ..support.core import Core, target_of
@@ -68,7 +68,7 @@ class Crawl:
 
     def __init__(self, seed, fake):
         self.rng, self.fake, self.core = random.Random(seed), fake, Core(fake.clock, **SETTINGS)
-        self.queue = Ready(fake.clock.now, self.check, lambda site: 0, lambda: None)
+        self.queue = ReadyLanes(fake.clock.now, self.check, lambda site: 0, lambda: None)
         self.core.waiting.places.append(self.queue)
         self.lines, self.at_gate, self.in_slot, self.sent = {}, [], [], []
         self.requests, self.ends = [], Counter()

@@ -9,7 +9,7 @@ from scrapy_robots_ext.policy.ready import (
     NEW_SITES_AT_ONCE,
     REQUESTS_FOR_EACH_NEW_SITE,
     Lane,
-    Ready,
+    ReadyLanes,
 )
 
 
@@ -18,7 +18,7 @@ class Queue:
 
     def __init__(self, fake):
         self.waits, self.loads, self.checks, self.wake_ups = {}, Counter(), 0, []
-        self.ready = Ready(
+        self.ready = ReadyLanes(
             fake.clock.now, self.check, self.loads.__getitem__, lambda: self.wake_ups.append(1)
         )
 

@@ -9,7 +9,7 @@ import pytest
 
 from scrapy_robots_ext.policy.clock import Clock
 from scrapy_robots_ext.policy.decisions import TURN_IN_USE, Cause, Go, Wait
-from scrapy_robots_ext.policy.ready import REQUESTS_FOR_EACH_NEW_SITE, Lane, Ready
+from scrapy_robots_ext.policy.ready import REQUESTS_FOR_EACH_NEW_SITE, Lane, ReadyLanes
 from scrapy_robots_ext.store.backends import MemoryStore, StoreError
 
 from ..support.jobs import StoreJob
@@ -94,7 +94,7 @@ class Crawler:
         )
         job = StoreJob(self.remote, clock, run=self.remote.run, schedule=batches.set)
         self.leases, self.free_at = job.leases, {}
-        self.ready = Ready(clock.now, self.check, lambda _: 0, lambda: self.pump.set(0))
+        self.ready = ReadyLanes(clock.now, self.check, lambda _: 0, lambda: self.pump.set(0))
         job.waiting.places.append(self.ready)
         job.waiting.queues[self.ready] = False
         for site in range(sites):

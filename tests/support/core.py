@@ -5,7 +5,7 @@ from scrapy_robots_ext.limits.source import SiteLimits
 from scrapy_robots_ext.policy.admission import Admission
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.decisions import Target
-from scrapy_robots_ext.policy.files import ROBOTS_TXT, TDMREP, Answer, Failure, Source
+from scrapy_robots_ext.policy.files import ROBOTS_TXT, TDMREP, FetchFailure, FileResponse, Source
 from scrapy_robots_ext.policy.origins import Origins
 from scrapy_robots_ext.policy.pacer import Pacer
 from scrapy_robots_ext.policy.sites import Sites
@@ -51,13 +51,13 @@ class Core:
         """End a fetch: with None for a failure."""
         files, origin = self.robots if files is None else files, target.origin
         if text is None:
-            files.fail(origin, Failure("HTTP 503"), self.pacer.paused_until(target.site))
+            files.fail(origin, FetchFailure("HTTP 503"), self.pacer.paused_until(target.site))
         else:
-            copy = files.kind.copy_of(Answer(Source.FILE, 200, origin.url, text.encode()))
+            copy = files.kind.copy_of(FileResponse(Source.FILE, 200, origin.url, text.encode()))
             files.succeed(origin, copy)
             if files is self.robots:
                 self.pacer.learn_anew(target, copy.file.for_agent(target.token).pace)
-        self.waiting.wake(origin.url)
+        self.waiting.wake_origin(origin.url)
         self.waiting.wake(target.site)
 
     def _start_fetch(self, files, target, trigger):

@@ -2,7 +2,7 @@
 
 from scrapy_robots_ext.policy.config import Config
 from scrapy_robots_ext.policy.pacer import Pauses
-from scrapy_robots_ext.policy.ready import Waiting
+from scrapy_robots_ext.policy.ready import WaitQueues
 from scrapy_robots_ext.policy.sites import Sites
 from scrapy_robots_ext.store.client import StoreClient
 from scrapy_robots_ext.store.leases import Leases
@@ -19,7 +19,7 @@ class StoreJob:
 
     def __init__(self, store, clock, config=None, run=at_once, schedule=lambda moment: None):
         config = config or Config()
-        self.waiting, session = Waiting(), StoreSession(store, clock.now)
+        self.waiting, session = WaitQueues(), StoreSession(store, clock.now)
         self.client = StoreClient(
             session, clock, run, schedule, self.waiting, config.unreachable_wait
         )

@@ -12,7 +12,7 @@ from ...logs.reporter import Reporter
 from ...policy.clock import Clock
 from ...policy.config import Config
 from ...policy.decisions import CLOSING, Decision, Go, Reason, Refuse, Target, Wait
-from ...waiting import Waiter, WaitingRoom
+from ...waiting import HeldRequests, Waiter
 from .deadlocks import Deadlocks
 from .tab import Tab
 
@@ -32,7 +32,7 @@ class SubrequestFilter:
         config: Config,
         clock: Clock,
         identity: Identity,
-        room: WaitingRoom,
+        held_requests: HeldRequests,
         deadlocks: Deadlocks,
         reporter: Reporter,
     ) -> None:
@@ -40,7 +40,7 @@ class SubrequestFilter:
         self._enforces = config.enforces
         self._now = clock.now
         self._identity = identity
-        self._room = room
+        self._held_requests = held_requests
         self._deadlocks = deadlocks
         self._reporter = reporter
         # One wait for each origin: a page may ask a hung one for script after script.
@@ -50,9 +50,9 @@ class SubrequestFilter:
         """`tab` is None for a request of no open page, such as one that is sent on closing."""
         if not self.is_on:
             return True
-        if (sequel := self._identity.sequel(tab.request if tab else None, url)) is None:
+        if (stand_in := self._identity.stand_in(tab.request if tab else None, url)) is None:
             return True
-        request, target = sequel
+        request, target = stand_in
         target = replace(target, is_content=kind in _CONTENT)
         decision = await self._decide(target, request)
         if decision is CLOSING:
@@ -78,14 +78,14 @@ class SubrequestFilter:
         # As one that may go back, it sits out no outage or pause.
         waiter = Waiter(target, request.url, request, needs_turn=False, may_go_back=True)
         origin = target.origin.url
-        decision = waiter.decision if self._room.decide_now(waiter) else None
+        decision = waiter.decision if self._held_requests.decide_now(waiter) else None
         if decision is None:
             time_left = (
                 self._deadlines.setdefault(origin, self._now() + _LONGEST_WAIT) - self._now()
             )
             if time_left > 0:
                 with self._deadlocks.waiting(), suppress(TimeoutError):
-                    decision = await asyncio.wait_for(self._room.wait(waiter), time_left)
+                    decision = await asyncio.wait_for(self._held_requests.wait(waiter), time_left)
         if decision is None:
             return _TOO_LATE
         self._deadlines.pop(origin, None)

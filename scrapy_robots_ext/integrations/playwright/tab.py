@@ -83,8 +83,8 @@ class NavigationTurns:
 
     def navigation_to(self, url: str, source: Request) -> Navigation | None:
         """Return None for a URL that is no site's."""
-        sequel = self._identity.sequel(source, url)
-        return Navigation(sequel[0], RequestState(sequel[1])) if sequel else None
+        stand_in = self._identity.stand_in(source, url)
+        return Navigation(stand_in[0], RequestState(stand_in[1])) if stand_in else None
 
     async def take(self, request: Request, state: RequestState) -> Go:
         """Return when the navigation is to leave, or raise its refusal."""

@@ -15,8 +15,8 @@ from ...formats.text import printable
 from ...formats.urls import origin_of
 from ...inflight import RequestState
 from ...logs import logger
-from ...policy.decisions import Cause, Decision, Target, Wait, give_up
-from ...policy.ready import Lane, Ready
+from ...policy.decisions import Cause, Decision, Resource, Target, Wait, give_up
+from ...policy.ready import Lane, ReadyLanes
 from .lanes import GIVEN_BACK, Data, ExchangeResult, LaneSummary, Push
 
 # Further agents and download slots share a lane, as every worker keeps a copy of each.
@@ -47,9 +47,9 @@ class CachedLane(Lane):
 
 
 class LaneCache:
-    """Keeps a worker's copy of the lanes up to date, for `Ready` to choose from."""
+    """Keeps a worker's copy of the lanes up to date, for `ReadyLanes` to choose from."""
 
-    def __init__(self, ready: Ready[CachedLane], site_of: Callable[[str], str]) -> None:
+    def __init__(self, ready: ReadyLanes[CachedLane], site_of: Callable[[str], str]) -> None:
         self._ready = ready
         self._site_of = site_of
         self.lanes: dict[str, CachedLane] = {}
@@ -220,4 +220,4 @@ class Prefetcher:
 
 def _wait_for_return(lane: CachedLane) -> Wait:
     # The lane's next summary ends this wait.
-    return Wait(Cause.BUSY, inf, f"lane {lane.name}")
+    return Wait(Cause.BUSY, inf, Resource("lane", lane.name))

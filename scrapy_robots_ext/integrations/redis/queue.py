@@ -57,14 +57,14 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         self._start_urls = StartUrlPoller(spider, hooks, self._thread.run, self._now)
         # A RedisSpider stays open for as long as MAX_IDLE_TIME_BEFORE_CLOSE says.
         self._others = OtherWorkers(self.key, waits_for_others=not isinstance(spider, RedisMixin))
-        wiring.ending.sources.append(self._others)
+        wiring.closing.sources.append(self._others)
         self._seeding = None
         if isinstance(spider, SitemapSeedMixin):
             claims = SeedingClaims(server, self.key, self._lanes.worker)
             self._seeding = SharedSeeding(
                 spider, hooks, claims, self.serializer, self._client, self._engine, self._now
             )
-            wiring.ending.sources.append(self._seeding)
+            wiring.closing.sources.append(self._seeding)
             queued = wiring.waiting.queued
             hooks.queued = lambda site: queued(site) + self._arriving[site]
         self._exchange_timer = Alarm(self._now, self._exchange)
@@ -241,7 +241,7 @@ class OtherWorkers:
                 *(printable(self._key), error or "no answer", count(requests, "request")),
             )
 
-    def go_on(self) -> bool:
+    def continue_work(self) -> bool:
         return self._waits_for_others and self.are_others_working
 
     def finish(self) -> bool:

@@ -135,7 +135,7 @@ class SharedSeeding(SeedingListener):
         self._own.discard(origin)
         self._seeded[origin] = self._client.submitted
 
-    def go_on(self) -> bool:
+    def continue_work(self) -> bool:
         # Two workers that both have origins which cannot be read must not wait for each other.
         return self._may_others_seed and not self._own
 

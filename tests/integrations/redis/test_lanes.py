@@ -8,14 +8,14 @@ import pytest
 from scrapy_robots_ext.integrations.redis import lanes
 from scrapy_robots_ext.integrations.redis.lanes import UNSEEN, Push, RedisLanes
 from scrapy_robots_ext.integrations.redis.prefetch import LaneCache
-from scrapy_robots_ext.policy.ready import Ready
+from scrapy_robots_ext.policy.ready import ReadyLanes
 
 
 class Peer:
     def __init__(self, server):
         self.lanes = RedisLanes(server, "q")
         self.lanes.filter_key = "seen"
-        self.ready = Ready(lambda: 0, lambda _: None, lambda _: 0, lambda: None)
+        self.ready = ReadyLanes(lambda: 0, lambda _: None, lambda _: 0, lambda: None)
         self.cache = LaneCache(self.ready, lambda name: name)
 
     def exchange(self, pushes=(), takes=None, reads=True, loses_result=False):
