@@ -111,12 +111,12 @@ class Identity:
         )
         return Target(origin, site, self.token(request), is_content=False, has_login=has_login)
 
-    def sent_agent(self, request: Request, token: str) -> str:
+    def sent_agent(self, request: Request, token: str, *, warns: bool = True) -> str:
         """Return the User-Agent that leaves, and warn once if it lacks the token."""
         sent = self._services.site_user_agent(request)
         if sent is None:
             sent = header(request, "User-Agent")
-        if self._is_checking and token.lower() not in sent.lower():
+        if warns and self._is_checking and token.lower() not in sent.lower():
             self._is_checking = False
             logger.warning(
                 "Following the robots.txt rules for '%s', but the User-Agent sent to %s is '%s', "

@@ -11,12 +11,17 @@ AutoThrottle can thus slow a site down further, and can never speed it past what
 measures latency from the handler's start, so the wait for a turn does not look like a slow site.
 """
 
+from functools import partial
+
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from .compat.engine import Send
+from .fetch.responses import never_connected
 from .inflight import RequestState, TurnLost
+from .logs.listener import Outgoing
+from .meta_keys import is_own_fetch
 from .policy.decisions import Decision, Go
 from .wiring import Component, Wiring
 
@@ -37,16 +42,21 @@ class RobotsThrottle(Component):
         wiring.downloader.throttle = self
 
     async def send(self, send: Send, request: Request, state: RequestState) -> Response:
-        turn, site_response = state.turn, None
+        turn, site_response, is_connected = state.turn, None, True
         try:
-            if turn and not self.start(request, state):
+            if turn and not self.start(request, state, is_by_handler=True):
                 raise TurnLost
             if self._paces:
                 self._handlers.allow_resending(request, allowed=not (turn and turn.gap))
+            if self._reporter.has_listener:
+                send = partial(self._send_heard, send, state)
             response = await send(request)
             site_response = self._services.site_response(request, response)
+        except Exception as error:
+            is_connected = not never_connected(request, error)
+            raise
         finally:
-            self.end(request, state, site_response)
+            self.end(request, state, site_response, is_connected=is_connected)
         return response
 
     def check(self, request: Request, state: RequestState) -> Decision:
@@ -54,7 +64,7 @@ class RobotsThrottle(Component):
         assert state.target
         return self._admission.admit(state.target, state.site_url, turn=state.turn)
 
-    def start(self, request: Request, state: RequestState) -> bool:
+    def start(self, request: Request, state: RequestState, *, is_by_handler: bool = False) -> bool:
         """Record that the request leaves. It must not if this returns False: its turn is lost."""
         target, turn = state.target, state.turn
         assert target
@@ -63,18 +73,38 @@ class RobotsThrottle(Component):
         if not isinstance(go, Go):
             return False
         agent = self._identity.sent_agent(request, target.token)
-        if not self._reporter.sending(state.site_url, target, go, turn, agent):
+        is_indirect = self._reporter.has_listener and not (
+            is_by_handler and state.site_url == request.url and self._handlers.is_plain(request)
+        )
+        sent = Outgoing(state.site_url, agent, target.token, is_indirect)
+        if not self._reporter.sending(turn, sent, target, go):
             return False
         state.has_skipped_a_wait = go.waived_wait is not None
         self._inflight.mark_sent(state, request)
         return True
 
-    def end(self, request: Request, state: RequestState, response: Response | None) -> None:
+    def end(
+        self,
+        request: Request,
+        state: RequestState,
+        response: Response | None,
+        *,
+        is_connected: bool = True,
+    ) -> None:
         """Learn from the site's response, if any, and give the turn back. That starts the gap."""
         try:
-            if state.turn:
-                self._reporter.ended(state.turn, response.status if response else None)
+            status = response.status if response else None
+            self._reporter.ended(state.turn or state, status, is_connected=is_connected)
             if response:
                 self._failures.learn(request, response, state)
         finally:
             self._inflight.release(state)
+
+    async def _send_heard(self, send: Send, state: RequestState, request: Request) -> Response:
+        """Report the requests that take no turn: those for robots.txt, and resends."""
+        if is_own_fetch(request) and not state.turn:
+            token = self._identity.token(request)
+            agent = self._identity.sent_agent(request, token, warns=False)
+            self._reporter.fetching(state, Outgoing(state.site_url or request.url, agent, token))
+        with self._handlers.on_resend(request, partial(self._reporter.resent, state.turn or state)):
+            return await send(request)

@@ -17,11 +17,12 @@ from typing import Any
 import msgspec
 from scrapy import Spider
 
-from ..formats.audit import REJECTIONS, VERSION
+from ..formats.audit import VERSION
 from ..formats.records import as_text, read_lines
 from ..formats.text import count, printable, without_credentials
 from ..formats.urls import Origin
 from ..logs import logger
+from ..logs.listener import Outgoing
 from ..policy.config import Config, SettingError
 from ..policy.decisions import Cause, Go, Refuse, Target, Wait, until_repaired
 from ..policy.files import ROBOTS_TXT, Copy, FetchFailure, FileKind
@@ -53,8 +54,8 @@ class AuditLog:
         self.wait = self._file.wait
         self._run = uuid.uuid4().hex[:12]
         self._hashes = Seen()
-        # The URL of each request in flight, and the time of its record.
-        self._in_flight: dict[Turn, tuple[str, float]] = {}
+        # The event, fields and time of each request's record, until its download ends.
+        self._in_flight: dict[object, tuple[str, dict[str, Any], float]] = {}
 
     def start(self, token: str) -> None:
         job = getattr(self._spider, "_job", None)
@@ -66,6 +67,7 @@ class AuditLog:
             pid=os.getpid(),
             version=version("scrapy-robots-ext"),
             token=token,
+            complete=True,
             settings=self._config.as_settings(),
         )
 
@@ -98,14 +100,12 @@ class AuditLog:
             error=failure.detail,
         )
 
-    def sending(
-        self, url: str, target: Target, go: Go, turn: Turn, user_agent: str, waited: float
-    ) -> bool:
+    def sending(self, turn: Turn, sent: Outgoing, target: Target, go: Go, waited: float) -> bool:
         gap = self._pacer.since_last_end(turn)
         fields: dict[str, Any] = {
-            "url": url,
+            "url": sent.url,
             "site": target.site,
-            "user_agent": user_agent,
+            "user_agent": sent.user_agent,
             "token": target.token,
             "basis": go.basis,
             "rule": go.verdict.rule,
@@ -117,20 +117,36 @@ class AuditLog:
         }
         if not target.is_content:
             fields["content"] = False
+        if sent.is_indirect:
+            fields["indirect"] = True
         if go.waived_wait:
             fields["would_wait"] = go.waived_wait.cause
         if go.waived_refusal:
             fields["would_refuse"] = go.waived_refusal.reason
         now = _time()
         if is_written := self._file.write_now(self._line("sent", now, fields)):
-            self._in_flight[turn] = url, now
+            self._in_flight[turn] = "sent", fields, now
         return is_written
 
-    def ended(self, turn: Turn, status: int | None) -> None:
-        url, sent = self._in_flight.pop(turn)
-        # A gap runs from this moment. Without one, a record for each response would prove nothing.
-        if turn.gap or status in REJECTIONS:
-            self._write("answer", url=url, sent=sent, status=status)
+    def fetching(self, key: object, sent: Outgoing) -> None:
+        fields = {"url": sent.url, "user_agent": sent.user_agent, "token": sent.token}
+        self._write_request(key, "robots_request", fields)
+
+    def resent(self, key: object) -> None:
+        if request := self._in_flight.get(key):
+            event, fields, _ = request
+            self.ended(key, None, is_connected=True, is_ban=False)
+            self._write_request(key, event, fields)
+
+    def ended(self, key: object, status: int | None, *, is_connected: bool, is_ban: bool) -> None:
+        if key not in self._in_flight:
+            return
+        _, request, sent = self._in_flight.pop(key)
+        is_usual = status is not None and (status < 400 or status == 404) and not is_ban
+        # A gap runs from this moment. Without one, a record for each page would prove nothing.
+        if request.get("delay") or not is_usual:
+            more = {"ban": True} if is_ban else {} if is_connected else {"connected": False}
+            self._write("answer", url=request["url"], sent=sent, status=status, **more)
 
     def paused(self, url: str, seconds: float, cause: str) -> None:
         self._write("pause", url=url, seconds=round(seconds, 6), cause=cause)
@@ -152,6 +168,11 @@ class AuditLog:
 
     def dropped(self, url: str, reason: str, *, is_enforced: bool) -> None:
         self._write("dropped", url=url, reason=reason, enforced=is_enforced)
+
+    def _write_request(self, key: object, event: str, fields: dict[str, Any]) -> None:
+        now = _time()
+        self._file.write(self._line(event, now, fields))
+        self._in_flight[key] = event, fields, now
 
     def _write(self, event: str, **fields: Any) -> None:
         # No request is judged by these two, and a crawl can bring any number of them.

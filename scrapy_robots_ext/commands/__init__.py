@@ -61,7 +61,7 @@ class RobotsCommand(ScrapyCommand):
         )
         parser.add_argument("--since", help="sitemap, show, report: from a date, or an age like 2h")
         parser.add_argument("--until", help="report: up to the start of this date, or an age")
-        parser.add_argument("--host", help="report: only this site, with all of its hostnames")
+        parser.add_argument("--host", help="report: only this host and its www. twin")
         parser.add_argument("--html", metavar="FILE", help="report: write a page to send to a site")
         parser.add_argument(
             "--clock-skew",

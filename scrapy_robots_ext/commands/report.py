@@ -21,6 +21,7 @@ from ..audit.report.findings import (
 )
 from ..audit.report.reading import ReportError
 from ..audit.report.review import Review, review_logs
+from ..audit.report.urls import without_secrets, without_values
 from ..audit.report.words import duration, limit, period, times, what_was_wrong
 from ..formats.agents import product_token
 from ..formats.audit import LINE_START, StartRecord
@@ -40,7 +41,7 @@ _DOUBTS = {
     Doubt.STALE_COPY: "Stale copy: {} to {} followed a robots.txt that was out of date",
     Doubt.MISSING_TEXT: "Missing text: {} to {} cannot be judged, as the logs lack its robots.txt",
 }
-_TITLES = {Breach.FORBIDDEN: "Forbidden"}
+_TITLES = {Breach.FORBIDDEN: "Forbidden", Breach.VISIT_TIME: "Outside hours"}
 _show_second = lru_cache(maxsize=1)(show_time)
 
 
@@ -128,12 +129,13 @@ def _keep_logs_safe(target: Path) -> None:
 def _say_as_text(review: Review, lists: FullLists) -> None:
     """The lists come first, so that the summary stays in view."""
     for urls in lists.spool.drain("bypasses"):
-        say(*(f"Bypass: {url}" for url in urls))
+        say(*(f"Bypass: {without_values(url)}" for url in urls))
     for faults in lists.spool.drain("faults"):
         say(
             *(
                 f"{_TITLES.get(each[0], 'Early')}: "
-                f"{_show_second(int(each[1]))}  {each[2]}  {what_was_wrong(each)}  (run {each[3]})"
+                f"{_show_second(int(each[1]))}  {without_values(each[2], each[4])}  "
+                f"{what_was_wrong(each)}  (run {each[3]})"
                 for each in faults
             )
         )
@@ -174,11 +176,11 @@ def _table_rows(site: SiteSummary) -> Iterator[list[str]]:
 def _site_notes(site: SiteSummary) -> Iterator[str]:
     if len(site.hosts) > 1:
         yield f"Hostnames: {site.name} stands for {', '.join(sorted(site.hosts))}"
-    if site.statuses:
-        statuses = (f"{status} to {count(n, 'request')}" for status, n in site.statuses.items())
+    if site.rejections:
+        statuses = (f"{status} to {count(n, 'request')}" for status, n in site.rejections.items())
         yield f"Answers: {site.name} answered {' and '.join(statuses)}"
-    if site.pause_count:
-        pauses, seconds = times(site.pause_count), duration(site.paused_seconds)
+    if site.pauses.count:
+        pauses, seconds = times(site.pauses.count), duration(round(site.pauses.seconds, 1))
         yield f"Pauses: {site.name} was paused {pauses}, for {seconds} in all"
     if limits := list(filter(None, map(limit, site.limits))):
         yield f"Limit: the last that was learnt for {site.name} is {limits[-1]}"
@@ -210,10 +212,14 @@ def _last_line(review: Review) -> str:
     where = (f" to {review.scope.host}" if review.scope.host else "") + period(review.scope)
     if outcome is Conclusion.NO_REQUESTS:
         first, last = map(show_time, review.span)
-        return f"No request{where}. The logs run from {first} to {last}."
+        fetches = sum(site.fetches for site in sites)
+        but = f" but {fetches:,} for robots.txt" if fetches else ""
+        return f"No request{where}{but}. The logs run from {first} to {last}."
     forbidden, early = sum(site.forbidden for site in sites), sum(site.early for site in sites)
+    outside = sum(site.out_of_hours for site in sites)
+    hours = f", of which {outside:,} outside Visit-time" if outside else ""
     ending = {
-        Conclusion.BROKEN: f"{forbidden:,} forbidden, {early:,} early.",
+        Conclusion.BROKEN: f"{forbidden:,} forbidden, {early:,} early{hours}.",
         Conclusion.UNPROVEN: "none is shown to be forbidden or early, but the proof is not whole.",
         Conclusion.KEPT: "none was forbidden or early.",
     }
@@ -240,9 +246,10 @@ def _say_as_json(review: Review, lists: FullLists) -> None:
         "skipped": review.skipped,
     }
     sys.stdout.write(as_json(summary).removesuffix("}"))
-    _say_list("bypasses", lists.spool.drain("bypasses"))
+    bypasses = lists.spool.drain("bypasses")
+    _say_list("bypasses", (list(map(without_secrets, batch)) for batch in bypasses))
     faults = lists.spool.drain("faults")
-    _say_list("faults", ([Fault(*each)._asdict() for each in batch] for batch in faults))
+    _say_list("faults", ([_fault_json(Fault(*each)) for each in batch] for batch in faults))
     sys.stdout.write("}\n")
 
 
@@ -253,17 +260,22 @@ def _say_list(name: str, batches: Iterable[list[Any]]) -> None:
     sys.stdout.write("]")
 
 
+def _fault_json(fault: Fault) -> dict[str, Any]:
+    return fault._asdict() | {"url": without_secrets(fault.url)}
+
+
 def _site_json(site: SiteSummary, *, is_log_whole: bool) -> dict[str, Any]:
     return {
         "outcome": site.outcome(is_log_whole),
         "hosts": sorted(site.hosts),
         "requests": site.requests,
+        "robots_requests": site.fetches,
         "forbidden": site.forbidden,
         "early": site.early,
         "doubts": site.doubts,
-        "answers": site.statuses,
-        "pauses": site.pause_count,
-        "paused_seconds": round(site.paused_seconds, 3),
+        "answers": site.rejections,
+        "pauses": site.pauses.count,
+        "paused_seconds": round(site.pauses.seconds, 3),
         "limits": [
             {name: getattr(each, name) for name in ("time", "rate", "concurrency", "source")}
             for each in site.limits

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
@@ -22,6 +23,8 @@ _RESEND_SWITCHES = {
     "HTTP11DownloadHandler": ("_pool", "retryAutomatically"),
     "AiohttpDownloadHandler": ("_session", "_retry_connection"),
 }
+_HTTP_HANDLERS = (*_RESEND_SWITCHES, "H2DownloadHandler", "HttpxDownloadHandler")
+_on_resend: ContextVar[Callable[[], None] | None] = ContextVar("on resend", default=None)
 
 
 class Handlers:
@@ -32,6 +35,7 @@ class Handlers:
         self._has_reactor = crawler.settings.getbool("TWISTED_REACTOR_ENABLED", True)
         self._watchers: dict[Request, Callable[[Any], None]] = {}
         self._http2_pools: set[object] = set()
+        self._watched_clients: set[int] = set()
         # By the handler's id, as a plugin's need not be hashable.
         self._switches: dict[int, list[tuple[object, str]]] = {}
 
@@ -52,6 +56,24 @@ class Handlers:
         """
         for client, switch in self._resend_switches(self._handler(request)):
             setattr(client, switch, allowed)
+
+    @contextmanager
+    def on_resend(self, request: Request, call: Callable[[], None]) -> Iterator[None]:
+        """Call when the request's client resends it, which no signal or middleware hears of."""
+        for client, switch in self._resend_switches(self._handler(request)):
+            if id(client) not in self._watched_clients:
+                self._watched_clients.add(id(client))
+                (_watch_twisted if switch == "retryAutomatically" else _watch_aiohttp)(client)
+        _on_resend.set(call)
+        try:
+            yield
+        finally:
+            _on_resend.set(None)
+
+    def is_plain(self, request: Request) -> bool:
+        """Tell whether its handler is one of Scrapy's, which make one request for each."""
+        handler = self._handler(request)
+        return any(_is_scrapys(handler, name) for name in _HTTP_HANDLERS)
 
     def connects_directly(self, request: Request) -> bool:
         """Tell whether the name is looked up here. A proxy or a plugin may do that elsewhere."""
@@ -158,6 +180,37 @@ def _is_scrapys(handler: object, name: str) -> bool:
     """By name, as importing a handler needs its optional packages."""
     classes = type(handler).__mro__
     return any(each.__name__ == name and each.__module__.startswith("scrapy.") for each in classes)
+
+
+def _watch_twisted(pool: Any) -> None:
+    """The pool wraps a reused connection in an object that opens a new one to resend."""
+    get_connection = pool.getConnection
+
+    def tell(connection: object, call: Callable[[], None]) -> object:
+        call()
+        return connection
+
+    def watch(connection: Any, call: Callable[[], None] | None) -> Any:
+        if call and (connect := getattr(connection, "_newConnection", None)):
+            connection._newConnection = lambda: connect().addCallback(tell, call)
+        return connection
+
+    pool.getConnection = lambda *args: get_connection(*args).addCallback(watch, _on_resend.get())
+
+
+def _watch_aiohttp(session: Any) -> None:
+    """A trace's context lasts through both tries of a request."""
+    from aiohttp import TraceConfig
+
+    async def headers_sent(_: object, context: SimpleNamespace, __: object) -> None:
+        if getattr(context, "is_sent", False) and (call := _on_resend.get()):
+            call()
+        context.is_sent = True
+
+    trace = TraceConfig()
+    trace.on_request_headers_sent.append(headers_sent)
+    trace.freeze()
+    session.trace_configs.append(trace)
 
 
 def _receive_up_to(limit: int, stream: Any, receive: Callable[..., None], *args: Any) -> None:

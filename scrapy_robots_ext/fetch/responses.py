@@ -10,6 +10,7 @@ import ssl
 from collections.abc import Iterator
 
 from OpenSSL import SSL
+from scrapy import Request
 from scrapy.http import Response
 from service_identity import CertificateError, VerificationError
 from twisted.internet import error as twisted_error
@@ -139,6 +140,14 @@ def tls_fault(error: BaseException) -> BaseException | None:
         if isinstance(each, _TLS_ERRORS) and not is_break:
             return each
     return None
+
+
+def never_connected(request: Request, error: BaseException) -> bool:
+    """Tell whether the download failed before the site could see its request."""
+    # With a latency, headers have arrived.
+    return "download_latency" not in request.meta and bool(
+        is_refused(error) or is_unresolved(error) or tls_fault(error)
+    )
 
 
 def _chain(error: BaseException, depth: int = 12) -> Iterator[BaseException]:

@@ -14,7 +14,9 @@ from .urls import origin_of
 VERSION = 1
 BYPASS = "bypass"
 # The statuses by which a site turns a request away.
-REJECTIONS = (429, 503)
+REJECTIONS = frozenset((401, 403, 420, 429, 430, 503, 999))
+# The causes of the pauses that a site asks for. Any other pause is our own caution.
+ASKED_PAUSES = ("retry_after", "rate_limit")
 # How every line that we write begins.
 LINE_START = b'{"v":'
 
@@ -41,9 +43,14 @@ class RecordedSettings(Struct):
     obey: bool = field(default=True, name="ROBOTSTXT_OBEY")
     user_agent: str | None = field(default=None, name="ROBOTSTXT_USER_AGENT")
     report_only: bool = field(default=False, name="ROBOTS_REPORT_ONLY")
+    pace: bool | None = field(default=None, name="ROBOTS_PACE")
     purpose: str | None = field(default=None, name="ROBOTS_PURPOSE")
     max_delay: float = field(default=300.0, name="ROBOTS_MAX_DELAY")
     groups: dict[str, list[str]] = field(default_factory=dict, name="ROBOTS_PACE_GROUPS")
+
+    @property
+    def paces(self) -> bool:
+        return not self.report_only and (self.obey if self.pace is None else self.pace)
 
 
 @final
@@ -54,6 +61,8 @@ class StartRecord(BaseRecord):
     spider: str | None = None
     job: str | int | None = None
     machine: str | None = None
+    # The run logs each request for robots.txt, each resend and each failure. Before 0.3.0 none did.
+    complete: bool = False
     settings: RecordedSettings = field(default_factory=RecordedSettings)
 
 
@@ -98,6 +107,17 @@ class SentRecord(BaseRecord):
     would_refuse: str | None = None
     # False for a file that the crawl reads for itself, of which a purpose says nothing.
     content: bool = True
+    # A browser or a service made it, and may have made more for it.
+    indirect: bool = False
+
+
+@final
+class RobotsRequestRecord(BaseRecord, tag="robots_request"):
+    """A request for robots.txt, or for where that redirects, is about to leave."""
+
+    url: str
+    user_agent: str
+    token: str
 
 
 @final
@@ -109,6 +129,10 @@ class ResponseRecord(BaseRecord, tag="answer"):
     sent: float
     # None when the download failed.
     status: int | None = None
+    # False when no connection was made, so that the site saw nothing.
+    connected: bool = True
+    # It is a bot challenge or a ban page, whatever its status.
+    ban: bool = False
 
 
 class PauseRecord(BaseRecord):
@@ -156,6 +180,7 @@ AuditRecord = (
     | RobotsRecord
     | TdmrepRecord
     | SentRecord
+    | RobotsRequestRecord
     | ResponseRecord
     | PauseRecord
     | LimitRecord

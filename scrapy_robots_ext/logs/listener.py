@@ -1,11 +1,21 @@
 """The seam through which a feature, such as the audit log, hears each decision and response."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..formats.urls import Origin
 from ..policy.decisions import Go, Refuse, Target, Wait
 from ..policy.files import Copy, FetchFailure, FileKind
 from ..policy.pacer import Turn
+
+
+class Outgoing(NamedTuple):
+    """A request as the site will see it."""
+
+    url: str
+    user_agent: str
+    token: str
+    # A browser, a service or the user's own client makes it, and may make more for it.
+    is_indirect: bool = False
 
 
 class Listener(Protocol):
@@ -17,13 +27,17 @@ class Listener(Protocol):
     def wait(self) -> Wait | None:
         """Return why no request may leave for now."""
 
-    def sending(
-        self, url: str, target: Target, go: Go, turn: Turn, user_agent: str, waited: float
-    ) -> bool:
+    def sending(self, turn: Turn, sent: Outgoing, target: Target, go: Go, waited: float) -> bool:
         """Hear of a request that is about to leave. Return False to keep it back."""
 
-    def ended(self, turn: Turn, status: int | None) -> None:
-        """Hear that its download has ended. The status is None if it failed."""
+    def fetching(self, key: object, sent: Outgoing) -> None:
+        """Hear the same of our request for robots.txt. It has no turn, so `key` stands for it."""
+
+    def resent(self, key: object) -> None:
+        """Hear that the HTTP client has lost its connection, and sends the request again."""
+
+    def ended(self, key: object, status: int | None, *, is_connected: bool, is_ban: bool) -> None:
+        """Hear that the download with this turn or key has ended. None is a failure."""
 
     def fetched(
         self, kind: FileKind[Any], origin: Origin, copy: Copy[Any], body: bytes, via: str

@@ -23,7 +23,7 @@ from ..policy.pacer import Pacer, Turn
 from ..policy.ready import WaitQueues
 from ..policy.recent import Seen, tally
 from . import logger, messages
-from .listener import Listener
+from .listener import Listener, Outgoing
 from .progress import ProgressLog
 from .stats import Stats, never_raises
 from .waits import Deferrals, WaitCounter
@@ -48,6 +48,7 @@ class Reporter:
         self.stats = Stats(crawler.stats)
         self._count = self.stats.inc_value
         self._listener = listener
+        self.has_listener = listener is not None
         interval = crawler.settings.getfloat("LOGSTATS_INTERVAL")
         self.progress = ProgressLog(interval, config, clock, pacer, waiting)
         self._now = clock.now
@@ -213,12 +214,12 @@ class Reporter:
 
     # Requests that are sent
 
-    def sending(self, url: str, target: Target, go: Go, turn: Turn, user_agent: str) -> bool:
+    def sending(self, turn: Turn, sent: Outgoing, target: Target, go: Go) -> bool:
         """Report a request that is about to leave. It must not, if this returns False."""
         waited = self.waits.end(target.site)
         if not self._config.report_only and (go.waived_refusal or go.waived_wait):
             go = replace(go, waived_refusal=None, waived_wait=None)
-        if self._listener and not self._listener.sending(url, target, go, turn, user_agent, waited):
+        if self._listener and not self._listener.sending(turn, sent, target, go, waited):
             return False
         if go.basis == BYPASS:
             self._count("robots/bypassed")
@@ -228,15 +229,27 @@ class Reporter:
         return True
 
     @never_raises
-    def ended(self, turn: Turn, status: int | None) -> None:
-        """Report the end of a download, before its turn is given back. None is a failure."""
-        if turn not in self._in_flight:
-            return
-        pace, sent_at = self._in_flight.pop(turn)
-        if status not in REJECTIONS:
-            self.progress.served(turn, pace, sent_at)
+    def fetching(self, key: object, sent: Outgoing) -> None:
+        """Report our request for robots.txt. It has no turn, so `key` stands for it."""
         if self._listener:
-            self._listener.ended(turn, status)
+            self._listener.fetching(key, sent)
+
+    @never_raises
+    def resent(self, key: object) -> None:
+        if self._listener:
+            self._listener.resent(key)
+
+    @never_raises
+    def ended(
+        self, key: object, status: int | None, *, is_connected: bool = True, is_ban: bool = False
+    ) -> None:
+        """Report the end of a download, before its turn is given back. None is a failure."""
+        if self._listener:
+            self._listener.ended(key, status, is_connected=is_connected, is_ban=is_ban)
+        if isinstance(key, Turn) and key in self._in_flight:
+            pace, sent_at = self._in_flight.pop(key)
+            if not (is_ban or status in REJECTIONS):
+                self.progress.served(key, pace, sent_at)
 
     @never_raises
     def paused(self, url: str, seconds: float, cause: str) -> None:

@@ -129,14 +129,17 @@ def test_a_twin_that_drops_its_pace_binds_the_other_no_longer(judge):
     assert judge(job).code == 0
 
 
-@pytest.mark.parametrize("host", ["a.shops.example", "shops"])
-def test_a_group_that_any_job_named_is_one_site(judge, host):
+@pytest.mark.parametrize(
+    ("host", "faults"),
+    [("a.shops.example", []), ("b.shops.example", [("gap", "b")]), ("shops", [("gap", "b")])],
+)
+def test_a_group_that_any_job_named_counts_for_what_was_early(judge, host, faults):
     one, two = "https://a.shops.example", "https://b.shops.example"
     first = Job("a", ROBOTS_PACE_GROUPS={"shops": ["*.shops.example"]})
     first.robots("Crawl-delay: 5", origin=one).sent(0, origin=one)
     second = Job("b").robots("Crawl-delay: 5", origin=two).sent(1, "/b", two).robots().sent(2)
     done = judge(first, second, options=["--host", host])
-    assert (list(done.json["sites"]), done.faults) == (["shops"], [("gap", "b")])
+    assert (list(done.json["sites"]), done.faults) == ([host], faults)
 
 
 def test_what_the_site_answered_is_shown_and_its_pause_binds_every_job(judge, report, folder):
@@ -147,7 +150,7 @@ def test_what_the_site_answered_is_shown_and_its_pause_binds_every_job(judge, re
     second = Job("b").robots().sent(1, "/not-yet-told").sent(30, "/told").sent(61)
     done = judge(first, second)
     assert done.faults == [("pause", "own"), ("pause", "told")]
-    assert (done.shop["answers"], done.shop["paused_seconds"]) == ({"429": 1, "503": 1}, 120)
+    assert (done.shop["answers"], done.shop["paused_seconds"]) == ({"429": 1, "503": 1}, 1.4)
     assert "for shop.example is 2.5 requests a second" in report(folder).text
 
 

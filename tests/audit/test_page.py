@@ -3,10 +3,13 @@
 import random
 import re
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
 from scrapy_robots_ext.audit.report.chart import MAX_BARS, Timeline
+from scrapy_robots_ext.audit.report.urls import as_people_write, without_values
+from scrapy_robots_ext.audit.report.words import duration
 
 from ..support.programs import ROOT
 from .chromium import CHROMIUM, Chromium
@@ -53,18 +56,18 @@ def test_the_page_answers_a_complaint_on_any_screen_and_on_paper(page, browser):
         assert browser.open(path, width, media) == [path.as_uri()]
         assert browser.evaluate(OUTSIDE) == []
     assert texts(browser, ".finding") == [
-        "Our crawler made 3,559 requests to shop.example on Tuesday 3 March 2026, "
-        "and 760 came sooner than the site allows."
+        "Our crawler MyBot made 3,562 requests to shop.example on Tuesday 3 March 2026, "
+        "3 of them for robots.txt, and 760 came sooner than the site allows. As the site limited "
+        "us, the crawler settled on a limit of one request every 10 seconds."
     ]
     (text,) = texts(browser, "body")
     for expected in (
         "MyBot/1.0 (+https://bot.example)",
-        "23 requests in 1 minute. The site's pace, one request every 5 seconds, allows 12.",
-        "Found changed on 3 March 2026, 13:50:50",
+        "23 requests in 1 minute. The site's pace is one request every 5 seconds, which allows 12.",
+        "Found changed on 3 March 2026 at 13:50:50",
         "Disallow: /cart\t212",
         "(code 429) to 1 request",
-        "a pause of 20 minutes",
-        "a limit of one request every 10 seconds",
+        "asked for a pause of 20 minutes. We sent nothing for 20 minutes.",
     ):
         assert expected in text
     tops = "[...document.querySelectorAll('.chart .%s')].map(x => x.getBoundingClientRect().top)"
@@ -121,10 +124,16 @@ def test_with_a_host_nothing_about_another_site_is_in_the_file(page, folder):
             "and 1 asked for a page that the site forbids.",
         ),
         (Job().robots(text=None).sent(0), "but our records cannot fully prove it."),
-        (Job().robots(), "Our records show no request for a page of shop.example on Tuesday"),
+        (
+            Job().robots(),
+            "Our records show no request by our crawler MyBot to shop.example on Tuesday",
+        ),
         (Job(at=-99_999).robots(at=-99_998), "hold nothing at all from that time."),
         (Job().robots(outcome="no file", sha256=None).sent(0), "The site had no such file"),
-        (Job().robots("Request-rate: 1/1m 0800-1800").sent(0), "one request every 1 minute in"),
+        (
+            Job().robots("Request-rate: 1/1m 0800-1800").sent(0),
+            "one request every minute from 08:00 to 18:00",
+        ),
     ],
     ids=range(8),
 )
@@ -145,7 +154,7 @@ def test_the_bars_are_few_and_each_shows_its_busiest_stretch(seed):
     for _ in range(500):
         times.append(times[-1] + chance.choice([0.01, 0.1, 0.02 * 2**seed * chance.random()]))
     for time in times:
-        timeline.add(time, 0.0, False)
+        timeline.add(time, 0.0)
     bars = timeline.bars(min_unit=seed)
     expected = Counter()
     for start, count in Counter(time - time % timeline.unit for time in times).items():
@@ -163,3 +172,160 @@ def test_the_manuals_command_prints_what_the_manual_shows(report, folder, monkey
     monkeypatch.chdir(folder.parent)
     assert report(*command.split()[3:]).text.endswith(last_line)
     assert "760 came sooner" in words_of(folder.parent / "reply.html")
+
+
+@pytest.mark.parametrize(
+    ("path", "rule", "shown"),
+    [
+        ("/a?api_key=S&page=2#S", "Disallow: /a", "/a?api_key=…&page=…"),
+        ("/a;jsessionid=S/b;S?x=S", None, "/a;jsessionid=…/b;…?x=…"),
+        ("/a?S", None, "/a?…"),
+        ("/a?c2VjcmV0==&k=a=S;S", None, "/a?…&k=…;…"),
+        ("/a&token=S/S", None, "/a&token=…"),
+        ("/a/token=S/S", None, "/a/token=…"),
+        ("/go/https%3A%2F%2Fx%3Fkey%3DS", None, "/go/…"),
+        ("/(S(abc))/a", None, "/…/a"),
+        ("/a?key=S&sort=price", "Disallow: /*?*sort=price", "/a?key=…&sort=price"),
+        ("/a?key=pk_S", "Disallow: /a?key=pk_", "/a?key=pk_…"),
+        ("/a?print&next=/a/S", "Disallow: /a?print", "/a?print&next=…"),
+        ("/a?f=S.pdf", "Disallow: /*.pdf$", "/a?f=….pdf"),
+    ],
+)
+def test_a_url_shows_only_the_values_that_the_rule_quotes(path, rule, shown):
+    assert without_values(SHOP + path, rule) == SHOP + shown
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_value_survives_in_a_random_url(seed):
+    chance = random.Random(seed)
+    pieces = "/p", "?a=@", "&b=@", ";c=@", ";@", "#@", "?@", "%3Fd%3D@", "%3Be=@", "&f[]=@@", "/g=@"
+    for _ in range(500):
+        url = SHOP + "/" + "".join(chance.choices(pieces, k=4)).replace("@", "s3cr3t!")
+        assert "s3cr3t" not in without_values(url, "Disallow: /*?a="), url
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"),
+    [
+        (0.035, "35 milliseconds"),
+        (0.5, "0.5 seconds"),
+        (1, "1 second"),
+        (59.8, "1 minute"),
+        (90, "1 minute 30 seconds"),
+        (7199, "2 hours"),
+        (9000, "2 hours 30 minutes"),
+        (90_000, "1 day 1 hour"),
+    ],
+)
+def test_durations_are_as_people_say_them(seconds, words):
+    assert duration(seconds) == words
+
+
+def test_international_names_are_as_people_write_them(page):
+    origin = "https://xn--bcher-kva.example"
+    job = Job().robots("Disallow: /", origin=origin).sent(0, "/caf%C3%A9%20", origin)
+    for options in ((), ("--host", "bücher.example")):
+        words = words_of(page(job, options=options))
+        assert ("xn--" in words, "https://bücher.example/café%20" in words) == (False, True)
+    assert as_people_write("xn--9.example/%FF") == "xn--9.example/%FF"
+
+
+def test_pauses_are_shown_as_they_were_kept_and_each_is_one_row(page):
+    def pause(at, seconds, cause):
+        job.add("pause", at, url=SHOP, seconds=seconds, cause=cause)
+
+    job = Job().robots().sent(0)
+    for at in (0.1, 0.2, 0.3):
+        pause(at, 10, "retry_after")
+    pause(20.1, 5, "probe")
+    pause(30.1, 5, "probe")
+    pause(40.1, 60, "retry_after")
+    pause(200.1, 7200, "retry_after")
+    job.sent(20).every(0.1, 30, at=20.2).sent(30).sent(33.1).sent(40).sent(50.1).sent(200)
+    rows = re.findall(
+        r"12:\d\d:\d\d ?((?:The site asked|A pause).*?\..*?\.) ",
+        words_of(page(job)).replace("10.2", "10,2"),
+    )
+    assert rows == [
+        "The site asked for a pause of 10 seconds. We sent nothing for 10,2 seconds.",
+        "A pause of our own, which the site had not asked for. We sent nothing for 3 seconds.",
+        "The site asked for a pause of 1 minute. We sent the next request after 10 seconds.",
+        "The site asked for a pause of 2 hours. This report holds no later request.",
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_chart_never_contradicts_the_finding(page, seed):
+    chance = random.Random(seed)
+    gap, burst = chance.choice([0.5, 2, 10, 100]), chance.choice([0, 2, 9])
+    jobs = [Job(run).robots(f"Crawl-delay: {gap}") for run in "ab"]
+    for number in range(steady := chance.choice([1, 40])):
+        # Early by less than two jobs' clocks may differ.
+        jobs[number % 2].sent(number * gap * 0.92)
+    jobs[0].every(0.004, burst, at=(steady + 9) * gap + chance.random())
+    path = page(*jobs)
+    chart, words = (
+        path.read_text().partition('<svg class="chart"')[2].partition("</svg>")[0],
+        words_of(path),
+    )
+    lines = re.findall(r'class="allowed" x1="(.*?)%" x2="(.*?)%" y1="(.*?)"', chart)
+    bars = re.findall(r'class="requests" x="(.*?)%".*? y="(.*?)".*\n(<rect class="faults")?', chart)
+    for left, top, is_red in bars:
+        for start, end, level in lines:
+            if float(start) <= float(left) < float(end):
+                assert (float(top) < float(level)) == bool(is_red)
+    assert ("came too early" in words) == ("came sooner" in words) == bool(burst)
+    if found := re.search(r"is (\d+) requests? in .*which allows (\d+)", words):
+        assert (int(found[1]) > int(found[2])) == bool(burst)
+
+
+def test_another_host_of_the_group_is_never_named(page):
+    alice, bob = "https://alice.shops.example", "https://bob.shops.example"
+    job = Job(ROBOTS_PACE_GROUPS={"shops": ["*.shops.example"]}).robots(origin=alice)
+    job.robots("Crawl-delay: 5", origin=bob).sent(0, "/", bob, took=0.1, status=429)
+    job.add("limit", 0.2, url=bob, rate=1, source="learnt").sent(1, "/", alice)
+    words = words_of(page(job, options=("--host", alice)))
+    assert "after our request to another site of its group; our pace for a group" in words
+    assert not re.search("bob|429|site allows|site's pace|a limit of", words)
+
+
+@pytest.mark.parametrize(("origin", "is_left_out"), [(SHOP, True), ("https://b.example", False)])
+def test_the_title_and_the_finding_say_when_other_crawlers_are_left_out(page, origin, is_left_out):
+    jobs = Job().robots().sent(0), Job("b", token="Other").sent(0, origin=origin)
+    words = words_of(page(*jobs, options=(*TUESDAY, "--agent", "MyBot")))
+    assert words.startswith("Visits by our crawler MyBot to shop.example")
+    assert words.count("our other crawlers are left out") == 3 * is_left_out
+
+
+def test_an_owner_is_never_told_to_write_rules_for_a_browser(page):
+    job = Job(token="Mozilla").robots().sent(0, user_agent="Mozilla/5.0 Firefox/130.0")
+    words = words_of(page(job))
+    assert ("User-agent: Mozilla" in words, "User-agent: * Crawl-delay" in words) == (False, True)
+
+
+def test_what_a_browser_loaded_is_said_to_be_unknown(page):
+    words = words_of(page(Job().robots().sent(0, indirect=True)))
+    assert ("made at least 1 request" in words, "through a browser" in words) == (True, True)
+
+
+def test_with_many_sites_the_page_says_when_and_where_to_look(page):
+    job = Job()
+    for number in range(23):
+        job.robots(origin=(origin := f"https://s{number}.example")).sent(number, origin=origin)
+    path = page(job, options=())
+    html = path.read_text()
+    assert (html.count('href="#sites"'), html.count('id="sites"')) == (20, 1)
+    assert html.count("For details, use --host") == 3
+    assert "23 requests on 3 March 2026, between 12:00:00 and 12:00:22." in words_of(path)
+
+
+def test_time_labels_do_not_overlap_on_a_phone(page, browser):
+    boxes = """[...document.querySelectorAll(".chart .when")].map(x => x.getBoundingClientRect())
+        .filter(box => box.width).map(box => [box.left, box.right])"""
+    for seconds in (0.1, 13, 22, 47, 72, 145, 290, 3000, 17_000, 400_000, 40_000_000):
+        job = Job().robots().every(seconds / 40, 41)
+        browser.open(page(job, options=("--host", "shop.example")), 320)
+        labels = browser.evaluate(boxes)
+        assert labels
+        assert all(before[1] + 2 < after[0] for before, after in pairwise(labels)), seconds
+        assert browser.evaluate(OUTSIDE) == []

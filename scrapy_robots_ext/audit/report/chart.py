@@ -19,7 +19,8 @@ class Bar:
     requests: int = 0
     # Forbidden or early ones.
     faults: int = 0
-    # Answered 429 or 503.
+    early: int = 0
+    # Turned away.
     rejected: int = 0
     # The shortest gap that was asked for.
     gap: float = 0.0
@@ -44,17 +45,20 @@ class Timeline:
         """The seconds in which a bar's requests were counted."""
         return min(self.width, MINUTE)
 
-    def add(self, time: float, gap: float, is_fault: bool) -> None:
+    def add(
+        self, time: float, gap: float, *, is_forbidden: bool = False, is_early: bool = False
+    ) -> None:
         if time >= self._bar_ends:
             self._open(int(time), gap)
         bar = self._bar
         bar.requests += 1
-        bar.faults += is_fault
+        bar.faults += is_forbidden or is_early
+        bar.early += is_early
         if gap < bar.gap:
             bar.gap = gap
 
     def reject(self) -> None:
-        """Note that the latest request was answered 429 or 503."""
+        """Note that the latest request was turned away."""
         self._bar.rejected += 1
 
     def bars(self, min_unit: float = 0.0) -> dict[int, Bar]:
@@ -90,6 +94,7 @@ class Timeline:
         if kept is bar:
             return
         kept.rejected += bar.rejected
+        kept.early += bar.early
         if self.width <= MINUTE:
             kept.requests += bar.requests
             kept.faults += bar.faults
@@ -112,7 +117,7 @@ class Column(NamedTuple):
     left: float
     time: int
     bar: Bar
-    # The most requests that the pace leaves room for, or None without a pace.
+    # The most requests that the pace leaves room for. None without a pace, or if that misleads.
     allowed: int | None
 
 
@@ -139,9 +144,9 @@ class Chart:
         return round(HEIGHT - max(HEIGHT * requests / self.levels[-1], 2 * bool(requests)), 1)
 
 
-def lay_out(timeline: Timeline, longest_gap: float) -> Chart:
-    # With room for a few requests in each bar, one too many stands out.
-    bars = timeline.bars(min_unit=3 * longest_gap)
+def lay_out(timeline: Timeline, longest_gap: float, *, has_early: bool) -> Chart:
+    # Room for a few requests in each bar evens out the pace, but would hide a short burst.
+    bars = timeline.bars(min_unit=longest_gap * (1 if has_early else 3))
     period, unit = timeline.width, timeline.unit
     margin = max(1, (_MIN_COLUMNS - (max(bars) - min(bars)) // period) // 2) * period
     start, end = min(bars) - margin, max(bars) + period + margin
@@ -149,10 +154,9 @@ def lay_out(timeline: Timeline, longest_gap: float) -> Chart:
     def across(time: float) -> float:
         return round(100 * (time - start) / (end - start), 3)
 
-    columns = [
-        Column(across(time), time, bar, ceil(unit / bar.gap - 1e-9) if bar.gap else None)
-        for time, bar in bars.items()
-    ]
+    columns = [Column(across(time), time, bar, _allowed(bar, unit)) for time, bar in bars.items()]
+    if has_early and not any(each.allowed and each.bar.early for each in columns):
+        columns = [each._replace(allowed=None) for each in columns]
     highest = max(max(column.bar.requests, column.allowed or 0) for column in columns)
     labels = [(across(time), text) for time, text in _labels(start, end)]
     return Chart(
@@ -164,6 +168,12 @@ def lay_out(timeline: Timeline, longest_gap: float) -> Chart:
         _levels(highest),
         [label for label in labels if 3 < label[0] < 95],
     )
+
+
+def _allowed(bar: Bar, unit: int) -> int | None:
+    """Few requests can be too close together, and clocks that differ can let in one more."""
+    most = ceil(unit / bar.gap - 1e-9) if bar.gap else 0
+    return most if most and (bar.requests > most) == bool(bar.early) else None
 
 
 def _stretches(columns: list[Column]) -> list[tuple[float, float, int]]:

@@ -6,8 +6,9 @@ from enum import StrEnum
 from math import inf
 from typing import NamedTuple
 
-from ...formats.audit import LimitRecord, PauseRecord
+from ...formats.audit import REJECTIONS, LimitRecord, ResponseRecord
 from .chart import DAY, Timeline
+from .pauses import KeptPauses
 from .versions import RobotsVersion
 
 
@@ -15,8 +16,9 @@ from .versions import RobotsVersion
 class ReportScope:
     """The part of the logs that a report is about."""
 
-    # Any hostname of the site, or the name of its group.
+    # A hostname, which stands for its `www.` twin too, or the name of a group.
     host: str | None = None
+    is_group: bool = False
     since: float = -inf
     # The first moment that is left out.
     until: float = inf
@@ -69,6 +71,15 @@ class Doubt(StrEnum):
     NO_END = "no_end"
 
 
+class Author(StrEnum):
+    """Whose rule or pace bound a request."""
+
+    SITE = "site"
+    OVERRIDE = "override"
+    # Another host's, in the same group of ROBOTS_PACE_GROUPS.
+    GROUP = "group"
+
+
 class Fault(NamedTuple):
     """A request that was forbidden or early."""
 
@@ -84,6 +95,9 @@ class Fault(NamedTuple):
     kept: float | None = None
     # The run that made the request before, or met the pause, when it is another.
     other_run: str | None = None
+    # The request before, or the one that met the pause, went to another host of the group.
+    other_host: bool = False
+    rules_of: str = Author.SITE.value
 
 
 @dataclass(slots=True)
@@ -98,41 +112,82 @@ class HostSummary:
     smallest_gap: float = inf
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class SiteSummary:
     """All that the report says of one site. Its size does not grow with the requests."""
 
     name: str
+    pauses: KeptPauses
     hosts: dict[str, HostSummary] = field(default_factory=dict)
+    # Of any request, one for robots.txt too.
     first: float = inf
     last: float = -inf
     runs: int = 0
     user_agents: dict[str, None] = field(default_factory=dict)
     tokens: dict[str, None] = field(default_factory=dict)
-    forbidden: int = 0
-    early: int = 0
+    # The add-on's requests for robots.txt, and the spider's own, which are among `requests`.
+    fetches: int = 0
+    spiders_fetches: int = 0
+    failed_fetches: int = 0
+    versions: list[RobotsVersion] = field(default_factory=list)
+
+    # Each request counts once here, though it may be both forbidden and early.
+    faulty: int = 0
+    breaches: Counter[Breach] = field(default_factory=Counter)
     # Those of the early requests that only another job made so.
     early_across_jobs: int = 0
-    faults: list[Fault] = field(default_factory=list)
+    # The faults of the first few requests.
+    examples: list[list[Fault]] = field(default_factory=list)
     last_fault: float = -inf
+    fault_authors: set[str] = field(default_factory=set)
+    pace_authors: set[Author] = field(default_factory=set)
     doubts: Counter[Doubt] = field(default_factory=Counter)
-    # The 429s and 503s.
-    statuses: Counter[int] = field(default_factory=Counter)
-    pause_count: int = 0
-    paused_seconds: float = 0.0
-    early_in_pauses: int = 0
-    pauses: list[PauseRecord] = field(default_factory=list)
+
+    # Of the responses that turned a request away, and of other errors but 404.
+    rejections: Counter[int] = field(default_factory=Counter)
+    errors: Counter[int] = field(default_factory=Counter)
+    unanswered: int = 0
     limit_count: int = 0
     # The first ones, and the last.
     limits: list[LimitRecord] = field(default_factory=list)
-    fetches: int = 0
-    failed_fetches: int = 0
-    versions: list[RobotsVersion] = field(default_factory=list)
+    # The last limit that a crawl kept to.
+    settled_limit: LimitRecord | None = None
+    # Pages that no crawl requested, by rule or reason and by whether the rule was our own.
+    left_alone: Counter[tuple[str, bool]] = field(default_factory=Counter)
     timeline: Timeline = field(default_factory=Timeline)
+
+    # What the logs cannot know: all that a run before 0.3.0 did, and that a browser did.
+    has_old_logs: bool = False
+    indirect: int = 0
 
     @property
     def requests(self) -> int:
         return sum(host.pages for host in self.hosts.values())
+
+    @property
+    def all_requests(self) -> int:
+        return self.requests + self.fetches
+
+    @property
+    def robots_requests(self) -> int:
+        return self.fetches + self.spiders_fetches
+
+    @property
+    def is_undercounted(self) -> bool:
+        return self.has_old_logs or bool(self.indirect)
+
+    @property
+    def forbidden(self) -> int:
+        return self.breaches[Breach.FORBIDDEN]
+
+    @property
+    def early(self) -> int:
+        """Count those outside Visit-time too."""
+        return self.breaches.total() - self.forbidden
+
+    @property
+    def out_of_hours(self) -> int:
+        return self.breaches[Breach.VISIT_TIME]
 
     @property
     def delay(self) -> float:
@@ -152,37 +207,56 @@ class SiteSummary:
 
     @property
     def severity(self) -> tuple[int, ...]:
-        faults = self.forbidden + self.early
-        return faults, self.doubts.total(), self.statuses.total(), self.requests
+        return self.faulty, self.doubts.total(), self.rejections.total(), self.requests
 
     def host(self, name: str) -> HostSummary:
         return self.hosts.get(name) or self.hosts.setdefault(name, HostSummary())
 
     def outcome(self, is_log_whole: bool) -> Conclusion:
-        if self.forbidden or self.early:
+        if self.faulty:
             return Conclusion.BROKEN
         if self.doubts or not is_log_whole:
             return Conclusion.UNPROVEN
         return Conclusion.KEPT if self.requests else Conclusion.NO_REQUESTS
 
-    def add_fault(self, fault: Fault) -> None:
-        self.last_fault = fault.time
-        if fault.breach == "forbidden":
-            count = self.forbidden = self.forbidden + 1
-        else:
-            count = self.early = self.early + 1
+    def add_time(self, time: float) -> None:
+        """Note a request in the period. They come in order of time."""
+        self.first, self.last = min(self.first, time), time
+
+    def add_agent(self, user_agent: str | None, token: str) -> None:
+        if len(self.user_agents) <= EXAMPLES and user_agent is not None:
+            self.user_agents[user_agent] = None
+        if len(self.tokens) <= EXAMPLES:
+            self.tokens[token] = None
+
+    def add_faults(self, faults: list[Fault]) -> None:
+        """Count one request."""
+        self.faulty += 1
+        self.last_fault = faults[0].time
+        is_example = False
+        for fault in faults:
+            self.breaches[fault.breach] += 1
             self.early_across_jobs += fault.other_run is not None
-            self.early_in_pauses += fault.breach == "pause"
-        # Each kind has its share, so that a flood of one cannot hide the other.
-        if count <= EXAMPLES // 2:
-            self.faults.append(fault)
+            self.fault_authors.add(fault.rules_of)
+            # Each kind has its share, so that a flood of one cannot hide another.
+            is_example |= self.breaches[fault.breach] <= EXAMPLES // 2
+        if is_example:
+            self.examples.append(faults)
 
-    def add_pause(self, pause: PauseRecord, added_seconds: float) -> None:
-        self.paused_seconds += added_seconds
-        self.pause_count += 1
-        if len(self.pauses) < EXAMPLES:
-            self.pauses.append(pause)
+    def add_response(self, response: ResponseRecord) -> bool:
+        """Tell whether it turned the request away."""
+        status = response.status
+        if status is None:
+            self.unanswered += 1
+        elif response.ban or status in REJECTIONS:
+            self.rejections[status] += 1
+            return True
+        elif status >= 400 and status != 404:
+            self.errors[status] += 1
+        return False
 
-    def add_limit(self, limit: LimitRecord) -> None:
+    def add_limit(self, limit: LimitRecord, *, is_kept: bool) -> None:
         self.limit_count += 1
         self.limits[EXAMPLES - 1 :] = [limit]
+        if is_kept and (limit.rate or limit.concurrency):
+            self.settled_limit = limit

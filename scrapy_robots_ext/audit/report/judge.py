@@ -6,7 +6,7 @@ from ...formats.audit import BYPASS, RefusedRecord, SentRecord
 from ...formats.pace import NO_PACE, Pace
 from ...formats.robotstxt import AgentRules, is_robots_txt
 from .chart import DAY
-from .findings import EXAMPLES, Breach, Doubt, Fault
+from .findings import Author, Breach, Doubt, Fault
 from .state import LoggedRun, RulesInForce, RunOrigin, RunSite
 from .versions import OVERRIDE, RecordedFiles, RobotsVersion
 
@@ -27,7 +27,7 @@ class RequestJudge:
     def judge(self, sent: SentRecord, run: LoggedRun, run_origin: RunOrigin) -> None:
         """Add the request, with its faults and doubts, to its site's summary."""
         run_site, time = run_origin.run_site, sent.time
-        site, version = run_site.site, self._in_force(sent, run_origin)
+        site, version = run_origin.summary, self._in_force(sent, run_origin)
         claims = version, sent.token, sent.user_agent, sent.line, sent.basis, sent.would_refuse
         in_force = run_origin.in_force.get(claims)
         if in_force is None:
@@ -38,6 +38,9 @@ class RequestJudge:
         gap = _slowest_gap(time, pace, run_site, run.settings.max_delay)
         if sent.delay > gap:
             gap = sent.delay
+        pace_author = _pace_author(gap, time, in_force, run_site) if gap else None
+        if pace_author:
+            site.pace_authors.add(pace_author)
         own_gap, any_gap = time - run_site.ended_at, time - run_site.traffic.busy_until
         if sent.gap is not None and sent.gap < own_gap:
             # The job's own figure runs from the end of a response, on a clock that never steps.
@@ -45,11 +48,12 @@ class RequestJudge:
 
         forbidden = _forbidden(sent, rules, run_origin, run.settings.purpose) if rules else None
         early = _out_of_hours(sent, pace) if pace.visit_times else None
-        early = early or run_site.traffic.too_soon(sent, gap, own_gap)
-        for fault in (forbidden, early):
-            if fault:
-                site.add_fault(fault)
-                self._on_fault(fault)
+        early = early or run_site.traffic.too_soon(sent, run_origin.bare_host, gap, own_gap)
+        if forbidden or early:
+            faults = [
+                _with_author(each, in_force, pace_author) for each in (forbidden, early) if each
+            ]
+            self._add_faults(faults, run_origin)
         for doubt in in_force.doubts:
             site.doubts[doubt] += 1
         if (
@@ -64,25 +68,31 @@ class RequestJudge:
             host.delay = gap
         if own_gap < host.smallest_gap or any_gap < host.smallest_gap:
             host.smallest_gap = max(0.0, min(own_gap, any_gap))
-        site.last = time
-        site.timeline.add(time, gap, bool(forbidden or early))
+        if sent.basis == "robots.txt":
+            site.spiders_fetches += 1
+        else:
+            site.timeline.add(time, gap, is_forbidden=bool(forbidden), is_early=bool(early))
 
     def reached(self, record: RefusedRecord, run_origin: RunOrigin) -> None:
         """Add a forbidden request that a download handler made by itself."""
-        site, time, rule = run_origin.run_site.site, record.time, record.rule or record.reason
+        site, time, rule = run_origin.summary, record.time, record.rule or record.reason
         fault = Fault(Breach.FORBIDDEN, time, record.url, record.run, rule, record.line)
-        site.add_fault(fault)
-        self._on_fault(fault)
+        self._add_faults([fault], run_origin)
         site.host(run_origin.host).pages += 1
-        site.first, site.last = min(site.first, time), time
-        site.timeline.add(time, site.host(run_origin.host).delay, True)
+        site.timeline.add(time, site.host(run_origin.host).delay, is_forbidden=True)
+
+    def _add_faults(self, faults: list[Fault], run_origin: RunOrigin) -> None:
+        if run_origin.is_shown:
+            run_origin.summary.add_faults(faults)
+            for fault in faults:
+                self._on_fault(fault)
 
     def _in_force(self, sent: SentRecord, run_origin: RunOrigin) -> RobotsVersion | None:
         held, cited = run_origin.version, sent.sha256
         if cited and (held is None or held.sha256 != cited):
             if run_origin.replaced and run_origin.replaced.sha256 == cited:
                 return run_origin.replaced if sent.time < run_origin.read_at + _MOMENT else held
-            known = run_origin.run_site.site.versions
+            known = run_origin.summary.versions
             run_origin.adopt(
                 self._files.cited(run_origin.origin, cited, sent.time, known), sent.time
             )
@@ -113,7 +123,7 @@ class RequestJudge:
 def _rules_in_force(
     sent: SentRecord, run: LoggedRun, run_origin: RunOrigin, version: RobotsVersion | None
 ) -> RulesInForce:
-    run_site, site = run_origin.run_site, run_origin.run_site.site
+    run_site, site = run_origin.run_site, run_origin.summary
     robots = version.robots if version else None
     token = run.token_for(sent, robots)
     rules = robots.for_agent(token) if robots else None
@@ -123,9 +133,7 @@ def _rules_in_force(
         run_site.paces[pace] += 1
     if version:
         version.is_used = True
-    if len(site.user_agents) <= EXAMPLES:
-        site.user_agents[sent.user_agent] = site.tokens[token] = None
-    site.first = min(site.first, sent.time)
+    site.add_agent(sent.user_agent, token)
     needs_no_file = sent.basis == BYPASS or (sent.basis == "robots.txt" and is_robots_txt(sent.url))
     holds = {
         Doubt.REPORT_ONLY: run.settings.report_only or sent.would_refuse,
@@ -136,7 +144,27 @@ def _rules_in_force(
     }
     doubts = [doubt for doubt, does_hold in holds.items() if does_hold]
     may_be_stale = not (holds[Doubt.OVERRIDE] or holds[Doubt.STALE_COPY])
-    return RulesInForce(token, rules, pace, doubts, may_be_stale, site.host(run_origin.host))
+    author = Author.OVERRIDE if holds[Doubt.OVERRIDE] else Author.SITE
+    return RulesInForce(
+        token, rules, pace, doubts, may_be_stale, site.host(run_origin.host), author
+    )
+
+
+def _pace_author(gap: float, time: float, in_force: RulesInForce, run_site: RunSite) -> Author:
+    """A gap longer than the origin's own comes from its twin, or from another host of its group."""
+    if gap <= in_force.pace.gap(time):
+        return in_force.author
+    if run_site.is_group:
+        return Author.GROUP
+    return Author.OVERRIDE if run_site.has_override else Author.SITE
+
+
+def _with_author(fault: Fault, in_force: RulesInForce, pace_author: Author | None) -> Fault:
+    if fault.breach is Breach.PAUSE:
+        author = Author.GROUP if fault.other_host else Author.SITE
+    else:
+        author = pace_author if pace_author and fault.breach is Breach.GAP else in_force.author
+    return fault if author is Author.SITE else fault._replace(rules_of=author.value)
 
 
 def _slowest_gap(time: float, own: Pace, run_site: RunSite, max_delay: float) -> float:

@@ -1,6 +1,7 @@
 """The report as one HTML page, for a site's owner who is no programmer."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
@@ -14,7 +15,9 @@ from ...formats.text import count, printable
 from . import words
 from .chart import HEIGHT, lay_out
 from .findings import ReportScope, SiteSummary
+from .pauses import KeptPauses
 from .review import Review
+from .urls import as_people_write, without_values
 from .versions import RobotsVersion
 
 # Without --host. More would make a page that cannot be mailed.
@@ -37,24 +40,47 @@ def render(review: Review) -> str:
         counted=count,
         day=words.day,
         duration=words.duration,
+        every=words.every,
+        hours=words.hours,
         limit=words.limit,
+        listed=words.listed,
+        readable=as_people_write,
+        without_values=without_values,
         moment=words.moment,
         rate=words.rate,
         times=words.times,
         what_was_wrong=words.what_was_wrong,
     )
     host = review.scope.host
+    tokens = [token for site in review.sites for token in site.tokens]
     return templates.get_template("page.html").render(
         review=review,
         host=host,
-        sites=review.sites[:_SITES_LISTED] or ([SiteSummary(host)] if host else []),
+        sites=review.sites[:_SITES_LISTED]
+        or ([SiteSummary(host, KeptPauses(0, 0))] if host else []),
         sites_shown=_SITES_SHOWN,
         period=words.period(review.scope),
+        span=words.span,
+        crawler=_crawler(tokens or [start.token for start in review.starts.values()]),
+        named=_named,
+        crawler_of=_crawler,
         lay_out=lay_out,
         chart_height=HEIGHT,
         rule_states=rule_states,
         version=metadata.version("scrapy-robots-ext"),
     )
+
+
+def _named(tokens: Iterable[str]) -> list[str]:
+    """Leave out a browser's token: it names no crawler, and a rule for it would hit others."""
+    return [token for token in dict.fromkeys(tokens) if token.lower() not in ("", "mozilla")]
+
+
+def _crawler(tokens: Iterable[str]) -> str:
+    """Return the words after "our", such as "crawler MyBot"."""
+    names = [name[:60] for name in _named(tokens)]
+    shown = [*names[:3], "others"] if len(names) > 3 else names
+    return f"crawler{'s' * (len(names) > 1)} {words.listed(shown)}".rstrip()
 
 
 def _as_plain_text(value: Any) -> Any:

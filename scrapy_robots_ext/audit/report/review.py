@@ -6,13 +6,23 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from math import inf
 
-from ...formats.audit import EndRecord, RobotsRecord, StartRecord, TdmrepRecord, read_records
-from ...formats.urls import origin_of
+from ...formats.audit import (
+    AuditRecord,
+    EndRecord,
+    RefusedRecord,
+    ResponseRecord,
+    RobotsRecord,
+    RobotsRequestRecord,
+    SentRecord,
+    StartRecord,
+    TdmrepRecord,
+    read_records,
+)
+from ...formats.urls import bare, origin_of
 from ...policy.sites import Sites
 from .findings import Conclusion, Doubt, Fault, ReportScope, SiteSummary
 from .reading import LogDamage, LogFiles, ReportError, TimedLine, TimeOrder
-from .replay import Replay, sort_time
-from .versions import RecordedFiles
+from .replay import Foreknowledge, Replay, page_key, sort_time
 
 
 @dataclass
@@ -30,6 +40,7 @@ class Review:
     skipped: list[str]
     # The times of the first and last record in the logs, whatever the scope.
     span: tuple[float, float]
+    omits_agents: bool
 
     @property
     def outcome(self) -> Conclusion:
@@ -44,7 +55,7 @@ class _FirstPass:
 
     def __init__(self, scope: ReportScope, groups: Mapping[str, Sequence[str]]) -> None:
         self._scope = scope
-        self.files = RecordedFiles()
+        self.known = Foreknowledge()
         self.groups = defaultdict(set, {name: set(each) for name, each in groups.items()})
         self.tokens: set[str] = set()
         self.hosts: set[str] = set()
@@ -67,8 +78,18 @@ class _FirstPass:
                     continue
             elif not lead_in <= place < until and type(record) is not EndRecord:
                 continue
+            elif type(record) is not SentRecord:
+                self._other(record)
             yield place, line
         self.span = first, last
+
+    def _other(self, record: AuditRecord) -> None:
+        if type(record) is RefusedRecord:
+            self.known.refused.add(page_key(record.url))
+        elif type(record) is ResponseRecord and not record.connected:
+            self.known.unsent.add((record.run, record.sent))
+        elif type(record) is RobotsRequestRecord and (origin := origin_of(record.url)):
+            self.hosts.add(origin.host)
 
     def _start(self, record: StartRecord) -> None:
         self.tokens.add(record.token.lower())
@@ -77,7 +98,7 @@ class _FirstPass:
                 self.groups[name].update(patterns)
 
     def _robots(self, record: RobotsRecord | TdmrepRecord) -> None:
-        self.files.keep_text(record)
+        self.known.files.keep_text(record)
         if origin := origin_of(record.origin):
             self.hosts.add(origin.host)
 
@@ -93,8 +114,8 @@ def review_logs(
     lines = TimeOrder(first_pass.read(logs))
     sites = Sites({name: sorted(patterns) for name, patterns in first_pass.groups.items()})
     if group := next((name for name in first_pass.groups if name.lower() == scope.host), None):
-        scope = replace(scope, host=group)
-    replay = Replay(scope, sites, first_pass.files, on_fault, on_bypass)
+        scope = replace(scope, host=group, is_group=True)
+    replay = Replay(scope, sites, first_pass.known, on_fault, on_bypass)
     for batch in lines:
         replay.add(read_records(batch))
     replay.finish()
@@ -105,8 +126,12 @@ def review_logs(
         known = ", ".join(sorted(first_pass.tokens)[:10])
         raise ReportError(f"the logs record no crawl for {scope.token}, only for: {known}")
     if scope.host and not (replay.sites or logs.damage):
-        _check_host(scope.host, sites, first_pass.hosts)
-    found = [each for each in replay.sites.values() if each.hosts or each.fetches or each.doubts]
+        _check_host(scope.host, sites.key if scope.is_group else bare, first_pass.hosts)
+    found = [
+        each
+        for each in replay.sites.values()
+        if each.hosts or each.fetches or each.failed_fetches or each.doubts
+    ]
     found.sort(key=lambda site: site.name)
     found.sort(key=lambda site: site.severity, reverse=True)
     return Review(
@@ -119,12 +144,13 @@ def review_logs(
         logs.damage,
         logs.skipped,
         first_pass.span,
+        replay.omits_agents,
     )
 
 
-def _check_host(host: str, sites: Sites, known: set[str]) -> None:
+def _check_host(host: str, key: Callable[[str], str], known: set[str]) -> None:
     """A mistyped name must not pass for a site that was left in peace."""
-    if sites.key(host) not in map(sites.key, known):
+    if key(host) not in map(key, known):
         below = sorted(each for each in known if each.endswith(f".{host}"))
         close = ", ".join(below[:3] or get_close_matches(host, known))
         hint = f" Did you mean {close}?" if close else ""

@@ -5,73 +5,67 @@ from dataclasses import dataclass, field
 from math import inf
 
 from ...formats.agents import product_token
-from ...formats.audit import PauseRecord, RecordedSettings, SentRecord, StartRecord
+from ...formats.audit import ASKED_PAUSES, PauseRecord, RecordedSettings, SentRecord, StartRecord
 from ...formats.pace import Pace
 from ...formats.robotstxt import AgentRules, RobotsTxt
 from ...formats.tdmrep import TdmRep
-from .findings import Breach, Doubt, Fault, HostSummary, SiteSummary
-from .versions import NOTHING_RESERVED, RobotsVersion
+from .findings import Author, Breach, Doubt, Fault, HostSummary, SiteSummary
+from .pauses import RESET_ROUNDING, ROUNDING
+from .versions import NOTHING_RESERVED, OVERRIDE, RobotsVersion
 
-# The log's times are rounded, and taken a moment apart from the crawl's own.
-_ROUNDING = 0.001
 _SKEW_SHARE = 0.1
 # Jobs learn of each other's pauses from their store, which each reads once a second.
 _PAUSE_SPREADS_IN = 2.0
-# Rate-limit headers give their reset in whole seconds.
-_RESET_ROUNDING = 1.0
-# The site asked for these. Any other pause is our own caution.
-_ASKED_PAUSES = ("retry_after", "rate_limit")
+_DEFAULTS = RecordedSettings()
 
 
 class SiteTraffic:
-    """One site's latest requests and pauses, over all jobs."""
+    """One site's latest requests and pauses, over all jobs and all hosts of its group."""
 
-    __slots__ = ("_clock_skew", "_pauses", "busy_until", "last_run", "paused_until")
+    __slots__ = ("_clock_skew", "_paused_until", "_pauses", "busy_until", "last_host", "last_run")
 
     def __init__(self, clock_skew: float) -> None:
         self._clock_skew = clock_skew
         # When the last response ended or, where the log lacks that, when its request left.
         self.busy_until = -inf
-        self.last_run = ""
-        self.paused_until = -inf
-        self._pauses: list[PauseRecord] = []
+        self.last_run = self.last_host = ""
+        self._paused_until = -inf
+        # Those that the site asked for, each with the host that did.
+        self._pauses: list[tuple[PauseRecord, str]] = []
 
-    def pause(self, pause: PauseRecord) -> float:
-        """Return the seconds that this adds to the pauses so far."""
-        end = pause.time + pause.seconds
-        added = max(0.0, end - max(pause.time, self.paused_until))
-        self.paused_until = max(self.paused_until, end)
-        if pause.cause in _ASKED_PAUSES:
-            running = [each for each in self._pauses if _outlasts(each, pause)]
-            self._pauses = [*running, pause]
-        return added
+    def pause(self, pause: PauseRecord, host: str) -> None:
+        if pause.cause in ASKED_PAUSES:
+            self._paused_until = max(self._paused_until, pause.time + pause.seconds)
+            running = [each for each in self._pauses if _outlasts(each[0], pause)]
+            self._pauses = [*running, (pause, host)]
 
-    def too_soon(self, sent: SentRecord, gap: float, own_gap: float) -> Fault | None:
+    def too_soon(self, sent: SentRecord, host: str, gap: float, own_gap: float) -> Fault | None:
         """`own_gap` is the time since the last request of the same run."""
-        if sent.time < self.paused_until and (fault := self._broken_pause(sent)):
+        if sent.time < self._paused_until and (fault := self._broken_pause(sent, host)):
             return fault
         if not gap:
             return None
-        if own_gap < gap - _ROUNDING:
-            return _early(Breach.GAP, sent, gap, own_gap, None)
+        is_other_host = self.last_host not in (host, "")
+        if own_gap < gap - ROUNDING:
+            return _early(Breach.GAP, sent, gap, own_gap, None, is_other_host)
         kept = sent.time - self.busy_until
         if kept < gap and self.last_run != sent.run and kept < gap - self._skew(gap):
-            return _early(Breach.GAP, sent, gap, kept, self.last_run)
+            return _early(Breach.GAP, sent, gap, kept, self.last_run, is_other_host)
         return None
 
-    def _broken_pause(self, sent: SentRecord) -> Fault | None:
-        for pause in self._pauses:
+    def _broken_pause(self, sent: SentRecord, host: str) -> Fault | None:
+        for pause, asked_by in self._pauses:
             kept, other = sent.time - pause.time, None if pause.run == sent.run else pause.run
-            skew = self._skew(pause.seconds) if other else _ROUNDING
+            skew = self._skew(pause.seconds) if other else ROUNDING
             if pause.cause == "rate_limit":
-                skew += _RESET_ROUNDING
+                skew += RESET_ROUNDING
             known_after = _PAUSE_SPREADS_IN + self._clock_skew if other else 0.0
             if known_after < kept < pause.seconds - skew:
-                return _early(Breach.PAUSE, sent, pause.seconds, kept, other)
+                return _early(Breach.PAUSE, sent, pause.seconds, kept, other, asked_by != host)
         return None
 
     def _skew(self, seconds: float) -> float:
-        return max(seconds * _SKEW_SHARE, self._clock_skew) + _ROUNDING
+        return max(seconds * _SKEW_SHARE, self._clock_skew) + ROUNDING
 
 
 def _outlasts(old: PauseRecord, new: PauseRecord) -> bool:
@@ -80,30 +74,30 @@ def _outlasts(old: PauseRecord, new: PauseRecord) -> bool:
     return old.time + old.seconds > new.time and not is_replaced
 
 
-def _early(breach: Breach, sent: SentRecord, asked: float, kept: float, other: str | None) -> Fault:
-    return Fault(breach, sent.time, sent.url, sent.run, None, None, asked, round(kept, 6), other)
-
-
-_DEFAULTS = RecordedSettings()
+def _early(
+    breach: Breach, sent: SentRecord, asked: float, kept: float, other: str | None, other_host: bool
+) -> Fault:
+    timing = asked, round(kept, 6), other, other_host
+    return Fault(breach, sent.time, sent.url, sent.run, None, None, *timing)
 
 
 @dataclass(slots=True)
 class RunSite:
     """One run's state for one site."""
 
-    site: SiteSummary
     traffic: SiteTraffic
+    is_group: bool
     ended_at: float = -inf
     # Those of its origins and agents. The slowest binds them all.
     paces: Counter[Pace] = field(default_factory=Counter)
-    is_counted: bool = False
+    has_override: bool = False
 
-    def use(self, run: str, until: float) -> None:
+    def use(self, run: str, host: str, until: float) -> None:
         """Note that a request kept the site busy until then."""
         if until > self.ended_at:
             self.ended_at = until
         if until >= (traffic := self.traffic).busy_until:
-            traffic.busy_until, traffic.last_run = until, run
+            traffic.busy_until, traffic.last_run, traffic.last_host = until, run, host
 
 
 @dataclass(slots=True)
@@ -117,6 +111,7 @@ class RulesInForce:
     doubts: list[Doubt]
     may_be_stale: bool
     host: HostSummary
+    author: Author
 
 
 @dataclass(slots=True)
@@ -125,7 +120,12 @@ class RunOrigin:
 
     origin: str
     host: str
+    # The same without `www.`.
+    bare_host: str
     run_site: RunSite
+    summary: SiteSummary
+    # False for another host of the group that --host is in. It counts only for what was early.
+    is_shown: bool
     version: RobotsVersion | None = None
     read_at: float = -inf
     replaced: RobotsVersion | None = None
@@ -143,6 +143,7 @@ class RunOrigin:
             if self.paces:
                 self.run_site.paces -= Counter(self.paces)
                 self.paces.clear()
+        self.run_site.has_override |= version.outcome == OVERRIDE
         self.read_at = time
         self.in_force.clear()
 
@@ -159,10 +160,19 @@ class LoggedRun:
     # By the origin and a slash. None stands for an origin outside the review.
     origins: dict[str, RunOrigin | None] = field(default_factory=dict)
     sites: dict[str, RunSite] = field(default_factory=dict)
+    # Those that it has a record for, each with whether it made a request in the period.
+    summaries: dict[SiteSummary, bool] = field(default_factory=dict)
+    # The time of its latest `robots_request`.
+    fetched_at: float = -inf
 
     @classmethod
     def of(cls, start: StartRecord | None, time: float) -> "LoggedRun":
         return cls(start, time, time, start.settings if start else _DEFAULTS)
+
+    @property
+    def is_complete(self) -> bool:
+        # Only a run that logs everything has such a record, which tells where its start is lost.
+        return self.start.complete if self.start else self.fetched_at > -inf
 
     def token_for(self, sent: SentRecord, robots: RobotsTxt | None) -> str:
         """Return the product token that a request was bound by."""
