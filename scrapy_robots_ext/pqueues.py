@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from math import inf
 from pathlib import Path
@@ -13,11 +14,15 @@ from typing import Any, Self
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.stats import DownloaderStats
 from scrapy.settings import BaseSettings
 
+from .compat.middlewares import could_see_refusals
 from .compat.scheduler import PeekableQueue, queue_folder
+from .compat.spiders import has_errback
 from .dispatch import NOT_SENT, Head
-from .policy.decisions import Decision, Target
+from .meta_keys import is_seed
+from .policy.decisions import Decision, Reason, Refuse, Target
 from .policy.ready import Lane
 from .wiring import Wiring
 
@@ -25,6 +30,7 @@ from .wiring import Wiring
 _LANE_PREFIX = "robots1-"
 # Further agents and download slots share a lane, as each on disk keeps files open.
 _LANES_FOR_EACH_ORIGIN = 64
+_FORBIDDEN = (Reason.RULE, Reason.BANNED, Reason.PURPOSE)
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +67,11 @@ class ReadyQueue:
         self._folder = key
         self._priority = queue_priority(crawler.settings)
         self._dispatch = wiring.dispatch
+        self._admit = wiring.admission.admit
+        self._site_url = wiring.services.site_url
+        self._refuse = wiring.reporter.refuse
+        self._stats = wiring.reporter.stats
+        self._middleware = wiring.downloader.middleware
         self._ready = self._dispatch.open_queue(self._check, is_persistent=bool(key))
         self._lanes: dict[str, dict[object, _QueueLane]] = {}
         self._queues = OpenQueues(self._open, most_on_disk() if key else inf)
@@ -80,22 +91,8 @@ class ReadyQueue:
 
     def push(self, request: Request) -> None:
         head = self._dispatch.head(request)
-        origin, key, target = head.origin, head.key, head.target
-        lanes = self._lanes.get(origin, {})
-        if len(lanes) >= _LANES_FOR_EACH_ORIGIN and key not in lanes:
-            key = target = None
-        lane = lanes.get(key) or _QueueLane(
-            head.site, origin, key, f"{self._run}-{next(self._numbers)}", target
-        )
-        queue = self._queues[lane.name]
-        try:
-            queue.push(request)
-        except ValueError:
-            # It cannot be serialised: the scheduler will keep it in memory.
-            if not lane.size:
-                self._discard(lane.name)
-            raise
-        self._add(lane, queue, 1)
+        if not self._refuse_unqueued(request, head.target):
+            self._push(head)
 
     def pop(self) -> Request | None:
         while choice := self._dispatch.choose(self._ready):
@@ -126,6 +123,50 @@ class ReadyQueue:
     def close(self) -> dict[str, list[int]]:
         return self._queues.close_all()
 
+    def _push(self, head: Head) -> None:
+        origin, key, target = head.origin, head.key, head.target
+        lanes = self._lanes.get(origin, {})
+        if len(lanes) >= _LANES_FOR_EACH_ORIGIN and key not in lanes:
+            key = target = None
+        lane = lanes.get(key) or _QueueLane(
+            head.site, origin, key, f"{self._run}-{next(self._numbers)}", target
+        )
+        queue = self._queues[lane.name]
+        try:
+            queue.push(head.request)
+        except ValueError:
+            # It cannot be serialised: the scheduler will keep it in memory.
+            if not lane.size:
+                self._discard(lane.name)
+            raise
+        self._add(lane, queue, 1)
+
+    def _refuse_unqueued(self, request: Request, target: Target | None) -> bool:
+        """Refuse a forbidden link now, unless the user's code would miss it in the downloader."""
+        if target is None or self._are_refusals_seen or has_errback(self._crawler.spider, request):
+            return False
+        refusal = self._admit(target, self._site_url(request), needs_turn=False)
+        if not (isinstance(refusal, Refuse) and refusal.reason in _FORBIDDEN):
+            return False
+        if is_seed(request) or request.meta.get("is_start_request"):
+            # The mixin goes on when these leave the queue.
+            return False
+        error = self._refuse(request, target, refusal)
+        if self._downloader_stats:
+            self._downloader_stats.process_exception(request, error)
+        # The scheduler is about to count it as queued.
+        self._stats.inc_value("scheduler/enqueued", -1)
+        self._stats.inc_value(f"scheduler/enqueued/{'disk' if self._folder else 'memory'}", -1)
+        return True
+
+    @cached_property
+    def _are_refusals_seen(self) -> bool:
+        return could_see_refusals(self._crawler, self._middleware)
+
+    @cached_property
+    def _downloader_stats(self) -> DownloaderStats | None:
+        return self._crawler.get_downloader_middleware(DownloaderStats)
+
     def _check(self, lane: _QueueLane) -> Decision:
         if lane.head is None and (request := self._queues[lane.name].peek()):
             lane.head = self._dispatch.head(request, lane.target)
@@ -151,7 +192,7 @@ class ReadyQueue:
             # Another queue wrote it, and may have mixed origins.
             queue = self._open(name, priorities)
             while request := queue.pop():
-                self.push(request)
+                self._push(self._dispatch.head(request))
             queue.close()
             self._remove_folder(name or "")
 

@@ -51,6 +51,18 @@ class ExceptionHooks:
         ]
 
 
+def could_see_refusals(crawler: Crawler, ours: object) -> bool:
+    """Tell whether a project's middleware would get a request that `ours` refuses, or its error."""
+    is_reached = True
+    for each in crawler.engine.downloader.middleware.middlewares:
+        hooks = ("process_request", "process_exception") if is_reached else ("process_exception",)
+        is_projects = not type(each).__module__.startswith(("scrapy.", "scrapy_robots_ext."))
+        if is_projects and any(hasattr(each, hook) for hook in hooks):
+            return True
+        is_reached &= each is not ours
+    return False
+
+
 class HttpCache:
     """Reads and writes the storage of `HttpCacheMiddleware`, by its policy."""
 

@@ -34,3 +34,12 @@ def users_callback_of(spider: Spider, request: Request) -> Any:
         if callback == spider._parse:
             return spider.parse_start_url
     return callback
+
+
+def has_errback(spider: Spider | None, request: Request) -> bool:
+    """A CrawlSpider gives each link one, which only calls its rule's."""
+    if isinstance(spider, CrawlSpider) and request.errback == spider._errback:
+        is_scrapys = type(spider)._errback is CrawlSpider._errback
+        rule = request.meta.get("rule")
+        return not is_scrapys or rule is None or spider._rules[rule].errback is not None
+    return request.errback is not None
