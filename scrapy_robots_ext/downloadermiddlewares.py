@@ -8,9 +8,10 @@ from scrapy.http import Response
 
 from .exceptions import error_for
 from .inflight import RequestState, note_verdict
+from .logs.messages import log_reuse
 from .meta_keys import FINAL_URL_KEY, is_own_fetch, is_page
-from .policy.decisions import Decision, Go, Reason, Refuse, Wait
-from .spidermiddlewares import read_response
+from .policy.decisions import Decision, Go, Reason, Refuse, Target, Wait
+from .spidermiddlewares import note_directives
 from .waiting import Waiter
 from .wiring import Component, Wiring
 
@@ -50,13 +51,17 @@ class RobotsMiddleware(Component):
         if isinstance(decision, Wait):
             return request
         note_verdict(request, state.site_url, decision)
+        reuse = decision.rules and decision.rules.reuse
+        if reuse and self._reporter.is_new("reuse", reuse):
+            log_reuse(self._config, state.site_url, reuse)
         self.passed(request, state, decision)
         return None
 
     async def process_response(self, request: Request, response: Response) -> Response:
         await self.judge_final_url(request, response.url, is_cached="cached" in response.flags)
-        if self._config.purpose and self._config.judges:
-            self._withhold_reserved_download(request, response, self._config.purpose)
+        state = self._inflight.get(request)
+        if state and not state.is_scheduled and state.target and state.target.is_content:
+            self._read_download(request, response, state.target)
         return response
 
     def passed(self, request: Request, state: RequestState, go: Go) -> None:
@@ -100,16 +105,12 @@ class RobotsMiddleware(Component):
         note_verdict(request, url, decision)
         self._reporter.passed(final, target, decision)
 
-    def _withhold_reserved_download(
-        self, request: Request, response: Response, purpose: str
-    ) -> None:
-        """An image or a file passes no spider middleware, where a page's items are dropped."""
-        state = self._inflight.get(request)
-        target = state.target if state and not state.is_scheduled else None
-        if target is None or target.is_exempt or not target.is_content:
+    def _read_download(self, request: Request, response: Response, target: Target) -> None:
+        """An image, a file or the shell's page passes no spider middleware."""
+        page, purpose = note_directives(request, response, target.token), self._config.purpose
+        if not (page and purpose and self._config.judges) or target.is_exempt:
             return
-        signals = read_response(response, target.token)
-        if signals and signals.usage[purpose] is False:
+        if page.usage[purpose] is False:
             self._reporter.withheld("the download of", response.url, response.url, "purpose")
             if self._config.enforces:
                 detail = f"its response reserves that use, and ROBOTS_PURPOSE is {purpose}"

@@ -11,6 +11,7 @@ from .formats.directives import HEADERS, PageSignals, may_have_tags, may_mark_li
 from .formats.page_links import NofollowLinks
 from .formats.usage import combine
 from .identity import forget_copied_token
+from .logs.messages import log_reuse
 from .meta_keys import RESERVED_KEY, RULED_OUT_KEY, TOKEN_KEY
 from .wiring import Component, Wiring
 
@@ -22,7 +23,7 @@ _NOTHING: _Causes = None, None
 _Links = NofollowLinks | tuple[()]
 
 
-def read_response(
+def _read_response(
     response: Response, token: str, is_reserved: bool | None = None
 ) -> PageSignals | None:
     """Return what the page says, or None when it has no header or tag for robots."""
@@ -40,6 +41,16 @@ def read_response(
     if not (headers or tags) and is_reserved is None:
         return None
     return read_page(headers, tags, token, tdm_reserved=is_reserved)
+
+
+def note_directives(request: Request, response: Response, token: str) -> PageSignals | None:
+    """Put what the page says into the request's meta, beside what robots.txt says of it."""
+    meta = request.meta
+    page = _read_response(response, token, meta.get(RESERVED_KEY))
+    meta["robots_directives"] = page.directives if page else {}
+    if page or "robots_usage" not in meta:
+        meta["robots_usage"] = combine((meta.get("robots_usage", {}), page.usage if page else {}))
+    return page
 
 
 def _elements(response: HtmlResponse, *names: str) -> list[Any]:
@@ -61,14 +72,10 @@ class DirectivesMiddleware(Component):
         request = response.request
         if request is None:
             return
-        meta = request.meta
-        page = read_response(response, self._identity.token(request), meta.get(RESERVED_KEY))
-        meta["robots_directives"] = page.directives if page else {}
-        meta[RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
-        if page or "robots_usage" not in meta:
-            meta["robots_usage"] = combine(
-                (meta.get("robots_usage", {}), page.usage if page else {})
-            )
+        page = note_directives(request, response, self._identity.token(request))
+        request.meta[RULED_OUT_KEY] = self._ruled_out(page) if page else _NOTHING
+        if page and page.reuse and self._reporter.is_new("reuse", page.reuse):
+            log_reuse(self._config, response.url, page.reuse)
 
     async def process_spider_output(
         self, response: Response | None, result: AsyncIterator[Any]

@@ -16,6 +16,7 @@ from ..formats.text import count
 from ..formats.urls import Origin, origin_of
 from ..formats.usage import USAGE_FIELDS
 from ..logs.forecast import Speed, show_duration
+from ..logs.messages import REUSE_IS_YOURS
 from ..policy.config import Config
 from ..policy.decisions import Go, Target
 from ..sitemaps.hooks import ListedPage
@@ -117,6 +118,7 @@ async def show(
         "gap": gap,
         "pages_per_hour": round(3600 / gap, 2) if gap else None,
         "usage": rules.usage(),
+        "use": rules.reuse,
         "usage_lines": _lines([r for r in group.others if r[1] in USAGE_FIELDS]),
         "tdmrep": reservations
         and [{"location": at, "reserved": said} for at, said in reservations.rules],
@@ -158,6 +160,8 @@ def _say_facts(facts: dict[str, Any], max_delay: float) -> None:
         "AI use": [uses, *numbered("usage_lines")],
         "Sitemaps": facts["sitemaps"],
     }
+    if facts["use"]:
+        sections["AI use"].append(f"use={facts['use']} {REUSE_IS_YOURS}")
     if facts["tdmrep"] is not None:
         sections["tdmrep.json"] = [
             f"{rule['location']}: {'reserved' if rule['reserved'] else 'not reserved'}"

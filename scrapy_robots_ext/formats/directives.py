@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from .dates import read_date
-from .usage import TDM_USES, Usage, combine, read_preferences
+from .usage import TDM_USES, Usage, combine, read_preferences, read_reuse
 
 # A directive's name, with its value or else True.
 Directives = dict[str, str | bool]
@@ -50,6 +50,8 @@ class PageSignals(NamedTuple):
     usage: Usage
     # Whether a `nofollow` or `none` was addressed to our product token, not to all robots.
     nofollow_names_us: bool = False
+    # The value of `use=` in a Content-Signal header.
+    reuse: str | None = None
 
 
 def may_have_tags(html: bytes, token: str) -> bool:
@@ -84,6 +86,7 @@ def read_page(
     token = token.lower()
     found: list[_Directive] = []
     usages = []
+    reuse = None
     in_headers, in_tags = [], []
     for name, value in headers:
         name = name.lower()
@@ -91,6 +94,7 @@ def read_page(
             found += _directives_in(value, token, names_us=False)
         elif name in _USAGE_HEADERS:
             usages.append(read_preferences(value))
+            reuse = reuse or read_reuse(value)
         elif name == _TDM:
             # A proxy may join two such headers into one.
             values = map(str.strip, value.split(","))
@@ -108,7 +112,7 @@ def read_page(
     if "noai" in directives:
         usages.append({"ai-train": False})
     names_us = any(each.name == "nofollow" and each.names_us for each in found)
-    return PageSignals(directives, combine(usages), names_us)
+    return PageSignals(directives, combine(usages), names_us, reuse)
 
 
 def _directives_in(text: str, token: str, names_us: bool) -> Iterator[_Directive]:

@@ -22,15 +22,15 @@ from .records import (
     whole_lines,
 )
 from .urls import origin_of
-from .usage import USAGE_FIELDS, read_preferences, split_path
+from .usage import USAGE_FIELDS, read_preferences, read_reuse, split_path
 
 _PACE_FORMS = {CRAWL_DELAY: "10 or 0.5", REQUEST_RATE: "1/10s", VISIT_TIME: "0400-0845"}
 _PLAIN_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
 _HTML = re.compile(rb"\s*<(?:!doctype|html|head|body|pre)", re.IGNORECASE)
 _FULL_WIDTH = re.compile("[\uff01-\uff0f\uff1a-\uff20]")
 _FIELD_NAME = re.compile(r"\s*([A-Za-z][\w -]*?)\s*(?:[:\uff1a]|\s\S+\s*$)")
-# Yandex reads these. They do no harm.
-_OTHER_FIELDS = ("host", "clean-param")
+# Others read these: Yandex the first two, and clients of RSL the last.
+_OTHER_FIELDS = ("host", "clean-param", "license")
 
 
 class Finding(NamedTuple):
@@ -90,7 +90,9 @@ def _value(record: Record) -> Iterator[Finding]:
             yield Finding(number, "unreadable-pace", message)
     elif field is SITEMAP and origin_of(value) is None:
         yield Finding(number, "relative-sitemap", "a Sitemap line needs a whole http(s) URL")
-    elif field in USAGE_FIELDS and not read_preferences(split_path(value)[1]):
+    elif field in USAGE_FIELDS and not (
+        read_preferences(split_path(value)[1]) or read_reuse(value)
+    ):
         yield Finding(number, "unreadable-usage", f"this {field} states no known preference")
 
 

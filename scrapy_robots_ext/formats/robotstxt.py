@@ -8,7 +8,7 @@ from .pace import NO_PACE, RequestRate, Window, read_pace
 from .records import ALLOW, MAX_SIZE, SITEMAP, Record, Records, read_lines
 from .text import printable
 from .urls import END, path_as_written, path_of, without_dot_segments
-from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules
+from .usage import NOTHING_SAID, USAGE_FIELDS, Usage, UsageRules, read_reuse
 
 _ROBOTS_PATH = "/robots.txt" + END
 _AGENTS_KEPT = 32
@@ -39,7 +39,7 @@ def is_robots_txt(url: str) -> bool:
 class AgentRules:
     """What a robots.txt asks of one agent. Get it from `RobotsTxt.for_agent`."""
 
-    __slots__ = ("_matcher", "_records", "_usage", "_verdicts", "pace")
+    __slots__ = ("_matcher", "_records", "_usage", "_verdicts", "pace", "reuse")
 
     def __init__(self, records: Records, group: Group) -> None:
         self._records = records
@@ -48,6 +48,7 @@ class AgentRules:
         self.pace = read_pace(group.others) if group.others else NO_PACE
         usage = group.others and [each for each in group.others if each[1] in USAGE_FIELDS]
         self._usage = UsageRules(usage) if usage else None
+        self.reuse = read_reuse(",".join(value for _, _, value in usage)) if usage else None
 
     @property
     def crawl_delay(self) -> float | None:

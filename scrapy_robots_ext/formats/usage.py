@@ -1,5 +1,6 @@
 """AI-use signals: what a site says about each use of its content."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _LABELS = {
     "ai-train": (("ai-train", "train-ai", "ai"), ("train-genai", "genai")),
 }
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
+_REUSE = re.compile(r"(?:^|[\s,])use\s*=\s*(immediate|reference|full)\b", re.IGNORECASE)
 
 
 class Statement(NamedTuple):
@@ -50,6 +52,12 @@ def read_preferences(text: str) -> Usage:
         if found := (values(own) or values(_EVERY_USE)) + values(parts):
             usage[use] = all(found)
     return usage
+
+
+def read_reuse(text: str) -> str | None:
+    """Read Content-Signal's `use=reference`: how much of the content may be kept and shown."""
+    found = _REUSE.search(text)
+    return found[1].lower() if found else None
 
 
 def combine(usages: Iterable[Usage]) -> Usage:

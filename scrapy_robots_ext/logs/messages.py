@@ -20,6 +20,7 @@ from . import logger
 
 # In each of the two closing lines.
 _MOST_NAMED = 5
+REUSE_IS_YOURS = "limits what you may keep and show of the content. No setting enforces that"
 _DROP_SETTINGS = {
     "nofollow": "ROBOTS_NOFOLLOW",
     "rel_nofollow": "ROBOTS_REL_NOFOLLOW",
@@ -54,6 +55,14 @@ def log_mode(config: Config) -> None:
             if config.paces
             else "Delays and rate limits are ignored too; ROBOTS_PACE = True would keep those.",
         )
+
+
+def log_reuse(config: Config, url: str, reuse: str) -> None:
+    logger.log(
+        logging.WARNING if config.purpose else logging.INFO,
+        "The Content-Signal for %s says use=%s, which %s. Other pages that say so are not logged.",
+        *(printable(url), reuse, REUSE_IS_YOURS),
+    )
 
 
 def log_fetched(config: Config, kind: FileKind[Any], origin: Origin, copy: Copy[Any]) -> None:

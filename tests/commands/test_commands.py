@@ -82,7 +82,8 @@ def test_a_bad_setting_is_one_line_and_exit_2(scrapy):
 
 
 def test_show_prints_all_that_applies_and_no_control_character(web, scrapy):
-    lines = "Crawl-delay: 10", "Visit-time: 0100-0200", "Content-Signal: ai-train=no", "Sitemap: /s"
+    signal = "Content-Signal: ai-train=no, use=reference"
+    lines = "Crawl-delay: 10", "Visit-time: 0100-0200", signal, "Sitemap: /s"
     done = scrapy("robots", "show", web.site(robots("Disallow: /\x1b[2J", *lines)).url)
     for expected in (
         "HTTP 200",
@@ -91,6 +92,7 @@ def test_show_prints_all_that_applies_and_no_control_character(web, scrapy):
         "360 pages",
         "01:00-02:00",
         "train: no",
+        "use=reference limits",
     ):
         assert expected in done.stdout
     assert "\x1b" not in done.stdout

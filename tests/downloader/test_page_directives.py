@@ -130,3 +130,25 @@ def test_a_purpose_refuses_reserved_paths_and_drops_the_items_of_reserved_pages(
     assert isinstance(result.errors[0], Disallowed)
     assert "Content-Usage: /books/ train-ai=n (line 3)" in repr(result.errors[0])
     assert result.stats["robots/dropped/purpose"] == log.count("ROBOTS_PURPOSE") == 1
+
+
+@pytest.mark.parametrize("purpose", [None, "search"])
+def test_content_signals_use_is_logged_once_for_each_value(web, log, purpose):
+    sites = [web.site(robots("Content-Signal: search=yes,use=reference")) for _ in range(2)]
+    sites[0].default = Reply(headers={"Content-Signal": "use=immediate"})
+    result = crawl([*sites[0].urls(2), *sites[1].urls(2)], ROBOTS_PURPOSE=purpose)
+    assert len(result.items) == 4
+    assert (log.count("use=reference"), log.count("use=immediate")) == (1, 1)
+    assert len(log.warnings) == (2 if purpose else 0)
+
+
+def test_a_download_that_passes_no_spider_middleware_has_its_directives(web):
+    class Spider(Recorder):
+        async def parse(self, response):
+            other = await self.crawler.engine.download_async(Request(f"{site.url}/other"))
+            yield {key: other.meta[key] for key in ("robots_directives", "robots_usage")}
+
+    site = web.site(robots("Content-Signal: search=yes"), {"/other": page(head=tag("noai"))})
+    usage = {"search": True, "ai-input": None, "ai-train": False}
+    items = crawl([site.url], Spider).items
+    assert items == [{"robots_directives": {"noai": True}, "robots_usage": usage}]
