@@ -8,6 +8,7 @@ import re
 import socket
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 
 from OpenSSL import SSL
 from scrapy import Request
@@ -20,15 +21,15 @@ from w3lib.url import safe_url_string
 from ..compat.middlewares import UNPACKERS
 from ..compat.requests import header
 from ..compat.versions import NAME_ERRORS, REFUSED_ERRORS
+from ..formats.challenges import MAX_CHALLENGE_SIZE, challenge_in_headers, challenge_in_page
 from ..formats.records import MAX_SIZE, unwrapped
 from ..formats.text import printable, without_credentials
 from ..formats.unpack import is_gzip, unpack
 from ..formats.urls import resolve
 from ..policy.files import REDIRECTS, FetchFailure, FileResponse, Source, source_of
 
-# Those of Cloudflare, AWS WAF, Vercel and SiteGround.
-_CHALLENGE_HEADERS = ("cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha")
-_CHALLENGES = ("challenge", "captcha")
+# A challenge packs to less, so no larger page is unpacked to look for one.
+_MAX_PACKED_CHALLENGE = MAX_CHALLENGE_SIZE // 4
 _begins_with_tag = re.compile(rb"(\xef\xbb\xbf)?\s*<").match
 _has_record = re.compile(
     rb'^(\xef\xbb\xbf)?[ \t]*user-agent[ \t]*:|"tdm-reservation"', re.IGNORECASE | re.MULTILINE
@@ -55,8 +56,8 @@ _TLS_BREAKS = (
 def meaning_of(response: Response) -> FileResponse | FetchFailure | str:
     """Return what the response means, or where it redirects to."""
     status, url = response.status, without_credentials(response.url)
-    if any(header(response, name).strip().lower() in _CHALLENGES for name in _CHALLENGE_HEADERS):
-        return FetchFailure(f"a bot challenge with HTTP {status}", status)
+    if vendor := challenge_of(response):
+        return FetchFailure(f"a bot challenge of {vendor}, with HTTP {status}", status)
     if status in REDIRECTS and (location := response.headers.get("Location")):
         try:
             return resolve(url, safe_url_string(location)) or ""
@@ -71,6 +72,22 @@ def meaning_of(response: Response) -> FileResponse | FetchFailure | str:
         # Bot managers use this status for their challenges, and not all add a header.
         return FetchFailure("a bot challenge with HTTP 202", status)
     return FileResponse(source, status, url, body)
+
+
+def challenge_of(response: Response) -> str | None:
+    """Return whose bot challenge the response is, if it is one. Its body may still be packed."""
+    if vendor := challenge_in_headers(dict.items(response.headers)):
+        return vendor
+    body = response.body
+    if len(body) > MAX_CHALLENGE_SIZE or "html" not in header(response, "Content-Type"):
+        return None
+    if encoding := header(response, "Content-Encoding").strip().lower():
+        if len(body) > _MAX_PACKED_CHALLENGE:
+            return None
+        # Each packing has errors of its own. Scrapy's middleware will report them.
+        with suppress(Exception):
+            body = _unpack_once(encoding, body)
+    return challenge_in_page(body)
 
 
 def _is_page(response: Response, body: bytes) -> bool:

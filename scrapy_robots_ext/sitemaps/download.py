@@ -23,7 +23,7 @@ from scrapy.utils.misc import load_object
 
 from ..compat.engine import Engine
 from ..exceptions import NOT_SENT, CrawlClosing, RobotsRefusal
-from ..fetch.responses import is_refused, is_unresolved, tls_fault
+from ..fetch.responses import challenge_of, is_refused, is_unresolved, tls_fault
 from ..fetch.route import Route, for_fetch
 from ..formats.sitemap.reader import MAX_SIZE, is_well_formed
 from ..formats.unpack import is_gzip
@@ -64,6 +64,10 @@ class BadStatus(Exception):
         self.status = status
 
 
+class Challenged(Exception):
+    """The response is a bot challenge, which says nothing of the sitemap."""
+
+
 class NotASitemap(Exception):
     """The response is an HTML page, as sites often serve in place of a missing file."""
 
@@ -80,6 +84,8 @@ def is_passing(error: Exception, *, is_in_index: bool = False) -> bool:
     """
     if isinstance(error, RobotsRefusal):
         return error.is_passing
+    if isinstance(error, Challenged):
+        return True
     if isinstance(error, BadStatus):
         return error.status in _BUSY_STATUSES or (is_in_index and error.status >= 500)
     # The spool's disk may be full.
@@ -290,6 +296,9 @@ class SitemapDownloader:
         request = Request(url, NO_CALLBACK, dont_filter=True, **arguments)
         response = await self._engine.download(request)
         status = response.status
+        if vendor := challenge_of(response):
+            del response
+            raise Challenged(f"a bot challenge of {vendor}, with HTTP {status}")
         # WordPress sends a sitemap with a 404 when its main query has found no post.
         check = partial(is_well_formed, response.body, response.url)
         if 200 <= status < 300 or (status == 404 and await self._thread.result(check)):

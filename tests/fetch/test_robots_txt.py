@@ -43,6 +43,7 @@ UNREACHABLE = [
     (Reply(status=405, headers={"x-amzn-waf-action": "captcha"}), "bot challenge"),
     (Reply(status=202, headers={"sg-captcha": "challenge"}), "bot challenge"),
     (Reply("<!DOCTYPE html><script src=/check.js></script>", 202), "bot challenge"),
+    (Reply("<title>Client Challenge</title>", 200, {"Content-Type": "text/html"}), "of Fastly"),
     (Reply("Checking your browser", 202, {"Content-Type": "text/html"}), "bot challenge"),
     (Reply(gzip.compress(b"\n<p>Wait"), 202, {"Content-Encoding": "gzip"}), "bot challenge"),
     (Reply(RULES, headers={"Content-Encoding": "compress"}), "unknown Content-Encoding compress"),
