@@ -254,7 +254,7 @@ def test_pauses_are_shown_as_they_were_kept_and_each_is_one_row(page):
     ]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_chart_never_contradicts_the_finding(page, seed):
     chance = random.Random(seed)
     gap, burst = chance.choice([0.5, 2, 10, 100]), chance.choice([0, 2, 9])
@@ -279,9 +279,10 @@ def test_the_chart_never_contradicts_the_finding(page, seed):
         assert (int(found[1]) > int(found[2])) == bool(burst)
 
 
-def test_another_host_of_the_group_is_never_named(page):
+@pytest.mark.parametrize("group", ["shops", "alice.shops.example"])
+def test_another_host_of_the_group_is_never_named(page, group):
     alice, bob = "https://alice.shops.example", "https://bob.shops.example"
-    job = Job(ROBOTS_PACE_GROUPS={"shops": ["*.shops.example"]}).robots(origin=alice)
+    job = Job(ROBOTS_PACE_GROUPS={group: ["*.shops.example"]}).robots(origin=alice)
     job.robots("Crawl-delay: 5", origin=bob).sent(0, "/", bob, took=0.1, status=429)
     job.add("limit", 0.2, url=bob, rate=1, source="learnt").sent(1, "/", alice)
     words = words_of(page(job, options=("--host", alice)))

@@ -1,5 +1,6 @@
 """Goes through the records of all jobs in the order of time, and sums them up by site."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf, nextafter
@@ -49,6 +50,8 @@ class Foreknowledge:
     """What the replay must know of a record before it comes to it."""
 
     files: RecordedFiles = field(default_factory=RecordedFiles)
+    # The patterns of each group that any run named.
+    groups: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     # The `page_key` of each URL that was refused.
     refused: set[int] = field(default_factory=set)
     # The run and time of each request that found no connection, and so never reached its site.
@@ -71,6 +74,7 @@ class Replay:
         self._only_site = scope.host and sites.key(scope.host)
         self._only_host = None if scope.is_group or not scope.host else bare(scope.host)
         self._files, self._refused_keys, self._unsent = known.files, known.refused, known.unsent
+        self._groups = known.groups
         # Why each refused page was left alone, or None once it has been requested.
         self._left_alone: dict[int, tuple[SiteSummary, str, bool] | None] = {}
         judge = RequestJudge(known.files, on_fault)
@@ -164,7 +168,7 @@ class Replay:
         if name not in self._traffic:
             self._traffic[name] = SiteTraffic(self._scope.clock_skew)
         if name not in run.sites:
-            run.sites[name] = RunSite(self._traffic[name], is_group=name != bare(host))
+            run.sites[name] = RunSite(self._traffic[name], is_group=name in self._groups)
         title, is_shown = self._only_host or name, self._is_shown(host)
         summary = self.sites.get(title) if is_shown else None
         if summary is None:

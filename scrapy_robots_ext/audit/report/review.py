@@ -1,12 +1,12 @@
 """Reads the logs, and has every record in the scope judged."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from math import inf
 
 from ...formats.audit import (
+    BYPASS,
     AuditRecord,
     EndRecord,
     RefusedRecord,
@@ -56,7 +56,8 @@ class _FirstPass:
     def __init__(self, scope: ReportScope, groups: Mapping[str, Sequence[str]]) -> None:
         self._scope = scope
         self.known = Foreknowledge()
-        self.groups = defaultdict(set, {name: set(each) for name, each in groups.items()})
+        self.groups = self.known.groups
+        self.groups.update({name: set(each) for name, each in groups.items()})
         self.tokens: set[str] = set()
         self.hosts: set[str] = set()
         self.span = inf, -inf
@@ -78,7 +79,7 @@ class _FirstPass:
                     continue
             elif not lead_in <= place < until and type(record) is not EndRecord:
                 continue
-            elif type(record) is not SentRecord:
+            elif type(record) is not SentRecord or record.basis == BYPASS:
                 self._other(record)
             yield place, line
         self.span = first, last
@@ -88,7 +89,9 @@ class _FirstPass:
             self.known.refused.add(page_key(record.url))
         elif type(record) is ResponseRecord and not record.connected:
             self.known.unsent.add((record.run, record.sent))
-        elif type(record) is RobotsRequestRecord and (origin := origin_of(record.url)):
+        elif isinstance(record, SentRecord | RobotsRequestRecord) and (
+            origin := origin_of(record.url)
+        ):
             self.hosts.add(origin.host)
 
     def _start(self, record: StartRecord) -> None:
@@ -113,7 +116,9 @@ def review_logs(
     logs, first_pass = LogFiles(arguments, scope), _FirstPass(scope, groups)
     lines = TimeOrder(first_pass.read(logs))
     sites = Sites({name: sorted(patterns) for name, patterns in first_pass.groups.items()})
-    if group := next((name for name in first_pass.groups if name.lower() == scope.host), None):
+    group = next((name for name in first_pass.groups if name.lower() == scope.host), None)
+    # A group may be named after one of its hosts, whose owner must not learn of the others.
+    if group and bare(group.lower()) not in map(bare, first_pass.hosts):
         scope = replace(scope, host=group, is_group=True)
     replay = Replay(scope, sites, first_pass.known, on_fault, on_bypass)
     for batch in lines:
