@@ -81,7 +81,7 @@ def challenge_of(response: Response) -> str | None:
     body = response.body
     if len(body) > MAX_CHALLENGE_SIZE or "html" not in header(response, "Content-Type"):
         return None
-    if encoding := header(response, "Content-Encoding").strip().lower():
+    if encoding := "gzip" if is_gzip(body) else header(response, "Content-Encoding").lower():
         if len(body) > _MAX_PACKED_CHALLENGE:
             return None
         # Each packing has errors of its own. Scrapy's middleware will report them.

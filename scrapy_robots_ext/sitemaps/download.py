@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from scrapy import Request, signals
 from scrapy.exceptions import StopDownload
-from scrapy.http import Headers, Response
+from scrapy.http import Headers, HtmlResponse, Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.settings.default_settings import RETRY_EXCEPTIONS
 from scrapy.signalmanager import SignalManager
@@ -295,10 +295,11 @@ class SitemapDownloader:
         arguments["meta"] |= _REQUEST_META | {SITEMAP_KEY: number}
         request = Request(url, NO_CALLBACK, dont_filter=True, **arguments)
         response = await self._engine.download(request)
-        status = response.status
-        if vendor := challenge_of(response):
+        status, vendor = response.status, challenge_of(response)
+        # Bot managers use this status for their challenges, and not all add a header.
+        if vendor or (status == 202 and isinstance(response, HtmlResponse)):
             del response
-            raise Challenged(f"a bot challenge of {vendor}, with HTTP {status}")
+            raise Challenged(f"a bot challenge of {vendor or 'the site'}, with HTTP {status}")
         # WordPress sends a sitemap with a 404 when its main query has found no post.
         check = partial(is_well_formed, response.body, response.url)
         if 200 <= status < 300 or (status == 404 and await self._thread.result(check)):
