@@ -23,7 +23,7 @@ _NOTHING: _Causes = None, None
 _Links = NofollowLinks | tuple[()]
 
 
-def _read_response(
+def read_response(
     response: Response, token: str, is_reserved: bool | None = None
 ) -> PageSignals | None:
     """Return what the page says, or None when it has no header or tag for robots."""
@@ -46,7 +46,7 @@ def _read_response(
 def note_directives(request: Request, response: Response, token: str) -> PageSignals | None:
     """Put what the page says into the request's meta, beside what robots.txt says of it."""
     meta = request.meta
-    page = _read_response(response, token, meta.get(RESERVED_KEY))
+    page = read_response(response, token, meta.get(RESERVED_KEY))
     meta["robots_directives"] = page.directives if page else {}
     if page or "robots_usage" not in meta:
         meta["robots_usage"] = combine((meta.get("robots_usage", {}), page.usage if page else {}))
