@@ -58,7 +58,7 @@ def test_the_page_answers_a_complaint_on_any_screen_and_on_paper(page, browser):
     assert texts(browser, ".finding") == [
         "Our crawler MyBot made 3,562 requests to shop.example on Tuesday 3 March 2026, "
         "3 of them for robots.txt, and 760 came sooner than the site allows. As the site limited "
-        "us, the crawler settled on a limit of one request every 10 seconds."
+        "us, the crawler settled on a limit of about one request every 10 seconds."
     ]
     (text,) = texts(browser, "body")
     for expected in (

@@ -219,10 +219,6 @@ class SiteSummary:
             return Conclusion.UNPROVEN
         return Conclusion.KEPT if self.requests else Conclusion.NO_REQUESTS
 
-    def add_time(self, time: float) -> None:
-        """Note a request in the period. They come in order of time."""
-        self.first, self.last = min(self.first, time), time
-
     def add_agent(self, user_agent: str | None, token: str) -> None:
         if len(self.user_agents) <= EXAMPLES and user_agent is not None:
             self.user_agents[user_agent] = None

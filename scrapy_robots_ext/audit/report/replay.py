@@ -203,10 +203,11 @@ class Replay:
         site.pauses.request(time)
         if time < self._scope.since:
             return False
-        site.add_time(time)
+        site.last = time
         if run.summaries.get(site) is False:
             run.summaries[site] = True
             site.runs += 1
+            site.first = min(site.first, time)
             site.has_old_logs |= not run.is_complete
         return True
 
