@@ -1,4 +1,4 @@
-"""Times every feature beside its peer: `python -m benchmarks [NAME...] [--corpus DIR]`."""
+"""Times every feature beside its peer: `python -m benchmarks [MODULE | MODULE.PART ...]`."""
 
 import argparse
 import compileall
@@ -6,47 +6,32 @@ import os
 import platform
 from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
 
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, SHARED_DATA
 
-NAMES = [
-    "parser",
-    "sitemaps",
-    "many_sites",
-    "directives",
-    "cpu",
-    "pacing",
-    "limits",
-    "limits_simulated",
-    "memory",
-    "stores",
-    "cluster",
-    "command",
-    "report",
-    "browser",
-    "hanging",
-    "recrawl",
-    "stress",
-]
+MODULES = ["crawls", "interfaces", "limits", "libraries", "scale", "recrawl", "report"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(NAMES)} (default: all)")
-    parser.add_argument("--corpus", type=Path, help="a folder of real robots.txt files")
-    parser.add_argument("--chart", type=Path, help="pacing: write the chart to this file")
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(NAMES):
-        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(MODULES)} (default: all)")
+    names = parser.parse_args().names or MODULES
+    if not SHARED_DATA.is_dir():
+        parser.error(f"the corpus of robots.txt files is not in {SHARED_DATA}")
+    parts = []
+    for name in names:
+        module, _, part = name.partition(".")
+        offered = import_module(f"benchmarks.{module}").PARTS if module in MODULES else []
+        if not (chosen := [each for each in offered if part in ("", each.__name__)]):
+            parser.error(f"no such benchmark: {name}")
+        parts += chosen
     # Crawlers and commands start as a user's do: from byte code, and with buffered output.
     compileall.compile_dir(ROOT / "scrapy_robots_ext", quiet=1)
     os.environ.pop("PYTHONUNBUFFERED", None)
-    peers = ", ".join(f"{name} {version(name)}" for name in ("Scrapy", "Protego", "lxml"))
+    peers = ", ".join(f"{name} {version(name)}" for name in ("Scrapy", "Protego"))
     print(f"Python {platform.python_version()} on {platform.machine()}, {peers}")
-    for name in options.names or NAMES:
-        print(f"\n## {name}", flush=True)
-        import_module(f"benchmarks.{name}").run(options)
+    for part in parts:
+        part()
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ from scrapy import signals
 from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.spiders import SitemapSpider
 from scrapy.utils.asyncio import call_later
-from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_robots_ext import SitemapSeedMixin
 
@@ -27,57 +26,55 @@ def memory_mb(kind):
     return int(re.search(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-class Pages(scrapy.Spider):
+class Links(scrapy.Spider):
+    """Yields an item for each page, and follows its links."""
+
     name = "pages"
     urls = ()
-    follow = False
-    images = None
+    follow = True
+    meta = None
 
     async def start(self):
         for url in self.urls:
-            yield scrapy.Request(url, errback=self.failed)
+            yield self.request(url)
 
-    async def parse(self, response):
-        self.meter.page(response.meta.get("redirect_urls", [response.url])[0])
+    def parse(self, response):
+        self.meter.page(response)
+        yield {"url": response.url, "title": response.css("title::text").get()}
         if self.follow:
-            for link in response.css("a::attr(href)").getall():
-                yield response.follow(link, errback=self.failed)
-        if self.images:
-            yield {"file_urls": [f"{self.images}/{len(self.meter.times)}"]}
+            for link in dict.fromkeys(response.css("a::attr(href)").getall()):
+                yield self.request(response.urljoin(link))
+
+    def request(self, url):
+        return scrapy.Request(url, meta=self.meta)
+
+
+class Seeded(SitemapSeedMixin, Links):
+    follow = False
+
+
+class Sitemaps(SitemapSpider):
+    name = "pages"
+    follow = False
+    parse = Links.parse
+
+
+class Accounted(SitemapSeedMixin, Links):
+    """Notes how each request ends, by the URL that it began with."""
+
+    def parse(self, response):
+        self.meter.handled.append(response.meta.get("redirect_urls", [response.url])[0])
+        yield from super().parse(response)
+
+    def request(self, url):
+        return scrapy.Request(url, errback=self.failed)
 
     def failed(self, failure):
-        self.meter.failed.append(
-            failure.request.meta.get("redirect_urls", [failure.request.url])[0]
-        )
+        request = failure.request
+        self.meter.failed.append(request.meta.get("redirect_urls", [request.url])[0])
 
 
-class Seeded(SitemapSeedMixin, Pages):
-    pass
-
-
-class StockSitemaps(SitemapSpider):
-    name = "sitemaps"
-
-    def parse(self, response):
-        self.meter.page(response.url)
-
-
-class Listed(SitemapSpider):
-    """Yields items, by which scrapy-deltafetch goes."""
-
-    name = "listed"
-
-    def parse(self, response):
-        self.meter.page(None)
-        yield {"url": response.url}
-
-
-class Recrawled(SitemapSeedMixin, scrapy.Spider):
-    name = "recrawled"
-    parse = Listed.parse
-
-
-class Broad(Pages):
+class Broad(Links):
     """One page each from `count` hosts behind a proxy, with few of them queued at a time."""
 
     async def start(self):
@@ -85,9 +82,6 @@ class Broad(Pages):
             while number - len(self.meter.times) > 500:
                 await asyncio.sleep(0.01)
             yield scrapy.Request(f"http://h{number}.test/")
-
-    def parse(self, response):
-        self.meter.page(None)
 
 
 class LoopbackOnly:
@@ -99,41 +93,13 @@ class LoopbackOnly:
             os._exit(1)
 
 
-SPIDERS = {
-    "listed": Listed,
-    "recrawled": Recrawled,
-    "pages": Pages,
-    "seeded": Seeded,
-    "sitemaps": StockSitemaps,
-    "broad": Broad,
-}
-
-
-class SlotDelayRecipe:
-    """The usual recipe: copy Crawl-delay into the download slot, with jitter off."""
-
-    def __init__(self, crawler):
-        self.crawler, self.delays = crawler, {}
-        crawler.signals.connect(self.parsed, signals.robots_parsed)
-        crawler.signals.connect(self.reached, signals.request_reached_downloader)
-
-    @classmethod
-    def from_crawler(cls, crawler):
-        return cls(crawler)
-
-    def parsed(self, robotparser, request):
-        self.delays[urlparse_cached(request).hostname] = robotparser.crawl_delay("Scrapy")
-
-    def reached(self, request):
-        if delay := self.delays.get(urlparse_cached(request).hostname):
-            slot = self.crawler.engine.downloader.slots[request.meta["download_slot"]]
-            slot.delay, slot.jitter = delay, 0
+SPIDERS = {each.__name__: each for each in (Links, Seeded, Sitemaps, Accounted, Broad)}
 
 
 class Meter:
-    def __init__(self, seconds):
-        self.seconds = seconds
-        self.times, self.pages, self.failed, self.memory = [], [], [], []
+    def __init__(self, crawler, seconds):
+        self.crawler, self.seconds = crawler, seconds
+        self.times, self.pages, self.handled, self.failed, self.memory = [], [], [], [], []
         self.longest_stall = 0.0
 
     def opened(self):
@@ -149,16 +115,18 @@ class Meter:
             self.memory.append(memory_mb("VmRSS"))
         call_later(0.02, self.beat, now + 0.02)
 
-    def page(self, url):
+    def page(self, response):
         self.times.append(time.monotonic() - self.started)
-        if url:
-            self.pages.append(url)
+        self.pages.append(response.url)
 
     def report(self):
-        cpu, took = time.process_time() - self.cpu, time.monotonic() - self.started
-        json.dump(
-            vars(self) | {"cpu": cpu, "took": took, "peak_mb": memory_mb("VmHWM")}, sys.stdout
-        )
+        measured = vars(self) | {
+            "cpu": time.process_time() - self.cpu,
+            "took": time.monotonic() - self.started,
+            "peak_mb": memory_mb("VmHWM"),
+            "stats": self.crawler.stats.get_stats(),
+        }
+        json.dump(measured, sys.stdout, default=str)
         sys.stdout.flush()
 
     def report_and_exit(self):
@@ -172,11 +140,15 @@ def main():
     if proxy := arguments.pop("proxy", None):
         # Not in `meta`, which stock Scrapy ignores when it fetches robots.txt.
         os.environ["http_proxy"] = proxy
-    quiet = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
+    quiet = {
+        "LOG_LEVEL": "CRITICAL",
+        "TELNETCONSOLE_ENABLED": False,
+        "REMOTE_CONTROL_ENABLED": False,
+    }
     guard = {"DOWNLOADER_MIDDLEWARES": {LoopbackOnly: 999}} if proxy else {}
     process = AsyncCrawlerProcess(quiet | guard | arguments.pop("settings"))
-    crawler = process.create_crawler(SPIDERS[arguments.pop("spider", "pages")])
-    meter = Meter(arguments.pop("seconds", None))
+    crawler = process.create_crawler(SPIDERS[arguments.pop("spider", "Links")])
+    meter = Meter(crawler, arguments.pop("seconds", None))
     crawler.signals.connect(meter.opened, signals.spider_opened)
     process.crawl(crawler, meter=meter, **arguments)
     process.start()

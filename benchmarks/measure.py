@@ -9,8 +9,9 @@ import time
 
 from tests.support.programs import ROOT
 
-OURS = {"ADDONS": {"scrapy_robots_ext.Addon": 100}}
-STOCK = {"ROBOTSTXT_OBEY": True}
+# Every crawler gives up on a download after the same time.
+PLAIN = {"ROBOTSTXT_OBEY": True, "USER_AGENT": "MyBot/1.0", "DOWNLOAD_TIMEOUT": 10}
+OURS = PLAIN | {"ADDONS": {"scrapy_robots_ext.Addon": 100}}
 
 
 def best_times(*works, repeat=5):

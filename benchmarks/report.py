@@ -3,7 +3,6 @@
 No other tool reads these logs. The peer is a loop that only decodes each line with `json`.
 """
 
-import gzip
 import subprocess
 import sys
 import tempfile
@@ -17,9 +16,9 @@ from .measure import header, row, target
 
 RULES = [f"Disallow: /{'*/' * (n % 4 == 0)}section{n}/" for n in range(100)]
 DECODE = """
-import gzip, json, pathlib, sys
+import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).iterdir():
-    for line in (gzip.open if path.suffix == ".gz" else open)(path, "rb"):
+    for line in open(path, "rb"):
         json.loads(line)
 """
 # A process inherits the peak memory of the one that starts it, so a small one has to.
@@ -31,13 +30,13 @@ sys.exit(code)
 """
 
 
-def write_logs(folder, records, jobs, sites, delay, packed):
+def write_logs(folder, records, jobs, sites):
     """All jobs run at once, and take turns on every site with 0.05 s between requests."""
     for number in range(jobs):
         job = Job(f"job{number}")
         for site in range(sites):
             job.robots(
-                f"# {site}", *RULES, f"Crawl-delay: {delay}", origin=f"https://site{site}.example"
+                f"# {site}", *RULES, "Crawl-delay: 0.05", origin=f"https://site{site}.example"
             )
         origins, head = list(job.hashes), job.lines(ends=False)
         sent = job.sent(0, "/products/%d", origins[0]).lines(ends=False)[-1]
@@ -45,8 +44,8 @@ def write_logs(folder, records, jobs, sites, delay, packed):
         sent = sent.replace(b"%d" % start, b"%.6f").replace(origins[0].encode(), b"%s")
         sent = sent.replace(job.hashes[origins[0]].encode(), b"%s")
         sites_as_bytes = [(origin.encode(), sha.encode()) for origin, sha in job.hashes.items()]
-        path = folder / f"{number}.jsonl{'.gz' * packed}"
-        with gzip.open(path, "wb", 1) if packed else path.open("wb") as file:
+        path = folder / f"{number}.jsonl"
+        with path.open("wb") as file:
             file.writelines(head)
             for at in range(records // jobs):
                 turn, site = divmod(at, len(origins))
@@ -63,14 +62,14 @@ def measure(command):
     return done.returncode, time.perf_counter() - start, int(done.stdout) / 1024
 
 
-def case(title, records, jobs=8, sites=50, delay=0.05, packed=False, options=()):
+def case(title, records, jobs=8, sites=50):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name, "audit")
         folder.mkdir()
-        write_logs(folder, records, jobs, sites, delay, packed)
+        write_logs(folder, records, jobs, sites)
         page = ["--html", Path(name, "page.html")]
-        code, seconds, memory = measure([*SCRAPY, "robots", "report", folder, *page, *options])
-        assert code == (delay > 0.05)
+        code, seconds, memory = measure([*SCRAPY, "robots", "report", folder, *page])
+        assert code == 0
         goal = peer = ""
         if records == 1_000_000:
             peer = f"{measure([sys.executable, '-c', DECODE, folder])[1]:.1f} s"
@@ -78,11 +77,11 @@ def case(title, records, jobs=8, sites=50, delay=0.05, packed=False, options=())
     row(title, f"{records:,}", f"{seconds:.1f} s", f"{memory:.0f} MB", peer, goal)
 
 
-def run(options):
-    header("Logs", "Records", "Time", "Memory", "Decoding alone", "Target")
+def report():
+    header("`report --html`", "Records", "Time", "Memory", "Decoding alone", "Target")
+    case("8 jobs on 50 sites", 100_000)
     case("8 jobs on 50 sites", 1_000_000)
-    case("The same, with `--host`", 1_000_000, options=["--host", "site0.example"])
-    case("The same, every request early", 1_000_000, delay=0.1)
-    case("5,000 jobs at once on one site, gzipped", 1_000_000, jobs=5000, sites=1, packed=True)
     case("One job on 10,000 sites", 1_000_000, jobs=1, sites=10_000)
-    case("8 jobs on 50 sites, gzipped", 10_000_000, packed=True)
+
+
+PARTS = [report]

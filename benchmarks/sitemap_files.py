@@ -40,15 +40,6 @@ def plain(rng):
     return bare(rng) + more
 
 
-def queries(rng):
-    return [tag("loc", f"{url(rng)}?a=1&amp;b=2"), *plain(rng)[1 : rng.randint(2, 4)]]
-
-
-def cdata(rng):
-    texts = {"loc": url(rng), "lastmod": date(rng), "changefreq": "weekly", "priority": "0.7"}
-    return [tag(name, f"<![CDATA[{text}]]>") for name, text in texts.items()]
-
-
 def shop(rng):
     def image():
         title = tag("image:title", words(rng), rng.choice(["", " &amp; more", " 5&quot;"]))
@@ -62,10 +53,6 @@ def languages(rng):
         f'<xhtml:link rel="alternate" hreflang="{language}" href="{url(rng)}" />'
         for language in rng.sample(["de", "en", "es", "fr", "it", "x-default"], rng.randint(2, 6))
     ]
-
-
-def mixed(rng):
-    return [*plain(rng), *languages(rng)[2:4], *shop(rng)[3:4]]
 
 
 def videos(rng):
@@ -85,28 +72,13 @@ def news(rng):
     return [*bare(rng), tag("news:news", paper, *story)]
 
 
-def irregular(rng):
-    """Few entries have the same tags as another, which is the worst case for our reader."""
-
-    def image():
-        more = (tag(f"image:{name}", words(rng)) for name in ("title", "caption"))
-        return tag(
-            "image:image", tag("image:loc", url(rng)), *(t for t in more if rng.random() < 0.5)
-        )
-
-    return plain(rng) + [image() for _ in range(rng.randrange(12))]
-
-
-KINDS = {
-    each.__name__: each
-    for each in (bare, plain, queries, cdata, shop, languages, mixed, videos, news, irregular)
-}
+KINDS = {each.__name__: each for each in (plain, shop, languages, videos, news)}
 
 
 def generated(kind, count, damaged=0):
     """Return a URL set in which the given share of entries has a fault."""
     rng = random.Random(1)
-    indent = "" if kind in ("bare", "plain", "news") else "\n    "
+    indent = "" if kind in ("plain", "news") else "\n    "
     entries = []
     for _ in range(count):
         children = KINDS[kind](rng)
