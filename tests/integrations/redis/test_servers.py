@@ -18,26 +18,26 @@ from ...support.seeding import MAP, Seeded
 from ...support.server import Reply
 
 
-def growing_site(web, server, on_page=lambda: None):
-    """300 pages that each link to one more. Redis is full from the first of them on."""
+def growing_site(web, cluster, server, on_page=lambda: None):
+    """Fill Redis with 300 pages that each link to one more."""
 
     def reply(hit):
-        if hit.path == "/p0":
-            server.config_set("maxmemory", 1)
         on_page()
         return page(hit.path.replace("p", "q"))
 
     site = web.site(routes={"/": page(*(f"/p{number}" for number in range(300)))})
     site.default = reply
+    crawl([f"{site.url}/"], CLOSESPIDER_PAGECOUNT=1, **cluster)
+    server.config_set("maxmemory", 1)
     return site
 
 
 def test_a_worker_empties_a_full_redis_before_it_adds_to_it(web, cluster, server, log):
     sizes = []
-    site = growing_site(web, server, lambda: sizes.append(queued(server)))
-    assert crawl([f"{site.url}/"], **cluster).reason == "finished"
+    site = growing_site(web, cluster, server, lambda: sizes.append(queued(server)))
+    assert crawl(**cluster).reason == "finished"
     assert len(set(site.paths)) == len(site.pages) == 601
-    assert sizes[170] < 200
+    assert sizes[150] < 200
     assert log.count("Redis is full") == len(log.warnings) == 1
 
 
@@ -60,8 +60,8 @@ def test_a_crawl_that_outgrows_redis_loses_nothing(web, cluster, server, log):
 
 
 def test_a_worker_that_is_stopped_leaves_its_new_requests_in_a_full_redis(web, cluster, server):
-    site = growing_site(web, server)
-    crawl([f"{site.url}/"], CLOSESPIDER_PAGECOUNT=80, **cluster)
+    site = growing_site(web, cluster, server)
+    crawl(CLOSESPIDER_PAGECOUNT=80, **cluster)
     assert queued(server) > 250
     crawl(**cluster)
     assert len(set(site.paths)) == len(site.pages) == 601
