@@ -3,10 +3,11 @@
 import gzip
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
+from scrapy_robots_ext.recrawl.database import sitemap_number
 from scrapy_robots_ext.recrawl.file import open_history
-from scrapy_robots_ext.recrawl.ledger import HistoryDatabase
 from tests.support.content import index, robots, urlset
 from tests.support.server import Reply, Web
 
@@ -56,15 +57,20 @@ def visit(site, settings, **arguments):
 def as_if_crawled(path, site, count):
     """Copy the row that a real run wrote for one page to all, as crawling them takes hours."""
     db = open_history(path)
-    way, scope = db.execute("SELECT way, name FROM visits, scopes").fetchone()
-    ledger = HistoryDatabase(db, "pages")
-    urls = [site.url + path_of(number) for number in range(count)]
-    ledger.keep_in_scope(scope, urls)
-    for url in urls:
-        ledger.note_asked(url, way, is_seed=True, recipe=None)
-        ledger.note_handled(url, way, OLD, (OLD, None), set(), is_pinned=False)
-    ledger.save(time.time(), 0)
-    ledger.close()
+    [(first,)] = db.execute("SELECT url FROM pages")
+    columns = [name for _, name, *_ in db.execute("PRAGMA table_info(pages)")]
+    values = ", ".join({"url": ":url", "body": "random()"}.get(name, name) for name in columns)
+    copies = (
+        f"INSERT INTO pages SELECT {values} FROM pages WHERE spider = 'pages' AND url = :first",
+        "INSERT INTO listings SELECT id, :url, :sitemap, NULL FROM scopes",
+    )
+    with closing(db), db:
+        db.execute("BEGIN")
+        for number in range(1, count):
+            sitemap = sitemap_number(f"{site.url}/{number - number % IN_EACH_SITEMAP}.xml.gz")
+            page = {"url": site.url + path_of(number), "first": first, "sitemap": sitemap}
+            for statement in copies:
+                db.execute(statement, page)
 
 
 def nothing_changed(counts=(50_000, 500_000)):

@@ -53,6 +53,21 @@ def _media_pipelines(crawler: Crawler) -> list[MediaPipeline]:
 _FAILURE_STATS = ("feedexport/failed_count/", "feedexport/conflicts/")
 
 
+def watch_close_handlers(crawler: Crawler, on_error: Callable[[object], None]) -> None:
+    """Call `on_error` with each handler of `spider_closed` that raises, which Scrapy only logs."""
+    manager: Any = crawler.signals
+    send = manager.send_catch_log_async
+
+    async def send_watched(signal: object, **arguments: Any) -> Any:
+        results = await send(signal, **arguments)
+        for handler, result in results if signal is signals.spider_closed else ():
+            if isinstance(result, Exception | Failure):
+                on_error(handler)
+        return results
+
+    manager.send_catch_log_async = send_watched
+
+
 class Feeds:
     """Finds out whether items have reached the feeds, as most failures send no signal."""
 

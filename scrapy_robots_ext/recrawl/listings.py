@@ -1,27 +1,32 @@
-"""Follows the reading of the sitemaps: which pages they list, which changed and which are gone."""
+"""Follows the reading of the sitemaps: which pages they list, and which of those are due."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+from w3lib.url import safe_url_string
+
+from ..fetch.route import Route
 from ..formats.sitemap.entry import SitemapEntry
 from ..formats.urls import bare, origin_of
-from ..sitemaps.hooks import ListedPage
-from ..sitemaps.options import SitemapOptions
-from ..sitemaps.tasks import TimeSlices
-from .ledger import HistoryDatabase
-from .recipes import page_key
-from .visits import Freshness, PageRecord, PageState
+from ..sitemaps.hooks import Coverage, ListedPage
+from .database import HistoryDatabase
+from .records import Freshness, PageRecord, PageState
 
-NEW = "new"
-# An undated page is counted by its answer.
-_COUNTED_AS = {
-    NEW: "new",
-    PageState.UNHANDLED: "changed",
-    PageState.CHANGED: "changed",
-    PageState.AGED: "aged",
-    PageState.PINNED: "unchanged",
-    PageState.UNCHANGED: "unchanged",
-}
+_is_safe_already = re.compile(
+    r"https?://[a-z0-9.:-]+/[\w./~%?=&+,;:@-]*(?<!\?)", re.ASCII
+).fullmatch
+
+
+def page_key(url: str) -> str:
+    """Return the URL as a request for it has it, without the fragment."""
+    if _is_safe_already(url):
+        return url
+    try:
+        url = safe_url_string(url).partition("#")[0]
+    except ValueError:
+        return url.encode(errors="replace").decode()
+    return url if url.count("/") > 2 else f"{url}/"
 
 
 def site_of(url: str) -> str:
@@ -30,106 +35,89 @@ def site_of(url: str) -> str:
     return bare(origin.host) if origin else ""
 
 
+@dataclass
+class ListedSite:
+    """What this run has read of one site's sitemaps."""
+
+    name: str
+    scope: str
+    route: Route
+    # By origin. None while its sitemaps are being read.
+    coverage: dict[str, Coverage | None] = field(default_factory=dict)
+    # Those that listed a page.
+    sitemaps: set[str] = field(default_factory=set)
+    due: int = 0
+    skipped: int = 0
+
+    @property
+    def is_being_read(self) -> bool:
+        return None in self.coverage.values()
+
+
 class ListedUrls:
+    """Writes down every page that is listed, and leaves out the seeds that are not due."""
+
     def __init__(
-        self, ledger: HistoryDatabase, freshness: Freshness, options: SitemapOptions
+        self, database: HistoryDatabase, freshness: Freshness, sitemap_urls: Sequence[str]
     ) -> None:
-        self._ledger = ledger
+        self._database = database
         self._freshness = freshness
-        self._given = options.urls
-        # For each site, whether each of its origins was read whole: None while it is being read.
-        self._origins: defaultdict[str, dict[str, bool | None]] = defaultdict(dict)
-        self._waiting: defaultdict[str, list[Callable[[], None]]] = defaultdict(list)
-        # The state of each seed in the last batch, which `choose` is about to be asked for.
-        self._states: dict[str, str] = {}
-        self._gone: dict[str, list[str]] = {}
-        self.counts: Counter[str] = Counter()
+        self._given: dict[str, list[str]] = {}
+        for url in sorted(sitemap_urls):
+            self._given.setdefault(site_of(url), []).append(url)
+        self.sites: dict[str, ListedSite] = {}
+        # For each URL of the last batch, which `choose` is about to get: its key, if it is due.
+        self._due: dict[str, str | None] = {}
 
-    @property
-    def gone(self) -> list[str]:
-        return list(dict.fromkeys(url for urls in self._gone.values() for url in urls))
+    def began(self, origin: str, route: Route) -> None:
+        name = site_of(origin)
+        # Runs that are given different sitemaps of one site must not miss each other's pages.
+        scope = " ".join([name, *self._given.get(name, ())])
+        self.sites.setdefault(name, ListedSite(name, scope, route)).coverage[origin] = None
 
-    @property
-    def sites(self) -> list[str]:
-        return list(self._origins)
+    def listed(self, origin: str, sitemap: str, pages: list[ListedPage]) -> None:
+        site, keys = self.sites[site_of(origin)], [page_key(url) for url, _ in pages]
+        stories: list[tuple[str, str]] = []
+        others: list[tuple[str, str]] = []
+        for key, (_, entry) in zip(keys, pages, strict=True):
+            (stories if entry.news else others).append((key, _date_of(entry)))
+        if stories:
+            self._database.list_pages(site.scope, None, stories)
+        if others:
+            self._database.list_pages(site.scope, sitemap, others)
+            site.sitemaps.add(sitemap)
+        # By key, whether the page's seed is unchanged.
+        is_fresh: dict[str, bool] = {}
+        for key, lastmod, record in self._database.look_up(keys):
+            if record:
+                state = self._freshness.state(key, lastmod, record)
+                if record.is_seed:
+                    is_fresh[key] = state is PageState.UNCHANGED and is_fresh.get(key, True)
+                if record.links or state is not PageState.UNCHANGED:
+                    self._replay(site.name, key, record, state)
+        urls = zip(pages, keys, strict=True)
+        self._due = {url: None if is_fresh.get(key) else key for (url, _), key in urls}
 
-    def is_being_read(self, site: str) -> bool:
-        return site in self._origins and None in self._origins[site].values()
-
-    def when_read(self, site: str, call: Callable[[], None]) -> None:
-        self._waiting[site].append(call)
-
-    def began(self, origin: str) -> None:
-        site = site_of(origin)
-        self._origins[site][origin] = None
-        self._forget_gone(site)
-
-    def listed(self, origin: str, pages: list[ListedPage]) -> None:
-        ledger, site = self._ledger, site_of(origin)
-        keys = [page_key(url) for url, _ in pages]
-        ledger.list_pages(zip(keys, (entry.lastmod_text or "" for _, entry in pages), strict=True))
-        ledger.keep_in_scope(self._scope(site), keys)
-        states: dict[str, str] = {}
-        for url, lastmod, visit in ledger.look_up(keys):
-            if visit is None or (visit.is_seed and visit.handled_at is None):
-                states[url] = NEW
-                continue
-            state = self._freshness.state(url, lastmod, visit)
-            if visit.is_seed and states.get(url, PageState.UNCHANGED) is PageState.UNCHANGED:
-                states[url] = state
-            if visit.links or state is not PageState.UNCHANGED:
-                self._carry_over(site, url, visit, state)
-        self._states = {
-            url: states.get(key, NEW) for (url, _), key in zip(pages, keys, strict=True)
-        }
-
-    def choose(self, origin: str, pages: list[ListedPage]) -> list[ListedPage]:
-        if any(url not in self._states for url, _ in pages):
+    def choose(self, origin: str, sitemap: str, pages: list[ListedPage]) -> list[ListedPage]:
+        if any(url not in self._due for url, _ in pages):
             # They are alternates, or a filter has had them.
-            self.listed(origin, pages)
-        states = [self._states[url] for url, _ in pages]
-        self.counts.update(_COUNTED_AS[state] for state in states if state is not PageState.UNDATED)
-        chosen = zip(pages, states, strict=True)
-        return [page for page, state in chosen if state is not PageState.UNCHANGED]
+            self.listed(origin, sitemap, pages)
+        chosen = [page for page in pages if self._due[page[0]]]
+        if chosen:
+            self._database.note_due([key for url, _ in chosen if (key := self._due[url])])
+        site = self.sites[site_of(origin)]
+        site.due += len(chosen)
+        site.skipped += len(pages) - len(chosen)
+        return chosen
 
-    async def read(self, origin: str, *, is_whole: bool) -> None:
-        site, slices = site_of(origin), TimeSlices()
-        self._origins[site][origin] = is_whole
-        self._forget_gone(site)
-        while not self.is_being_read(site) and (calls := self._waiting.get(site)):
-            calls.pop()()
-            await slices.pause_if_due()
-        if all(self._origins[site].values()):
-            gone = self._gone[site] = []
-            for urls in self._ledger.find_gone(self._scope(site)):
-                gone += urls
-                await slices.pause_if_due()
-                if self._gone.get(site) is not gone:
-                    break
-
-    def stop_waiting(self) -> None:
-        for origins in self._origins.values():
-            origins |= {origin: False for origin, is_whole in origins.items() if is_whole is None}
-        for calls in self._waiting.values():
-            while calls:
-                calls.pop()()
-
-    def _carry_over(self, site: str, url: str, visit: PageRecord, state: PageState) -> None:
+    def _replay(self, site: str, url: str, record: PageRecord, state: PageState) -> None:
         """See to the requests that a full run would make. One that equals a seed merges with it."""
         if state is PageState.UNCHANGED:
-            assert visit.links
-            self._ledger.put_off(site, self._ledger.links_once(visit.links))
-        elif visit.recipe:
-            self._ledger.put_off(site, [(url, visit.recipe)])
-
-    def _forget_gone(self, site: str) -> None:
-        if self._gone.pop(site, None) is not None:
-            self._ledger.forget_gone(self._scope(site))
-
-    def _scope(self, site: str) -> str:
-        # Runs that are given different sitemaps of one site must not call each other's pages gone.
-        return " ".join([site, *sorted(url for url in self._given if site_of(url) == site)])
+            assert record.links
+            self._database.add_to_replay(site, self._database.links_once(record.links))
+        elif record.link_json:
+            self._database.add_to_replay(site, [(url, record.link_json)])
 
 
-def as_pages(entries: list[SitemapEntry]) -> list[ListedPage]:
-    return [(entry.loc, entry) for entry in entries]
+def _date_of(entry: SitemapEntry) -> str:
+    return entry.lastmod_text or (entry.news.get("publication_date", "") if entry.news else "")

@@ -97,11 +97,6 @@ def is_passing(error: Exception, *, is_in_index: bool = False) -> bool:
     return is_in_index and is_retried and not is_dead_link
 
 
-def is_absent(error: Exception) -> bool:
-    """Tell whether the site has said that there is no such file for us."""
-    return isinstance(error, RobotsRefusal) or (isinstance(error, BadStatus) and error.status < 500)
-
-
 @dataclass(eq=False)
 class BudgetedDownload:
     """One download, as the budget sees it."""

@@ -13,10 +13,8 @@ When the spider's own is dropped for its signature, it adopts that page: the pag
 to be the spider's own, and are scheduled again as such.
 """
 
-import pickle
 from collections import deque
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable
 from typing import Any
 
 from scrapy import Request
@@ -27,7 +25,7 @@ from ..compat.scheduler import DupeFilter
 from ..meta_keys import PAGE_KEY, is_seed
 from ..spool import Spool
 from .keys import SeenKeys
-from .signatures import RequestSignatures, as_own
+from .signatures import RequestSignatures, SpooledRequests, as_own, fingerprint_key
 from .tasks import BackgroundTasks, TimeSlices
 
 # The value of PAGE_KEY once a seed's redirect has become the spider's own.
@@ -50,6 +48,7 @@ class SeedDupeFilter:
         spool: Spool,
         *,
         limits_depth: bool,
+        is_listed: Callable[[Request], bool] | None,
     ) -> None:
         self._engine = engine
         self._tasks = tasks
@@ -57,7 +56,9 @@ class SeedDupeFilter:
         self._keys = keys
         self._fingerprint = fingerprint
         self._signatures = signatures
-        self._links = _SpooledLinks(spool, signatures)
+        self._is_listed = is_listed
+        # Those of pages that only seeds have led to, kept in case the spider gets there too.
+        self._links = SpooledRequests(spool, signatures)
         self._limits_depth = limits_depth
         # Fingerprints of the spider's own requests, and signatures of its unfiltered ones.
         self._own: set[bytes] = set()
@@ -136,7 +137,11 @@ class SeedDupeFilter:
 
     def _is_own_seen(self, request: Request, fingerprint: bytes) -> bool:
         self._own.add(fingerprint)
-        if self._filter.seen(request):
+        is_seen = self._filter.seen(request)
+        if self._is_listed and (self._filter.goes_by_fingerprint or self._is_listed(request)):
+            # With a history, the filter may remember an earlier run. Our keys are for this one.
+            is_seen &= self._key_seen(fingerprint_key(fingerprint))
+        if is_seen:
             return True
         key = self._signatures.signature(request, fingerprint)
         # A seed stands in for one request only: the filter may let the spider repeat it.
@@ -179,34 +184,3 @@ class SeedDupeFilter:
                 await slices.pause_if_due()
             finally:
                 self._newly_adopted.popleft()
-
-
-class _SpooledLinks:
-    """The links of pages that only seeds have led to, kept in case the spider gets there too."""
-
-    def __init__(self, spool: Spool, signatures: RequestSignatures) -> None:
-        self._spool = spool
-        self._signatures = signatures
-        # Such as those with a lambda for a callback. The spool has their positions here.
-        self._unpicklable: list[Request] = []
-
-    def add(self, page: str, link: Request) -> None:
-        packed: bytes | int | None = self._pickle(link)
-        if packed is None:
-            packed = len(self._unpicklable)
-            self._unpicklable.append(link.copy())
-        self._spool.append(f"links {page}", packed)
-
-    def take(self, page: str) -> Iterator[Request]:
-        for packed in chain.from_iterable(self._spool.drain(f"links {page}")):
-            if isinstance(packed, int):
-                yield self._unpicklable[packed]
-            elif link := self._signatures.from_dict(*pickle.loads(packed)):
-                yield link
-
-    def _pickle(self, link: Request) -> bytes | None:
-        try:
-            values = self._signatures.to_dict(link)
-            return pickle.dumps((values, type(link))) if values else None
-        except Exception:
-            return None

@@ -13,27 +13,46 @@ from ..formats.sitemap.entry import SitemapEntry
 ListedPage = tuple[str, SitemapEntry]
 
 
+@dataclass
+class Coverage:
+    """How much of what an origin lists has been seen."""
+
+    # Some sitemap was read.
+    has_found: bool = False
+    # Some were not tried, as under `sitemap_follow`.
+    has_skipped: bool = False
+    # The sitemaps that failed, or were damaged or cut short.
+    incomplete: set[str] = field(default_factory=set)
+
+
 class SeedingListener:
     """Is told how seeding goes, and may leave pages out. `origin` is the URL of an origin."""
 
-    def began(self, origin: str) -> None:
-        """The origin's sitemaps will be looked for."""
+    def began(self, origin: str, route: Route) -> None:
+        """The origin's sitemaps will be looked for, by this process."""
 
-    async def listed(self, origin: str, entries: list[SitemapEntry]) -> None:
+    async def listed(self, origin: str, sitemap: str, entries: list[SitemapEntry]) -> None:
         """A sitemap lists these pages. No option or filter has left any out yet."""
 
-    async def choose(self, origin: str, pages: list[ListedPage]) -> list[ListedPage]:
+    async def choose(self, origin: str, sitemap: str, pages: list[ListedPage]) -> list[ListedPage]:
         """Return which of these pages are to become seeds."""
         return pages
 
     def prepare(self, seed: Request, entry: SitemapEntry) -> None:
         """The seed is about to be scheduled, and may be changed in place."""
 
-    async def read(self, origin: str, *, is_whole: bool) -> None:
-        """No sitemap is left to try. `is_whole` says that `listed` has had every page."""
+    async def read(self, origin: str, coverage: Coverage) -> None:
+        """No sitemap is left to try."""
 
     def seeded(self, origin: str) -> None:
         """Every sitemap has been dealt with, and every seed is with the scheduler."""
+
+    def idle(self) -> bool:
+        """The crawl has nothing else to do. Return whether the listener has."""
+        return False
+
+    def closing(self) -> None:
+        """The crawl has begun to close. Its last callbacks may still be running."""
 
 
 @dataclass
@@ -43,6 +62,9 @@ class SeedingHooks:
     listeners: list[SeedingListener] = field(default_factory=list)
     # Read every sitemap at once, rather than when its site runs short of seeds.
     reads_ahead: bool = False
+    # Set by a history, under which a request is a duplicate only within one run. It tells whether
+    # a request is for a page in the sitemaps.
+    is_listed: Callable[[Request], bool] | None = None
     # For a scheduler that several workers share: whether this one is to seed an origin.
     claim: Callable[[str, Route], Awaitable[bool]] | None = None
     # How many requests of a site are queued, where our own queue cannot tell.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from datetime import date, timedelta
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
@@ -27,7 +28,7 @@ from .spidermiddlewares import PRIORITY, SeedLinksMiddleware
 from .walk import WalkContext
 
 if TYPE_CHECKING:
-    from ..recrawl.setup import History
+    from ..recrawl.history import History
 
 
 class SitemapSeedMixin:
@@ -57,17 +58,23 @@ class SitemapSeedMixin:
         # `scrapy fetch`, `parse` and `check` put in a `start` of their own, for single pages.
         if not str(spider.start.__module__).startswith(("scrapy.commands", "scrapy.contracts")):
             # Wrapped on the instance, so that a subclass may define `start` freely.
-            spider.start = SeedingSetup(crawler, spider, options).start
-            if spider.sitemap_history:
-                from ..recrawl.setup import History
+            has_history = bool(spider.sitemap_history)
+            spider.start = SeedingSetup(crawler, spider, options, has_history=has_history).start
+            if has_history:
+                from ..recrawl.history import History
 
                 spider._history = History(crawler, spider, options)
         return spider  # type: ignore[no-any-return]
 
-    @property
+    @cached_property
     def sitemap_gone(self) -> list[str]:
-        """With a history, the URLs that have left the sitemaps. Complete once the crawl closes."""
-        return self._history.gone if self._history else []
+        """The URLs that have left the sitemaps and the site. Complete once the crawl closes."""
+        return []
+
+    @cached_property
+    def sitemap_unlisted(self) -> list[str]:
+        """The URLs that have left the sitemaps and are still served."""
+        return []
 
     def sitemap_filter(self, entries: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
         """Yield the entries to use, as in `SitemapSpider`."""
@@ -80,7 +87,9 @@ _KEEP_ALL = SitemapSeedMixin.sitemap_filter
 class SeedingSetup:
     """Builds the seeder as the spider opens, and wraps the spider's `start` to feed it."""
 
-    def __init__(self, crawler: Crawler, spider: Spider, options: SitemapOptions) -> None:
+    def __init__(
+        self, crawler: Crawler, spider: Spider, options: SitemapOptions, *, has_history: bool
+    ) -> None:
         self._crawler = crawler
         self._spider = spider
         self._options = options
@@ -88,8 +97,9 @@ class SeedingSetup:
         self._seeder: Seeder | None = None
         self._error: Exception | None = None
         self._logins: WeakSet[Request] = WeakSet()
+        self._has_history = has_history
         jobdir = crawler.settings.get("JOBDIR")
-        self._job_keys = JobKeys(jobdir) if jobdir else None
+        self._job_keys = JobKeys(jobdir, is_for_one_run=has_history) if jobdir else None
         if not crawler.settings.frozen:
             add = crawler.settings.setdefault_in_component_priority_dict
             add("SPIDER_MIDDLEWARES", SeedLinksMiddleware, PRIORITY)
@@ -141,6 +151,7 @@ class SeedingSetup:
             RequestSignatures(spider),
             context.spool,
             limits_depth=bool(crawler.settings.getint("DEPTH_LIMIT")),
+            is_listed=hooks.is_listed,
         )
         self._scheduler = scheduler = SeedScheduler(
             engine,
@@ -168,7 +179,7 @@ class SeedingSetup:
         if uses_scrapy_redis(self._crawler.settings):
             from ..integrations.redis.keys import RedisKeys
 
-            return RedisKeys(scheduler)
+            return RedisKeys(scheduler, is_for_one_run=self._has_history)
         if self._job_keys:
             self._job_keys.load()
         return self._job_keys or MemoryKeys()

@@ -18,7 +18,7 @@ from ..logs.stats import Stats
 from ..spool import Spool
 from .discovery import Sitemap, SiteScope
 from .download import NotASitemap, SitemapFile
-from .hooks import ListedPage
+from .hooks import Coverage, ListedPage
 from .options import EntryFilter, SitemapOptions
 from .tasks import PriorityLock, TimeSlices
 
@@ -42,8 +42,7 @@ class WalkStats:
         self._skipped: Counter[str] = Counter()
         self.faults: deque[str] = deque(maxlen=5)
         self.missed_guesses: deque[str] = deque(maxlen=6)
-        # False once some page that the site lists may not have been seen.
-        self.is_whole = True
+        self.coverage = Coverage()
         # Some page was fit to be a seed.
         self.has_pages = False
         # Another origin, or an earlier run, has read some of its sitemaps.
@@ -69,11 +68,7 @@ class WalkStats:
     def repeated(self, *, is_from_earlier_run: bool) -> None:
         self.count("repeated")
         self._is_shared = True
-        self.is_whole &= not is_from_earlier_run
-
-    def fail(self, fault: str) -> None:
-        self.is_whole = False
-        self.faults.append(fault)
+        self.coverage.has_skipped |= is_from_earlier_run
 
     def count_damage(self, faults: Faults) -> None:
         self.count("damaged", faults.damaged)
@@ -158,7 +153,7 @@ class SitemapParser:
             self._stats.count_damage(reader.faults)
         is_sitemap = self.has_entries or reader.form not in (None, "text", "html")
         if not reader.is_complete and (is_sitemap or not self._sitemap.is_guess):
-            self._stats.is_whole = False
+            self._stats.coverage.incomplete.add(self._sitemap.url)
         return is_sitemap
 
     async def _read(self, start: int, stop: int | None) -> SitemapReader | None:
@@ -227,7 +222,7 @@ class SitemapParser:
         else:
             return True
         self._stats.skip(why)
-        self._stats.is_whole = False
+        self._stats.coverage.has_skipped = True
         return False
 
     def _in_scope(self, urls: list[str], is_own: Callable[[str], bool]) -> list[str]:

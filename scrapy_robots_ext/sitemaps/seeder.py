@@ -77,13 +77,20 @@ class SeededSite:
         self._open_sources += 1
         on_seeded = partial(self._source_seeded, sitemap.url)
         return SeedSource(
-            self._scheduler, self._hooks, self.origin, self.route, self.walk.stats, file, on_seeded
+            self._scheduler,
+            self._hooks,
+            self.origin,
+            self.route,
+            self.walk.stats,
+            sitemap.url,
+            file,
+            on_seeded,
         )
 
     async def ended(self) -> None:
         try:
             for listener in self._hooks.listeners:
-                await listener.read(self.origin.url, is_whole=self.walk.is_whole)
+                await listener.read(self.origin.url, self.walk.coverage)
         finally:
             self._are_listeners_told = True
             self._end_if_seeded()
@@ -126,6 +133,9 @@ class Seeder:
         self._alarm = Alarm(monotonic, self._warn_of_unseeded)
 
     def restore(self, progress: "JobProgress") -> None:
+        if self._hooks.is_listed:
+            # A history must see every page, and itself knows which have been fetched.
+            progress.done.clear()
         progress.unfinished.update(self._progress.unfinished)
         self._progress, self._context.seen.done = progress, progress.done
         self._duplicates.has_plain_seeds = progress.has_plain_seeds
@@ -236,7 +246,9 @@ class Seeder:
         for site in self._sites.values():
             if site.walk.postponed:
                 self._try_again_or_report(site)
-        return self._duplicates.retry_failed() or self._context.tasks.running > 0
+        if self._duplicates.retry_failed() or self._context.tasks.running:
+            return True
+        return any(listener.idle() for listener in self._hooks.listeners)
 
     def finish(self) -> bool:
         if self._hooks.is_held and self._sites and self._context.is_new("", "held"):
@@ -254,6 +266,8 @@ class Seeder:
         self._warn_of_unseeded()
         self._scheduler.feeder.close()
         self._context.budget.close()
+        for listener in self._hooks.listeners:
+            listener.closing()
 
     def _try_again_or_report(self, site: SeededSite) -> None:
         # The cause may have passed by the time that all else is done.
@@ -275,12 +289,16 @@ class Seeder:
             site.walk.add_link(only_link)
         self._progress.unfinished[key] = route
         self._not_begun.setdefault(origin.host, []).append(site)
-        for listener in self._hooks.listeners:
-            listener.began(origin.url)
         if self._hooks.claim:
             # Any worker may get its start request.
             self._begin(origin.host)
+        else:
+            self._announce(site)
         return site
+
+    def _announce(self, site: SeededSite) -> None:
+        for listener in self._hooks.listeners:
+            listener.began(site.origin.url, site.route)
 
     def _add_folder(self, site: SeededSite, folder: str) -> None:
         if site.walk.add_folder(folder):
@@ -310,6 +328,8 @@ class Seeder:
     async def _claim(self, site: SeededSite) -> None:
         site.route["meta"] |= self._login_meta
         if self._hooks.claim is None or await self._hooks.claim(site.key, site.route):
+            if self._hooks.claim:
+                self._announce(site)
             site.has_begun = True
             site.walk.advance()
         else:

@@ -57,6 +57,7 @@ class SeedSource:
         origin: Origin,
         route: Route,
         stats: WalkStats,
+        sitemap_url: str,
         file: SitemapFile,
         on_seeded: Callable[[bool], None],
     ) -> None:
@@ -65,6 +66,7 @@ class SeedSource:
         self.origin = origin
         self.route = route
         self.stats = stats
+        self._url = sitemap_url
         self._file = file
         self._on_seeded = on_seeded
         self._waiting = 0
@@ -75,7 +77,7 @@ class SeedSource:
 
     async def listed(self, entries: list[SitemapEntry]) -> None:
         for listener in self._hooks.listeners:
-            await listener.listed(self.origin.url, entries)
+            await listener.listed(self.origin.url, self._url, entries)
 
     async def take(self, pages: list[ListedPage]) -> None:
         wanted = []
@@ -86,7 +88,7 @@ class SeedSource:
                 wanted.append(page)
         self.stats.has_pages |= bool(wanted)
         for listener in self._hooks.listeners:
-            wanted = await listener.choose(self.origin.url, wanted)
+            wanted = await listener.choose(self.origin.url, self._url, wanted)
         by_origin = defaultdict(list)
         for page in wanted:
             by_origin[origin_of(page[0])].append(page)

@@ -4,8 +4,11 @@ Signatures are stored, so they must be equal across runs and workers.
 """
 
 import marshal
+import pickle
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from inspect import isfunction
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +18,7 @@ from ..compat.requests import has_headers
 from ..compat.scheduler import SCRAPYS_KEYS
 from ..compat.spiders import callback_of
 from ..meta_keys import ADDED_KEY, CHOICES_KEY, SET_BY_SPIDER_KEY
+from ..spool import Spool
 
 # Scrapy and we set these, and `meta=response.meta` hands them on.
 _OUR_KEYS = {"allow_offsite", "robots_basis", "robots_directives", "robots_usage", "sitemap_entry"}
@@ -34,6 +38,10 @@ def note_choices(request: Request) -> None:
 def as_own(signature: str) -> str:
     """Return the key which records that the spider itself has made this request."""
     return _digest(("own", signature))
+
+
+def fingerprint_key(fingerprint: bytes) -> str:
+    return _digest(("fingerprint", fingerprint))
 
 
 class RequestSignatures:
@@ -75,11 +83,21 @@ class RequestSignatures:
             del meta["download_timeout"]
         return meta
 
-    def to_dict(self, request: Request) -> dict[str, Any] | None:
-        """Return the request's arguments, or None when a callback is no method of the spider."""
+    def chosen_headers(self, request: Request) -> dict[bytes, list[bytes]]:
+        """Ask before the request has a signature."""
+        _, names = request.meta.get(SET_BY_SPIDER_KEY, (None, None))
+        return {
+            name.lower(): request.headers.getlist(name)
+            for name in (request.headers if has_headers(request) else ())
+            if names is None or name.decode("latin-1") in names
+        }
+
+    def to_dict(self, request: Request, names: Iterable[str] = ()) -> dict[str, Any] | None:
+        """Return these arguments or all, or None when a callback is no method of the spider."""
         # `Request.to_dict` searches the spider for each callback, which takes ten times as long.
-        values = {name: getattr(request, name) for name in request.attributes}
-        values["headers"] = {name: request.headers.getlist(name) for name in request.headers}
+        values = {name: getattr(request, name) for name in names or request.attributes}
+        if "headers" in values:
+            values["headers"] = {name: request.headers.getlist(name) for name in request.headers}
         for name in _CALLBACKS:
             if values[name]:
                 values[name] = self._method_name(values[name])
@@ -107,16 +125,10 @@ class RequestSignatures:
         return [key for key in _candidates(request) if key not in chosen]
 
     def _choices(self, request: Request) -> object:
-        meta, headers = self.chosen_meta(request), {}
+        meta, headers = self.chosen_meta(request), self.chosen_headers(request)
         if added := self._added(request):
             request.meta[ADDED_KEY] = added
-        _, names = request.meta.pop(SET_BY_SPIDER_KEY, (None, None))
-        if has_headers(request):
-            headers = {
-                name.lower(): request.headers.getlist(name)
-                for name in request.headers
-                if names is None or name.decode("latin-1") in names
-            }
+        request.meta.pop(SET_BY_SPIDER_KEY, None)
         return sorted(meta.items()), sorted(headers.items()), request.cookies or None, request.flags
 
 
@@ -135,3 +147,34 @@ def _digest(value: Any) -> str:
         return blake2b(marshal.dumps(value, 2), digest_size=16).hexdigest()
     except ValueError:
         return ""
+
+
+class SpooledRequests:
+    """Named lists of requests, kept on disk."""
+
+    def __init__(self, spool: Spool, signatures: RequestSignatures) -> None:
+        self._spool = spool
+        self._signatures = signatures
+        # Such as those with a lambda for a callback. The spool has their positions here.
+        self._unpicklable: list[Request] = []
+
+    def add(self, name: str, request: Request) -> None:
+        packed: bytes | int | None = self._pickle(request)
+        if packed is None:
+            packed = len(self._unpicklable)
+            self._unpicklable.append(request.copy())
+        self._spool.append(f"requests {name}", packed)
+
+    def take(self, name: str) -> Iterator[Request]:
+        for packed in chain.from_iterable(self._spool.drain(f"requests {name}")):
+            if isinstance(packed, int):
+                yield self._unpicklable[packed]
+            elif request := self._signatures.from_dict(*pickle.loads(packed)):
+                yield request
+
+    def _pickle(self, request: Request) -> bytes | None:
+        try:
+            values = self._signatures.to_dict(request)
+            return pickle.dumps((values, type(request))) if values else None
+        except Exception:
+            return None

@@ -25,9 +25,9 @@ from .download import (
     SitemapDownloader,
     SitemapFile,
     cause_of,
-    is_absent,
     is_passing,
 )
+from .hooks import Coverage
 from .options import SitemapOptions
 from .reading import PageSink, SitemapParser, WalkStats
 from .tasks import BackgroundTasks, PriorityLock
@@ -103,8 +103,11 @@ class SitemapWalk:
         return self._finder.has_found
 
     @property
-    def is_whole(self) -> bool:
-        return self.stats.is_whole and self.has_found and not self.postponed
+    def coverage(self) -> Coverage:
+        known = self.stats.coverage
+        unread = {each.url for each in self.postponed if isinstance(each, Sitemap)}
+        has_skipped = known.has_skipped or any(isinstance(each, Origin) for each in self.postponed)
+        return Coverage(self.has_found, has_skipped, known.incomplete | unread)
 
     def add_folder(self, folder: str) -> bool:
         """Look for sitemaps on behalf of a start page too, and tell whether that is new."""
@@ -190,7 +193,7 @@ class SitemapWalk:
             if is_passing(error):
                 self.postponed[origin] = cause_of(error)
             else:
-                self.stats.fail(printable(cause_of(error)))
+                self.stats.faults.append(printable(cause_of(error)))
 
     async def _fetch_and_read(self, sitemap: Sitemap, origin: Origin) -> None:
         claimed: list[str] = []
@@ -268,7 +271,7 @@ class SitemapWalk:
         if children and children[0].depth > MAX_DEPTH:
             explanation = f"nested more than {MAX_DEPTH} indexes deep"
             self.stats.skip_and_warn("too_deep", children[0].url, explanation, len(children))
-            self.stats.is_whole = False
+            self.stats.coverage.has_skipped = True
         else:
             self._pending.add(children)
 
@@ -277,7 +280,7 @@ class SitemapWalk:
         if is_past and (dropped := self._pending.clear()):
             explanation = f"past the limit of {MAX_INDEXES} indexes or {MAX_SITEMAPS} sitemaps"
             self.stats.skip_and_warn("too_many", f"those after {last.url}", explanation, dropped)
-            self.stats.is_whole = False
+            self.stats.coverage.has_skipped = True
 
     def _failed(self, sitemap: Sitemap, error: Exception) -> None:
         cause = cause_of(error)
@@ -288,9 +291,9 @@ class SitemapWalk:
             self._may_guess &= isinstance(error, BadStatus) and not sitemap.is_guess
         elif sitemap.is_guess:
             self.stats.missed_guesses.append(fault)
-            self.stats.is_whole &= is_absent(error)
         else:
-            self.stats.fail(fault)
+            self.stats.faults.append(fault)
+            self.stats.coverage.incomplete.add(sitemap.url)
             self.stats.count("failed")
             logger.warning("The sitemap %s.", fault)
 

@@ -32,5 +32,6 @@ def test_a_killed_run_causes_repeats_and_the_next_ones_fetch_only_changes(web, s
     run("1.jsonl").output()
     assert items("1.jsonl") == ["/", "/a", "/b", "/c"]
     site.routes["/sitemap.xml"] = listing(a=1, b=2)
+    site.routes["/c"] = Reply(status=410)
     assert f"No longer on the site: '{site.url}/c'" in run("2.jsonl").output()
     assert items("2.jsonl") == ["/", "/b"]

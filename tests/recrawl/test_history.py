@@ -5,6 +5,8 @@ import random
 import sqlite3
 import time
 from collections import Counter
+from datetime import UTC, datetime
+from weakref import WeakSet
 
 import pytest
 from scrapy import Request
@@ -14,44 +16,12 @@ from scrapy.linkextractors import LinkExtractor
 from scrapy.settings import default_settings
 from scrapy.spiders import CrawlSpider, Rule
 
-from scrapy_robots_ext import SitemapSeedMixin
+from scrapy_robots_ext import SitemapEntry, SitemapSeedMixin
 
-from ..support.content import closed_hours, index, page, robots, urlset
+from ..support.content import closed_hours, page, robots, urlset
 from ..support.crawling import Recorder, crawl, crawl_together
 from ..support.server import Reply, in_turn, redirect
-
-
-def dated(path, day):
-    return path, f"<lastmod>{day if isinstance(day, str) else f'2026-05-{day:02}'}</lastmod>"
-
-
-class Shop(SitemapSeedMixin, Recorder):
-    def closed(self, reason):
-        self.gone = self.sitemap_gone
-
-
-class Runs:
-    def __init__(self, web, tmp_path):
-        self.site, self.path = web.site(), tmp_path / "history" / "shop.sqlite"
-
-    def list(self, *entries):
-        self.site.routes["/sitemap.xml"] = urlset(*entries)
-
-    def run(self, spider=Shop, arguments=(), **settings):
-        """Return the pages that were asked for, but for the start page."""
-        self.site.hits.clear()
-        arguments = {"sitemap_history": self.path, **dict(arguments)}
-        self.result = crawl([f"{self.site.url}/"], spider, arguments, **settings)
-        return [path for path in self.site.paths if path != "/" and not path.endswith(".xml")]
-
-    def counts(self):
-        names = ("new", "changed", "unchanged", "gone")
-        return [self.result.stats[f"robots/history/{name}"] for name in names]
-
-
-@pytest.fixture
-def runs(web, tmp_path):
-    return Runs(web, tmp_path)
+from .runs import Shop, dated
 
 
 def test_a_page_is_fetched_when_it_is_new_or_its_date_differs_either_way(runs, log):
@@ -61,9 +31,11 @@ def test_a_page_is_fetched_when_it_is_new_or_its_date_differs_either_way(runs, l
         *(dated("/", 10), dated("/same", "2026-05-10T00:00:00+00:00"), dated("/é", 10)),
         *(dated("/later", 11), dated("/earlier", 9), dated("/new", 1)),
     )
-    assert runs.run() == ["/earlier", "/later", "/new"]
+    runs.edit("/later", "/earlier")
+    runs.remove("/left")
+    assert runs.run() == ["/earlier", "/later", "/left", "/new"]
     assert runs.counts() == [1, 2, 3, 1]
-    assert runs.result.spider.gone == [f"{runs.site.url}/left"]
+    assert runs.gone == ["/left"]
     assert log.count("1 new, 2 changed, 3 unchanged, 1 gone") == 1
     assert (runs.run(), runs.counts()) == ([], [0, 0, 6, 0])
 
@@ -72,7 +44,8 @@ def test_a_page_that_is_listed_with_two_dates_settles_and_follows_both(runs):
     runs.list(dated("/a", 1), dated("/a", 2))
     assert (runs.run(), runs.run()) == (["/a"], [])
     runs.list(dated("/a", 1), dated("/a", 3))
-    assert runs.run() == ["/a"]
+    runs.edit("/a")
+    assert (runs.run(), runs.run()) == (["/a"], [])
 
 
 def test_a_page_counts_only_once_its_callback_and_its_items_came_through(runs, log):
@@ -190,8 +163,9 @@ def test_an_undated_page_is_asked_for_conditionally_and_a_304_reaches_nobody(
     runs, header, condition
 ):
     def reply(hit):
+        body = page("/unlisted", f"<p>{hit.path} of {version}</p>")
         is_same = hit.headers.get(condition) == version
-        return Reply(b"", 304) if is_same else Reply(page("/unlisted"), headers={header: version})
+        return Reply(b"", 304) if is_same else Reply(body, headers={header: version})
 
     version = "Sun, 03 May 2026 00:00:00 GMT"
     runs.list("/a", dated("/b", "0000-00-00"))
@@ -210,13 +184,12 @@ def test_an_undated_page_is_asked_for_conditionally_and_a_304_reaches_nobody(
     )
 
 
-def test_pages_fall_due_by_age_on_different_days_and_all_within_it(runs, monkeypatch):
+def test_pages_fall_due_by_age_on_different_days_and_all_within_it(runs):
     runs.list(*(dated(f"/{number}", 1) for number in range(60)))
     runs.run()
     now, days = time.time(), {}
     for day in (14, 20, 25, 29):
-        clock = type("Time", (), {"time": lambda day=day: now + day * 86400})
-        monkeypatch.setattr("scrapy_robots_ext.recrawl.recrawl.time", clock)
+        runs.now = now + day * 86400
         days[day] = runs.run()
     assert days[14] == []
     assert all(0 < len(days[day]) < 45 for day in (20, 25, 29))
@@ -246,29 +219,6 @@ def test_a_crawl_spiders_links_are_skipped_too_but_not_those_that_always_go(runs
     assert runs.site.paths.count("/") == 1
 
 
-@pytest.mark.parametrize(
-    "trouble", [Reply(status=404), Reply(urlset("/b", "/c")[:-30]), page("/b")]
-)
-def test_a_sitemap_that_failed_or_was_cut_short_makes_nothing_gone(runs, trouble):
-    routes = runs.site.routes
-    routes |= {"/sitemap.xml": index("/1.xml", "/2.xml"), "/2.xml": urlset("/b", "/c")}
-    routes["/1.xml"] = urlset("/a", "/left")
-    runs.run()
-    routes |= {"/1.xml": urlset("/a"), "/2.xml": trouble}
-    runs.run()
-    assert runs.result.spider.gone == []
-    routes["/2.xml"] = urlset("/b", "/c")
-    runs.run()
-    assert runs.result.spider.gone == [f"{runs.site.url}/left"]
-
-
-def test_runs_that_read_different_sitemaps_of_a_site_call_nothing_of_the_other_gone(runs):
-    runs.site.routes |= {"/1.xml": urlset("/a"), "/2.xml": urlset("/b")}
-    for name in "121":
-        runs.run(arguments={"sitemap_urls": f"{runs.site.url}/{name}.xml"})
-        assert runs.result.spider.gone == []
-
-
 def test_two_runs_and_another_spider_share_one_file_at_once(runs):
     class Other(Shop):
         name = "other"
@@ -288,7 +238,7 @@ def test_a_file_that_is_not_a_history_is_refused_untouched(runs, kind):
         if kind == "later version":
             runs.run()
         db = sqlite3.connect(runs.path)
-        db.executescript("CREATE TABLE orders (id); PRAGMA user_version = 2")
+        db.executescript("CREATE TABLE orders (id); PRAGMA user_version = 3")
         db.close()
     before = runs.path.read_bytes()
     with pytest.raises(Exception, match=r"sitemap_history .*shop\.sqlite cannot be used"):
@@ -359,3 +309,80 @@ def test_a_run_with_a_history_yields_every_item_of_a_full_run_whose_page_changed
         changed = set(rng.sample(paths, 4))
     assert asked[0] == 1
     assert max(asked[1:]) < 0.9
+
+
+def test_the_closing_line_counts_what_came_and_what_is_owed(runs, log):
+    runs.list(*(dated(f"/{number}", 1) for number in range(200)))
+    came = len(runs.run(CLOSESPIDER_PAGECOUNT=10, CONCURRENT_REQUESTS=1))
+    assert runs.counts("new", "owed") == [came, 200 - came]
+    assert log.count(f"{came} new") == log.count(f"{200 - came} still owed") == 1
+    assert (len(runs.run()), runs.counts("unchanged", "owed")) == (200 - came, [came, 0])
+
+
+def test_neither_a_forbidden_page_nor_one_that_has_moved_to_a_listed_one_is_owed(runs):
+    runs.list(*(dated(path, 1) for path in ["/no", "/old", "/new"]))
+    runs.site.routes["/robots.txt"] = robots("Disallow: /no")
+    runs.site.routes["/old"] = Reply(b"", 301, {"Location": "/new"}, delay=0.1)
+    runs.run()
+    assert (runs.counts("owed"), runs.run()) == ([0], [])
+
+
+def test_a_short_age_on_one_site_leaves_another_sites_links(web, runs):
+    runs.list(dated("/list", 1), dated("/a", 1))
+    runs.site.routes["/list"] = page('<a class="product" href="/a"></a>')
+    runs.run(Kinds)
+    runs.now = time.time() + 86400
+    other = web.site(routes={"/sitemap.xml": urlset("/b")})
+    for _ in range(2):
+        crawl([other.url], Kinds, {"sitemap_history": runs.path, "sitemap_max_age": "1h"})
+    runs.list(dated("/list", 1), dated("/a", 2))
+    runs.run(Kinds)
+    assert {"path": "/a", "by": "product"} in runs.result.items
+
+
+@pytest.mark.parametrize("is_still_linked", [True, False])
+def test_a_link_is_forgotten_only_once_its_page_has_been_parsed_without_it(runs, is_still_linked):
+    def listing(hit):
+        is_same = hit.headers.get("if-none-match") == '"1"'
+        link = '<a class="product" href="/a"></a>'
+        return Reply(b"", 304) if is_same else Reply(page(link), headers={"ETag": '"1"'})
+
+    runs.list(dated("/list", 1), dated("/a", 1))
+    runs.site.routes["/list"] = listing
+    runs.run(Kinds)
+    if not is_still_linked:
+        del runs.site.routes["/list"]
+    for days in (70, 140):
+        runs.now = time.time() + days * 86400
+        runs.run(Kinds)
+    assert ({"path": "/a", "by": "product"} in runs.result.items) == is_still_linked
+
+
+def test_links_that_wait_for_a_slow_sitemap_are_not_kept_in_memory(runs):
+    def sitemap(hit):
+        # It redirects to itself until the start page's links have been found.
+        return Reply(urlset(dated("/a", 1)), delay=0.1) if alive else redirect("/sitemap.xml")
+
+    class Spider(Shop):
+        def parse(self, response):
+            if response.url.endswith("/"):
+                for number in range(600):
+                    links.add(link := response.follow(f"/{number % 3}"))
+                    yield link
+                yield None
+                alive.append(len(links))
+
+    links, alive = WeakSet(), []
+    runs.site.routes["/sitemap.xml"] = sitemap
+    assert runs.run(Spider, REDIRECT_MAX_TIMES=100_000) == ["/0", "/1", "/2", "/a"]
+    assert alive[0] < 10
+
+
+def test_a_unit_test_can_set_what_is_gone_and_build_an_entry():
+    spider = Shop()
+    assert spider.sitemap_gone == spider.sitemap_unlisted == []
+    spider.sitemap_gone = ["https://shop.example/a"]
+    assert (spider.sitemap_gone, Shop().sitemap_gone) == (["https://shop.example/a"], [])
+    noon = datetime(2026, 5, 1, 12, tzinfo=UTC)
+    for lastmod in (noon, "2026-05-01T12:00:00Z"):
+        assert SitemapEntry("https://shop.example/a", lastmod=lastmod).lastmod == noon

@@ -103,14 +103,14 @@ class Listener(SeedingListener):
     def __init__(self):
         self.urls, self.events = [], []
 
-    async def listed(self, origin, entries):
+    async def listed(self, origin, sitemap, entries):
         self.urls += [entry.loc for entry in entries]
 
-    async def choose(self, origin, pages):
+    async def choose(self, origin, sitemap, pages):
         return [page for page in pages if page[0].endswith("999")]
 
-    async def read(self, origin, *, is_whole):
-        self.events.append(is_whole)
+    async def read(self, origin, coverage):
+        self.events.append(not coverage.incomplete)
 
     def seeded(self, origin):
         self.events.append(origin)

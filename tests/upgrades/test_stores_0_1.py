@@ -71,7 +71,7 @@ def test_a_store_of_the_first_release_opens_whole_and_still_serves_that_release(
         job.client.submit(Operation(shared_files.keys_of(url), load, looks.append))
         job.leases.ask("ours.test", 200)
         job.sync()
-        assert looks[0].stored.answer.body == b"\xff#"
+        assert looks[0].stored.received.body == b"\xff#"
         assert job.leases.use("ours.test")
         job.leases.give_back("ours.test", was_sent=True)
         job.sync()

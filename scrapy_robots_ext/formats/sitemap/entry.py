@@ -1,7 +1,7 @@
 """One page or child sitemap, as a sitemap lists it."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple, Self
 
 from ..dates import read_date, read_period
@@ -40,10 +40,20 @@ class SitemapEntry:
 
     __slots__ = ("alternates", "fields", "images", "is_sitemap", "loc", "news", "videos")
 
-    def __init__(self, loc: str, is_sitemap: bool = False, details: _Details | None = None) -> None:
+    def __init__(
+        self,
+        loc: str,
+        is_sitemap: bool = False,
+        details: _Details | None = None,
+        *,
+        lastmod: date | str | None = None,
+    ) -> None:
         self.loc = loc
         self.is_sitemap = is_sitemap
         self.fields, self.alternates, self.images, self.videos, self.news = details or Details({})
+        if lastmod:
+            text = lastmod if isinstance(lastmod, str) else lastmod.isoformat()
+            self.fields = self.fields | {"lastmod": text}
 
     def __reduce__(self) -> tuple[type["SitemapEntry"], tuple[str, bool, Details]]:
         details = Details(self.fields, self.alternates, self.images, self.videos, self.news)

@@ -151,8 +151,9 @@ class SharedSeeding(SeedingListener):
             await self._thread.result(
                 partial(self._claims.heartbeat, self._stored(), is_leaving=True)
             )
-            if reason == "finished" and not self._takes_pushed_urls:
-                # As with a JOBDIR, the next run of a finished job reads the sitemaps afresh.
+            # As with a JOBDIR, the next run of a finished job reads the sitemaps afresh. With a
+            # history, every run does.
+            if (reason == "finished" and not self._takes_pushed_urls) or self._seeding.is_listed:
                 await self._thread.result(self._claims.forget_seeded)
         self._thread.close()
 
