@@ -15,9 +15,9 @@ from scrapy_robots_ext.policy.config import Config
 from .support import stress
 from .support.content import closed_hours, page, robots, urlset
 from .support.crawling import Recorder, crawl
-from .support.manual import PAGES, blocks, run_examples, text_of
+from .support.manual import NO_SOURCE, PAGES, blocks, example, run_examples, text_of
 from .support.programs import ROOT, SCRAPY
-from .support.server import Reply
+from .support.server import Reply, in_turn
 
 SETTINGS = {each.metadata["name"]: each.default for each in fields(Config)}
 
@@ -34,25 +34,21 @@ def test_the_examples_run_and_their_settings_are_valid(name):
 )
 def test_the_example_spiders_crawl(web, name, spider):
     site = web.site(routes={"/sitemap.xml": urlset("/story/1")})
-    # That check reads a callback's source file, which an example does not have.
-    no_source = {"WARN_ON_GENERATOR_RETURN_VALUE": False}
     result = crawl(
-        spider=run_examples(name)[spider], arguments={"start_urls": [site.url]}, **no_source
+        spider=run_examples(name)[spider], arguments={"start_urls": [site.url]}, **NO_SOURCE
     )
     assert f"{site.url}/story/1" in [item["url"] for item in result.items]
 
 
 def test_the_components_listed_by_hand_work(web):
-    settings = {
-        name: value for name, value in run_examples("reference.md").items() if name.isupper()
-    }
+    settings = example("RobotsGate")
     site = web.site(robots("Disallow: /p0"))
     crawl(site.urls(2), ADDONS={}, **settings)
     assert site.paths == ["/p1"]
 
 
 def test_the_command_prints_what_its_page_shows():
-    command, expected = blocks("command.md", "console")[0].split("\n", 1)
+    command, expected = blocks("reference/command.md", "console")[0].split("\n", 1)
     words = [*SCRAPY, *shlex.split(command)[2:]]
     assert subprocess.run(words, cwd=ROOT, capture_output=True, text=True).stdout == expected
 
@@ -67,25 +63,24 @@ def test_the_reference_lists_exactly_the_settings_with_their_defaults():
             assert listed[name].split()[0] == str(default).removesuffix(".0")
 
 
-def test_every_public_name_is_in_the_manual():
-    manual = "".join(map(text_of, PAGES))
+def test_every_public_name_is_in_the_reference():
+    manual = text_of("reference.md")
     assert [name for name in scrapy_robots_ext.__all__ if name not in manual] == []
 
 
 def test_links_between_pages_lead_somewhere():
-    for name, path in PAGES.items():
-        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text_of(name)):
+    for path in [*PAGES.values(), ROOT / "CHANGELOG.md"]:
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", path.read_text("utf-8")):
             target = path.parent / file if file else path
-            assert target.exists(), (name, file)
-            titles = re.findall(r"^#+ (.*)", text_of(target.name), re.MULTILINE) if anchor else []
-            slugs = [title.lower().replace("`", "").replace(" ", "-") for title in titles]
-            assert not anchor or anchor in slugs, (name, anchor)
+            assert target.exists(), (path.name, file)
+            text = target.read_text("utf-8") if anchor else ""
+            titles = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert not anchor or anchor in slugs, (path.name, anchor)
 
 
 def test_the_recipe_for_an_existing_project_only_counts(web):
-    settings = {
-        name: value for name, value in run_examples("switching.md").items() if name.isupper()
-    }
+    settings = example("ROBOTS_REPORT_ONLY")
     site = web.site(robots("Disallow: /p0", "Crawl-delay: 100"))
     stats = crawl(site.urls(2), **settings).stats
     assert site.paths == ["/p0", "/p1"]
@@ -97,9 +92,9 @@ def test_the_daily_spider_fetches_only_changes_and_hears_what_is_gone(web, tmp_p
         site.routes["/sitemap.xml"] = urlset(*((at, "<lastmod>2026-05</lastmod>") for at in paths))
         spider = run_examples("recrawls.md")["DailySpider"]
         arguments = {"start_urls": [site.url], "sitemap_history": tmp_path / "history"}
-        return crawl(spider=spider, arguments=arguments, WARN_ON_GENERATOR_RETURN_VALUE=False)
+        return crawl(spider=spider, arguments=arguments, **NO_SOURCE)
 
-    site = web.site()
+    site = web.site(routes={"/b": in_turn(Reply(), Reply(status=404))})
     caplog.set_level("INFO", "daily")
     assert (len(run("/a", "/b").items), len(run("/a").items)) == (3, 1)
     assert f"Delete '{site.url}/b'" in caplog.text

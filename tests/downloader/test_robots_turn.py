@@ -13,9 +13,9 @@ from scrapy import Request
 from scrapy_robots_ext import CrawlClosing, Disallowed, RobotsRefusal, robots_turn
 from scrapy_robots_ext.loop import spawn
 
-from ..integrations.playwright.rendering import NO_SOURCE, example_names
 from ..support.content import delay, robots
 from ..support.crawling import REACTOR, Recorder, crawl
+from ..support.manual import NO_SOURCE, example
 from ..support.programs import ROOT
 from ..support.server import Reply, in_turn
 
@@ -101,9 +101,7 @@ def test_giving_up_on_the_wait_leaves_the_site_to_the_others(web):
 def test_the_manuals_spider_gets_only_what_is_allowed(web):
     open_site, closed = web.site(), web.site(robots("Disallow: /stock"))
     starts = {"start_urls": [open_site.url, closed.url]}
-    result = crawl(
-        spider=example_names("StockSpider")["StockSpider"], arguments=starts, **NO_SOURCE
-    )
+    result = crawl(spider=example("StockSpider")["StockSpider"], arguments=starts, **NO_SOURCE)
     assert result.items == [{"url": f"{open_site.url}/stock", "status": 200}]
     assert closed.paths == ["/"]
 

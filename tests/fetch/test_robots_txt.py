@@ -15,7 +15,7 @@ from scrapy_robots_ext import Disallowed, Unreachable
 from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl
 from ..support.handlers import tls_context
-from ..support.manual import run_examples
+from ..support.manual import example
 from ..support.server import Reply, in_turn, redirect
 
 RULES = robots("Disallow: /private")
@@ -330,7 +330,7 @@ def test_an_override_replaces_the_sites_file(web):
 def test_the_recipe_for_a_site_that_gave_permission_works(web, monkeypatch):
     proxy = web.site(robots("Disallow: /"))
     monkeypatch.setenv("http_proxy", proxy.url)
-    settings = {name: each for name, each in run_examples("behaviour.md").items() if name.isupper()}
+    settings = example("ROBOTS_OVERRIDES")
     urls = ["partner.example/a", "partner.example/admin", "other.example/a"]
     crawl([f"http://{url}" for url in urls], **settings)
     targets = ["http://other.example/robots.txt", "http://partner.example/a"]

@@ -1,4 +1,4 @@
-"""The tables of docs/rules.md hold."""
+"""The tables of docs/reference/rules.md hold."""
 
 import re
 
@@ -7,7 +7,7 @@ from scrapy_robots_ext import RobotsTxt
 from ..support.content import robots
 from ..support.programs import ROOT
 
-PAGE = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "reference" / "rules.md").read_text(encoding="utf-8")
 
 
 def test_the_table_of_agent_lines():

@@ -12,9 +12,10 @@ from scrapy_robots_ext import Disallowed, SitemapSeedMixin
 
 from ..support.content import delay, robots
 from ..support.crawling import REACTOR, crawl
+from ..support.manual import example
 from ..support.server import Reply, in_turn, redirect
 from ..support.services import serving, splash, zyte_api
-from .playwright.rendering import Keeper, example_names
+from .playwright.rendering import Keeper
 
 RULES = robots("Disallow: /no")
 BUSY = Reply("busy", 429, {"Retry-After": 1})
@@ -60,7 +61,7 @@ def splash_server(monkeypatch):
     with serving(splash) as service:
         service.request = request
         service.settings = {
-            **example_names("SPLASH_URL"),
+            **example("SPLASH_URL"),
             "SPLASH_URL": service.url,
             "SPLASH_USER": "splash user",
         }
@@ -214,7 +215,7 @@ def test_robots_txt_is_fetched_with_the_pages_impersonate_args(web):
 
 def test_the_recipe_keeps_zyte_api_from_following_a_forbidden_redirect(web, zyte):
     site = web.site(RULES, {"/p0": redirect("/no"), "/p1": redirect("/yes")})
-    result = crawl(site.urls(2), Collector, **zyte.settings | example_names("followRedirect"))
+    result = crawl(site.urls(2), Collector, **zyte.settings | example("followRedirect"))
     assert (site.paths, urls_of(result)) == (["/p0", "/p1", "/yes"], [f"{site.url}/yes"])
 
 

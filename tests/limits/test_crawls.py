@@ -13,7 +13,7 @@ from scrapy_robots_ext import WaitTooLong, signals
 
 from ..support.content import delay
 from ..support.crawling import STOCK_QUEUE, Recorder, crawl, crawl_together
-from ..support.manual import blocks
+from ..support.manual import example
 from ..support.server import Reply, in_turn, redirect
 from .limiters import Bucket, Closed, Connections, FixedWindow
 from .nginx import Nginx
@@ -276,15 +276,9 @@ def test_without_enforcement_refusals_are_left_to_scrapy(web, settings):
     assert would_wait == ("ROBOTS_REPORT_ONLY" in settings)
 
 
-def recipe(number):
-    names = {}
-    exec(blocks("rate-limits.md")[number], {}, names)
-    return names
-
-
 def test_robots_pace_learns_a_limit_without_obeying(web):
     site = limit(web.site("User-agent: *\nDisallow: /"), Bucket(25, 5))
-    assert len(crawl(site.urls(25), **recipe(0)).items) == 25
+    assert len(crawl(site.urls(25), **example("ROBOTS_PACE = ")).items) == 25
 
 
 def test_a_slower_stated_or_chosen_delay_still_binds(web):
@@ -300,7 +294,10 @@ def test_hostnames_of_one_group_share_one_limit(web, log, monkeypatch):
     bucket = Bucket(25, 5)
     monkeypatch.setenv("http_proxy", limit(web.site(), bucket).url)
     hosts = ["a.shops.example", "www.b.shops.example", "cdn.shops-static.example"]
-    result = crawl([f"http://{host}/{page}" for host in hosts for page in range(15)], **recipe(1))
+    result = crawl(
+        [f"http://{host}/{page}" for host in hosts for page in range(15)],
+        **example("ROBOTS_PACE_GROUPS"),
+    )
     assert (len(result.items), result.stats["robots/rate_limit/sites"]) == (45, 1)
     assert log.count("that shops allows") >= 1
 

@@ -1,7 +1,5 @@
 """Crawlers in one process that share a store, and stores that fail."""
 
-import shlex
-import subprocess
 import time
 
 import pytest
@@ -10,7 +8,6 @@ from scrapy_robots_ext.store.sqlite import SqliteStore
 
 from ..support.content import delay, page, robots
 from ..support.crawling import Recorder, crawl, crawl_together
-from ..support.manual import blocks, run_examples
 from ..support.server import Reply
 
 GAP = 0.2
@@ -87,24 +84,6 @@ def test_while_the_store_is_away_paced_hosts_wait_and_others_go_on(web, redis_se
     redis_server.start()
     crawl(**settings)
     assert len(paced.pages) == 4
-
-
-def test_the_manuals_alerts_tell_of_a_deferred_crawl_and_of_no_other(web, tmp_path, caplog):
-    class Alerting(run_examples("deployment.md")["AlertMixin"], Recorder):
-        def closed(self, reason):
-            """As the daily spider has one, which must not hide the alert."""
-
-    hook = web.site()
-    paused = web.site(routes={"/p0": Reply(status=429, headers={"Retry-After": "7200"})})
-    (tmp_path / "logs").mkdir()
-    caplog.set_level("INFO", "scrapy")
-    for name, site in {"whole": web.site(), "deferred": paused}.items():
-        caplog.clear()
-        crawl(site.urls(1), Alerting, ALERT_URL=f"{hook.url}/{name}")
-        (tmp_path / "logs" / name).write_text(caplog.text)
-    assert hook.paths == ["/deferred"]
-    [grep] = (block for block in blocks("deployment.md", "sh") if block.startswith("grep"))
-    assert subprocess.check_output(shlex.split(grep), cwd=tmp_path) == b"logs/deferred\n"
 
 
 def test_more_files_are_looked_up_in_one_visit_than_are_fetched_at_once(web, sqlite, monkeypatch):

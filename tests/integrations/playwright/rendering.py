@@ -7,11 +7,8 @@ from scrapy import Request
 
 from ...support.browser import CHROMIUM, PLAYWRIGHT
 from ...support.crawling import REACTOR, Recorder, crawl
-from ...support.manual import blocks
 from ...support.server import Reply
 
-# That check reads a callback's source file, which an example does not have.
-NO_SOURCE = {"WARN_ON_GENERATOR_RETURN_VALUE": False}
 # Whether this Playwright's time-outs can be stopped, or only made longer.
 CAN_HOLD = tuple(map(int, version("playwright").split(".")[:2])) >= (1, 65)
 needs_browser = pytest.mark.skipif(
@@ -46,13 +43,6 @@ def rendered(url, *methods, callback=None, **meta):
 
 def render(requests, spider=Keeper, **settings):
     return crawl(requests, spider, **PLAYWRIGHT | settings)
-
-
-def example_names(word):
-    """Return the names that the manual's example with this word defines."""
-    (block,) = (each for each in blocks("browsers.md") if word in each)
-    exec(block, names := {})
-    return {name: value for name, value in names.items() if name[0].isupper()}
 
 
 def script(text):

@@ -11,17 +11,9 @@ from scrapy_robots_ext import Disallowed
 from ...support.browser import HANDLER, LAUNCH_OPTIONS
 from ...support.content import robots
 from ...support.crawling import crawl
+from ...support.manual import NO_SOURCE, example
 from ...support.server import Reply, redirect
-from .rendering import (
-    NO_SOURCE,
-    Keeper,
-    blocked,
-    example_names,
-    needs_browser,
-    render,
-    rendered,
-    script,
-)
+from .rendering import Keeper, blocked, needs_browser, render, rendered, script
 
 pytestmark = needs_browser
 
@@ -224,7 +216,7 @@ def test_a_browser_without_devtools_is_held_to_all_but_its_redirects(web, log, m
 def test_report_only_mode_counts_what_a_browser_would_be_refused(web):
     """With the spider from the manual."""
     site = web.site(RULES, {"/": redirect("/no/page"), "/no/page": "<img src=/no/image>"})
-    spider, start = example_names("RenderingSpider")["RenderingSpider"], {"url": f"{site.url}/"}
+    spider, start = example("RenderingSpider")["RenderingSpider"], {"url": f"{site.url}/"}
     settings = {"PLAYWRIGHT_LAUNCH_OPTIONS": LAUNCH_OPTIONS, "ROBOTS_REPORT_ONLY": True}
     result = crawl(spider=spider, arguments=start, **settings, **NO_SOURCE)
     assert forbidden_hits(site) == [f"{site.url}/no/image", f"{site.url}/no/page"]

@@ -7,18 +7,10 @@ from scrapy_robots_ext import Disallowed, robots_turn
 
 from ...support.browser import LAUNCH_OPTIONS
 from ...support.content import delay, robots
+from ...support.manual import example
 from ...support.programs import wait_until
 from ...support.server import Reply, gaps_of, redirect
-from .rendering import (
-    Keeper,
-    asked,
-    blocked,
-    example_names,
-    needs_browser,
-    render,
-    rendered,
-    script,
-)
+from .rendering import Keeper, asked, blocked, needs_browser, render, rendered, script
 
 pytestmark = needs_browser
 RULES = robots("Disallow: /no")
@@ -206,7 +198,7 @@ def test_the_manuals_switch_stops_speculation_in_a_declarative_shadow_root(web):
     body = f"""<div><template shadowrootmode=closed><script type=speculationrules>{rules}</script>
         </template></div><a href=/next>next</a>"""
     site = web.site(RULES, {"/": body})
-    switches = example_names("PrefetchScheduler")["PLAYWRIGHT_LAUNCH_OPTIONS"]["args"]
+    switches = example("PrefetchScheduler")["PLAYWRIGHT_LAUNCH_OPTIONS"]["args"]
     options = LAUNCH_OPTIONS | {"args": LAUNCH_OPTIONS["args"] + switches}
     request = rendered(f"{site.url}/", ("wait_for_timeout", 1000), ("click", "a"))
     result = render([request], PLAYWRIGHT_LAUNCH_OPTIONS=options)

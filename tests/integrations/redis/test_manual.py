@@ -1,4 +1,4 @@
-"""The recipes of docs/cluster.md."""
+"""The manual's examples for scrapy-redis."""
 
 import json
 
@@ -13,7 +13,11 @@ from ...support.manual import run_examples
 
 @pytest.fixture
 def page_names(redis_server):
-    return run_examples("cluster.md") | {"REDIS_URL": redis_server.url}
+    return (
+        run_examples("deployment.md")
+        | run_examples("reference/jobs.md")
+        | {"REDIS_URL": redis_server.url}
+    )
 
 
 def test_a_pushed_url_brings_its_sites_sitemap_pages(web, server, page_names):
