@@ -98,7 +98,7 @@ def test_the_longer_of_crawl_delay_and_autothrottles_delay_wins(web, slot_delay)
     ("rules", "reason", "stat", "failed_monitors"),
     [
         (robots("Disallow: /p0"), "finished", "robots/refused/rule", 0),
-        (delay(999), "finished", "robots/refused/max_delay", None),
+        (delay(999), "finished", "robots/refused/max_delay", 1),
         (None, "finished", "robots/refused/unreachable", 1),
         (Reply(status=503), "robots_deferred", "robots/refused/unreachable", 2),
         (robots(closed_hours()), "robots_deferred", "robots/refused/visit_time", 2),
@@ -117,4 +117,4 @@ def test_was_my_crawl_complete(
     assert f"'finish_reason': '{reason}'" in log
     assert f"'{stat}': 1" in log
     assert "2 monitors in" in log
-    assert failed_monitors in (None, log.count("... FAIL"))
+    assert log.count("... FAIL") == failed_monitors

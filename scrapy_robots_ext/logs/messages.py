@@ -126,8 +126,10 @@ def log_download_error(crawler: Crawler, request: Request, error: Exception) -> 
 
 def log_site_failed(host: str, refusal: Refuse) -> None:
     logger.log(
-        # Plain Scrapy logs an error for a robots.txt that it cannot download.
-        logging.ERROR if refusal.reason is Reason.UNREACHABLE else logging.WARNING,
+        # These cost pages that the site does not forbid.
+        logging.ERROR
+        if refusal.reason in (Reason.UNREACHABLE, Reason.MAX_DELAY)
+        else logging.WARNING,
         "Requests for %s fail to their errbacks: %s.",
         *(printable(host), refusal.detail),
     )
