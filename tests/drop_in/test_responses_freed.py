@@ -20,22 +20,15 @@ LARGE = page() + " " * 128_000
 
 
 class Tracker:
-    """The downloader middleware nearest to the network. It notes what lives at the end."""
+    """The downloader middleware nearest to the network."""
 
-    @classmethod
-    def from_crawler(cls, crawler):
-        self = cls()
-        self.responses, self.count, self.alive = WeakSet(), 0, None
-        crawler.signals.connect(self.closed, scrapy.signals.spider_closed)
-        return self
+    def __init__(self):
+        self.responses, self.count = WeakSet(), 0
 
     def process_response(self, request, response):
         self.responses.add(response)
         self.count += 1
         return response
-
-    def closed(self):
-        self.alive = sorted(map(str, self.responses))
 
 
 class Dropper:
@@ -71,7 +64,8 @@ def left_alive(urls, spider=Forgetful, arguments=(), middleware=None, **settings
     settings |= {"DOWNLOADER_MIDDLEWARES": middlewares, "ROBOTS_UNREACHABLE_WAIT": 0.1}
     tracker = crawl(urls, spider, arguments, **settings).crawler.get_downloader_middleware(Tracker)
     assert tracker.count
-    return tracker.alive
+    # Not at spider_closed, which can be sent while the last fetch's response is being read.
+    return sorted(map(str, tracker.responses))
 
 
 def sites_with_every_robots_txt(web):
