@@ -59,7 +59,7 @@ class Throttle(Protocol):
     def check(self, request: Request, state: RequestState) -> Decision: ...
     def start(self, request: Request, state: RequestState) -> bool: ...
     async def send(self, send: Send, request: Request, state: RequestState) -> Response: ...
-    def end(self, request: Request, state: RequestState, response: Response | None) -> None: ...
+    def end(self, request: Request, state: RequestState, end: Response | None) -> None: ...
 
 
 class DownloadWrapper(Protocol):
@@ -72,15 +72,15 @@ class DownloadWrapper(Protocol):
 class FailureHandler(Protocol):
     """Learns from each response, and decides what becomes of a request that the site failed."""
 
-    def learn(self, request: Request, response: Response, state: RequestState) -> None:
-        """Hear the site's own response, before its turn is given back."""
+    def learn(self, request: Request, end: Response | Exception, state: RequestState) -> bool:
+        """Hear how the download ended, before its turn is given back. True is a block page."""
 
-    def restore_meta(self, request: Request) -> None:
-        """Undo what `learn` told Scrapy's middlewares."""
+    def goes_back_after(self, request: Request, error: Exception, state: RequestState) -> bool:
+        """Tell whether to `settle` a request that has left the middlewares with an error."""
 
     def settle(
-        self, request: Request, result: Response | Request, state: RequestState
-    ) -> Response | Request:
+        self, request: Request, result: Response | Request | None, state: RequestState
+    ) -> Response | Request | Refuse:
         """Return what the engine is to get for what the middlewares returned."""
 
 
@@ -119,6 +119,7 @@ class Downloader:
         elif leave_fetch() and state.target and not state.is_scheduled:
             # A token that a middleware gets for tdmrep.json must not wait for that very file.
             state.target = replace(state.target, is_content=False)
+        result = None
         try:
             result = await download(request)
             if state.wait:
@@ -130,17 +131,17 @@ class Downloader:
                 raise
             state.wait = _UNTIL_NEXT_RUN
         except Exception as error:
-            if state.is_scheduled and comes_of_passing_refusal(error):
-                self._unfinished.keep(request)
-            if not is_page(request):
+            goes_back = self._failures.goes_back_after(request, error, state)
+            if goes_back or not is_page(request):
                 # Scrapy leaves the error in a reference cycle, and its frames may hold a response.
                 error.__traceback__ = None
-            raise
+            if not goes_back:
+                if state.is_scheduled and comes_of_passing_refusal(error):
+                    self._unfinished.keep(request)
+                raise
         finally:
             self._inflight.leave(request)
             filter_again(request)
-            if state.outcome:
-                self._failures.restore_meta(request)
         if state.wait:
             return repeat_of(request, is_scheduled=state.is_scheduled)
         return self._finish(request, state, result)
@@ -212,13 +213,18 @@ class Downloader:
     # 5. Learnt from, by the throttle as the download ends. Then the middlewares have their say.
 
     def _finish(
-        self, request: Request, state: RequestState, result: Response | Request
+        self, request: Request, state: RequestState, result: Response | Request | None
     ) -> Response | Request:
         if isinstance(result, Request) and state.sent_at is None:
             is_redirect = result.meta.get("redirect_times") != request.meta.get("redirect_times")
             if not is_redirect:
                 self._services.note_replacement(result, state.site_url)
-        return self._failures.settle(request, result, state) if state.outcome else result
+        settled = self._failures.settle(request, result, state)
+        if not isinstance(settled, Refuse):
+            return settled
+        if state.is_scheduled:
+            self._unfinished.keep(request)
+        raise self.middleware.refuse(request, state, settled)
 
     # Steps 2 to 5 for a request that no download slot sends: a browser's, or the user's own
 

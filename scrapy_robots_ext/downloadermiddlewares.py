@@ -9,7 +9,7 @@ from scrapy.http import Response
 from .exceptions import error_for
 from .inflight import RequestState, note_verdict
 from .logs.messages import log_reuse
-from .meta_keys import FINAL_URL_KEY, is_own_fetch, is_page
+from .meta_keys import FINAL_URL_KEY, REFRESH_CACHE_KEY, is_own_fetch, is_page
 from .policy.decisions import Decision, Go, Reason, Refuse, Target, Wait
 from .spidermiddlewares import note_directives
 from .waiting import Waiter
@@ -131,6 +131,7 @@ class RobotsGate(Component):
         self._held_requests = wiring.held_requests
         self._routes = wiring.routes
         self._slots = wiring.slots
+        self._limited_part = wiring.identity.limited_part
         wiring.downloader.gate = self
 
     async def prepare(self, request: Request, state: RequestState) -> None:
@@ -143,6 +144,13 @@ class RobotsGate(Component):
             await self._engine.wait_own_delay(request)
         if not state.target.has_login and self._routes.authorization(request, state.site_url):
             state.target = replace(state.target, has_login=True)
+        # Its lane may be older than its part's limit.
+        part = self._limited_part(state.target.site, state.site_url)
+        is_awaited = not state.is_scheduled and is_page(request)
+        if is_awaited or part != state.target.part:
+            state.target = replace(state.target, part=part, is_awaited=is_awaited)
+        if request.meta.pop(REFRESH_CACHE_KEY, False):
+            request.meta.pop("dont_cache", None)
         self._inflight.end_claim(state, state.target.site)
 
     async def hold(

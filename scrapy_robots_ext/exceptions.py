@@ -25,7 +25,7 @@ class Unreachable(RobotsRefusal):
 
 
 class WaitTooLong(RobotsRefusal):
-    """The site asks for a longer wait than the settings allow."""
+    """The site asks for a longer wait than the settings allow, or fails for longer than that."""
 
 
 class CrawlClosing(RobotsRefusal):
@@ -42,6 +42,8 @@ _ERRORS: dict[Reason, type[RobotsRefusal]] = {
     Reason.MAX_DELAY: WaitTooLong,
     Reason.RETRY_AFTER: WaitTooLong,
     Reason.RATE_LIMIT: WaitTooLong,
+    Reason.BLOCKED: WaitTooLong,
+    Reason.DOWN: WaitTooLong,
     Reason.VISIT_TIME: WaitTooLong,
     Reason.CLOSING: CrawlClosing,
 }

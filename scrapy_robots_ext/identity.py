@@ -1,5 +1,6 @@
 """Who we are on each request, and whose rules and pace it falls under."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from .formats.robotstxt import is_robots_txt
 from .formats.text import printable
 from .formats.urls import Origin, origin_of
 from .logs import logger
-from .meta_keys import NOT_BEFORE_KEY, TOKEN_KEY, is_own_fetch, is_page
+from .meta_keys import NOT_BEFORE_KEY, ROLE_KEY, TOKEN_KEY, is_own_fetch, is_page
 from .policy.config import Config
 from .policy.decisions import Target
 from .policy.sites import Sites
@@ -32,10 +33,17 @@ class Identity:
     """Works out each request's product token and `Target`."""
 
     def __init__(
-        self, crawler: Crawler, config: Config, sites: Sites, services: Services, routes: Routes
+        self,
+        crawler: Crawler,
+        config: Config,
+        sites: Sites,
+        services: Services,
+        routes: Routes,
+        limited_part: Callable[[str, str], str],
     ) -> None:
         self._services = services
         self._routes = routes
+        self.limited_part = limited_part
         self._crawler = crawler
         self._config = config
         self._site_of = sites.key
@@ -80,6 +88,8 @@ class Identity:
         return Target(
             *(origin, site, token, is_unjudged, is_page(request), has_login, not_before),
             is_own_fetch=is_own_fetch(request),
+            role=request.meta.get(ROLE_KEY, ""),
+            part=self.limited_part(site, url),
         )
 
     def stand_in(self, source: Request | None, url: str) -> tuple[Request, Target] | None:

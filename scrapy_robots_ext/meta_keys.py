@@ -11,6 +11,8 @@ from scrapy import Request
 FETCH_KEY = "_robots_fetch"
 # A request to find or read a sitemap.
 SITEMAP_KEY = "_robots_sitemap"
+# A page that is asked for again, to see whether its site works.
+CONTROL_KEY = "_robots_control"
 # A seed, or its redirect or retry: the hostname, without `www.`, of the site that listed it.
 SEED_KEY = "_robots_seed"
 
@@ -40,8 +42,16 @@ RULED_OUT_KEY = "_robots_ruled_out"
 PAST_FILTER_KEY = "_robots_past_filter"
 # It entered the downloader before our hooks were in place.
 STARTED_OVER_KEY = "_robots_started_over"
-# Names a request through its retries, once its site has answered it with 429 or 503.
-REFUSED_KEY = "_robots_refused"
+# Why it is sent, if not as a new page: the value of a `Role`.
+ROLE_KEY = "_robots_role"
+# Its `PageFailures` as a plain tuple, after the difference between the wall clock and theirs.
+FAILURES_KEY = "_robots_failures"
+# On a redirect: what the chain began with, in case it ends in a failure.
+BEFORE_REDIRECT_KEY = "_robots_before_redirect"
+# The URLs of its chain of redirects that did so, which the duplicate filter has seen.
+FAILED_REDIRECTS_KEY = "_robots_failed_redirects"
+# Says that `dont_cache` is our doing, only to keep the HTTP cache from answering.
+REFRESH_CACHE_KEY = "_robots_refresh_cache"
 # The Unix time until which the site has put the request off.
 NOT_BEFORE_KEY = "_robots_not_before"
 # The request's own `dont_retry` and `dont_cache`, while we have set those.
@@ -78,7 +88,7 @@ def is_own_fetch(request: Request) -> bool:
 
 def is_page(request: Request) -> bool:
     meta = request.meta
-    return FETCH_KEY not in meta and SITEMAP_KEY not in meta
+    return FETCH_KEY not in meta and SITEMAP_KEY not in meta and CONTROL_KEY not in meta
 
 
 def is_seed(request: Request) -> bool:

@@ -42,7 +42,8 @@ class RobotsThrottle(Component):
         wiring.downloader.throttle = self
 
     async def send(self, send: Send, request: Request, state: RequestState) -> Response:
-        turn, site_response, is_connected = state.turn, None, True
+        turn = state.turn
+        end: Response | Exception | None = None
         try:
             if turn and not self.start(request, state, is_by_handler=True):
                 raise TurnLost
@@ -51,12 +52,14 @@ class RobotsThrottle(Component):
             if self._reporter.has_listener:
                 send = partial(self._send_heard, send, state)
             response = await send(request)
-            site_response = self._services.site_response(request, response)
+            end = self._services.site_response(request, response)
         except Exception as error:
-            is_connected = not never_connected(request, error)
+            end = error
             raise
         finally:
-            self.end(request, state, site_response, is_connected=is_connected)
+            self.end(request, state, end)
+            # The error refers to this frame.
+            del end
         return response
 
     def check(self, request: Request, state: RequestState) -> Decision:
@@ -83,20 +86,16 @@ class RobotsThrottle(Component):
         self._inflight.mark_sent(state, request)
         return True
 
-    def end(
-        self,
-        request: Request,
-        state: RequestState,
-        response: Response | None,
-        *,
-        is_connected: bool = True,
-    ) -> None:
-        """Learn from the site's response, if any, and give the turn back. That starts the gap."""
+    def end(self, request: Request, state: RequestState, end: Response | Exception | None) -> None:
+        """Learn from the site's response or the error, and give the turn back. The gap begins."""
         try:
-            status = response.status if response else None
-            self._reporter.ended(state.turn or state, status, is_connected=is_connected)
-            if response:
-                self._failures.learn(request, response, state)
+            is_ban = end is not None and self._failures.learn(request, end, state)
+            self._reporter.ended(
+                state.turn or state,
+                end.status if isinstance(end, Response) else None,
+                is_connected=not (isinstance(end, Exception) and never_connected(request, end)),
+                is_ban=is_ban,
+            )
         finally:
             self._inflight.release(state)
 

@@ -32,9 +32,8 @@ from .fetch.transfers import Transfers
 from .identity import Identity
 from .inflight import InFlight
 from .jobdir import PaceFile
-from .limits.learning import Learning
-from .limits.logs import LimitReports
-from .limits.requeue import Requeue
+from .limits.handler import Failures
+from .limits.logs import LimitLog
 from .limits.source import SiteLimits
 from .logs.listener import Listener
 from .logs.reporter import Reporter
@@ -84,7 +83,6 @@ class Wiring:
         plugins = _Plugins(crawler.settings, handlers)
         self.services = services = Services(plugins.service_of, plugins.is_api_call)
         self.routes = routes = Routes(crawler, services.site_url, plugins.options_for)
-        self.identity = identity = Identity(crawler, config, sites, services, routes)
         self.jobdir: str | None = crawler.settings.get("JOBDIR")
         self._crawler = crawler
 
@@ -92,7 +90,10 @@ class Wiring:
         self._store = store = StoreConnection(
             config, clock, waiting, sites, pauses, schedulers_store(crawler.settings)
         )
-        limits = SiteLimits(config, clock, pauses, store.leases)
+        limits = SiteLimits(config, clock, pauses, waiting, store.leases)
+        self.identity = identity = Identity(
+            crawler, config, sites, services, routes, limits.limited_part
+        )
         sources = [store.leases, limits] if config.paces else [limits]
         self.pacer = pacer = Pacer(config, clock, pauses, sources)
         self._pace_file = PaceFile(self.jobdir, pacer, clock.wall) if self.jobdir else None
@@ -102,9 +103,10 @@ class Wiring:
         self.reporter = reporter = Reporter(
             crawler, config, clock, pacer, waiting, audit_log, services.site_url
         )
-        self._limit_reports = LimitReports(clock.now, limits, reporter)
-        learning = Learning(crawler.settings, clock, sites, limits, self._limit_reports)
-        self.failures = Requeue(crawler, clock.wall, reporter.stats, learning, paces=config.paces)
+        self._limit_log = LimitLog(clock.now, limits, reporter, paces=config.paces)
+        self.failures = Failures(
+            crawler, config, clock, sites, engine, limits, self._limit_log, waiting.wake
+        )
 
         def has_requests(host: str) -> bool:
             return sites.key(host) in waiting
@@ -167,6 +169,7 @@ class Wiring:
             unfinished,
             self.fetcher.abort,
         )
+        self.closing.sources.append(self.failures)
         self.guard = Guard(crawler, self._attach)
         self.downloader = Downloader(
             engine,
@@ -244,7 +247,7 @@ class Wiring:
         self.closing.begin()
 
     async def _closed(self, reason: str) -> None:
-        self._limit_reports.finish()
+        self._limit_log.finish()
         self.reporter.finish(reason)
         if self._pace_file:
             self._pace_file.save()

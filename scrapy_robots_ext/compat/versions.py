@@ -6,7 +6,8 @@ from typing import Any
 
 import scrapy
 from scrapy import exceptions, signals
-from twisted.internet import error
+from twisted.internet import defer, error
+from twisted.web.client import ResponseFailed
 
 _VERSION = scrapy.version_info
 
@@ -32,4 +33,16 @@ NAME_ERRORS = (
 REFUSED_ERRORS = (
     error.ConnectionRefusedError,
     getattr(exceptions, "DownloadConnectionRefusedError", error.ConnectionRefusedError),
+)
+TIMEOUT_ERRORS = (
+    *(TimeoutError, defer.TimeoutError, error.TimeoutError, error.TCPTimedOutError),
+    getattr(exceptions, "DownloadTimeoutError", TimeoutError),
+)
+# The connection could not be made, or ended before the response did.
+LOST_ERRORS = (
+    *(ConnectionError, error.ConnectError, error.ConnectionClosed, ResponseFailed),
+    *NAME_ERRORS,
+    *REFUSED_ERRORS,
+    getattr(exceptions, "DownloadFailedError", ResponseFailed),
+    getattr(exceptions, "ResponseDataLossError", ResponseFailed),
 )

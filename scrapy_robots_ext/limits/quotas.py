@@ -17,6 +17,8 @@ _LONG_WAIT = 60.0
 
 @dataclass(slots=True)
 class _Left:
+    """The latest word on one quota."""
+
     count: int
     resets_at: float
     heard_at: float
@@ -27,7 +29,7 @@ class _Left:
 
 
 class _Unit:
-    """Tells seconds from milliseconds by how a reset moves from one answer to the next."""
+    """Tells seconds from milliseconds by how a reset moves from one response to the next."""
 
     def __init__(self) -> None:
         self._first: tuple[Quota, float] | None = None
@@ -83,23 +85,23 @@ class Quotas:
                 start = max(start, inf if in_flight and now >= due else due)
         return start
 
-    def hear(self, sent_at: float, now: float, answer: Result | None, overlapping: int) -> None:
+    def hear(self, sent_at: float, now: float, result: Result | None, overlapping: int) -> None:
         """Note the end of a request, with how many others were in flight during it."""
-        if answer is None:
+        if result is None:
             for left in self._left.values():
                 left.count -= 1
                 left.is_doubted = False
-        elif not answer.stated.is_cached:
-            named = {quota.name: quota for quota in answer.stated.quotas[:_MOST_POLICIES]}
-            is_served = answer.status < 400
+        elif not result.stated.is_cached:
+            named = {quota.name: quota for quota in result.stated.quotas[:_MOST_POLICIES]}
+            is_served = result.status < 400
             if is_served and not named:
                 self._has_pages_without, self._has_confirmed_a_zero = True, False
             for name in self._left.keys() - named.keys():
-                self._not_named(name, sent_at, answer.status)
+                self._not_named(name, sent_at, result.status)
             for quota in named.values():
                 self._named(quota, sent_at, now, overlapping, is_served=is_served)
-            if answer.status == 429 and answer.stated.retry_after:
-                self._refused_at, self._retry_at = now, now + answer.stated.retry_after
+            if result.status == 429 and result.stated.retry_after:
+                self._refused_at, self._retry_at = now, now + result.stated.retry_after
             if sent_at <= self._refused_at:
                 # Retry-After outranks a reset, also one in a response that it overtook.
                 for left in self._left.values():
@@ -126,7 +128,7 @@ class Quotas:
             self._left.get(quota.name),
         )
         is_later = known is None or sent_at >= known.heard_at
-        # Answers overtake each other. Of two that were in flight together, the lower is later.
+        # Responses overtake each other. Of two that were in flight together, the lower is later.
         if known and not is_later and news.count > known.count:
             is_contradicted = known.count <= 0 and news.count > overlapping + 1
             known.is_doubted |= is_contradicted and not self._has_confirmed_a_zero

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from math import inf
+from math import ceil, inf
 
 from ..formats.dates import show_time
 from ..formats.pace import Pace
@@ -68,14 +68,14 @@ class ProgressLog:
         if not remaining:
             return
         slowest = max(remaining, key=remaining.__getitem__)
-        closed = round(self._pacer.opens_in(slowest))
+        closed = ceil(self._pacer.opens_in(slowest))
         logger.info(
             "Pacing: %s waiting for %s. Slowest: %s, with %s and %s, %sdone in about %s%s (%s).",
             count(sum(counts[name] for name in remaining), "request"),
             count(len(remaining), "site"),
             *(printable(slowest), count(counts[slowest], "request"), self._pace_of(slowest)),
             f"closed for another {show_duration(closed)}, " if closed else "",
-            show_duration(remaining[slowest]),
+            show_duration(max(remaining[slowest], closed)),
             " at least, as sitemaps remain unread" if unread else "",
             show_time(self._clock.wall() + remaining[slowest]),
         )

@@ -56,7 +56,7 @@ class WaitCounter:
                     "limits the wait.",
                     *(printable(site), wait.detail),
                 )
-        elif wait.cause is Cause.RATE_LIMIT and is_long and self._is_new(site, wait.cause):
+        elif wait.setting and until < inf and is_long and self._is_new(site, wait.cause):
             logger.info(
                 "Holding the requests for %s: %s. Other sites go on, and %s limits the wait.",
                 *(printable(site), wait.detail, wait.setting),
@@ -87,9 +87,10 @@ class WaitCounter:
     @never_raises
     def skip(self, turn: Turn, wait: Wait) -> None:
         """Count a wait that report-only mode left out."""
-        seconds = wait.until - self._clock.now() if wait.detail else turn.gap
+        is_closure = wait.detail and wait.until < inf
+        seconds = wait.until - self._clock.now() if is_closure else turn.gap
         # Every request would wait a whole gap, but a closure is waited out only once.
-        if not wait.detail or self._is_new(turn.name, round(wait.until / 60)):
+        if not is_closure or self._is_new(turn.name, round(wait.until / 60)):
             self._add("would_wait_seconds", turn.name, wait.cause, seconds)
         self._stats.inc_value(f"robots/would_delay/{wait.cause}")
 

@@ -31,6 +31,12 @@ class Target(Struct, frozen=True):
     is_past_scrapy: bool = False
     # The crawl would not ask for it without us, so even report-only mode keeps to the rules.
     is_own_fetch: bool = False
+    # Why it is sent, if not as a new page: see `limits.values.Role`.
+    role: str = ""
+    # The first segment of its path, where that part of the site has a limit of its own.
+    part: str = ""
+    # An item or a middleware waits for it.
+    is_awaited: bool = False
 
 
 class Cause(StrEnum):
@@ -41,6 +47,8 @@ class Cause(StrEnum):
     VISIT_TIME = "visit_time"
     RETRY_AFTER = "retry_after"
     RATE_LIMIT = "rate_limit"
+    BLOCKED = "blocked"
+    DOWN = "down"
     AUDIT_LOG = "audit_log"
     STORE = "store"
     DELAY = "delay"
@@ -59,6 +67,8 @@ class Reason(StrEnum):
     VISIT_TIME = "visit_time"
     RETRY_AFTER = "retry_after"
     RATE_LIMIT = "rate_limit"
+    BLOCKED = "blocked"
+    DOWN = "down"
     AUDIT_LOG = "audit_log"
     STORE = "store"
     CLOSING = "closing"
@@ -67,7 +77,7 @@ class Reason(StrEnum):
 class Resource(NamedTuple):
     """What some requests wait for while the rest of their site may go on. It names a wake-up."""
 
-    kind: Literal["origin", "slot", "fetches", "page", "lane"]
+    kind: Literal["origin", "slot", "fetches", "page", "lane", "site"]
     name: str = ""
 
 
@@ -122,6 +132,8 @@ Decision = Go | Wait | Refuse
 
 # The site itself named the time at which these end.
 CLOSURES = (Cause.RETRY_AFTER, Cause.VISIT_TIME)
+# Only this lane waits, and whatever wakes its site wakes it.
+THIS_LANE = Resource("site")
 TURN_IN_USE = Wait(Cause.DELAY)
 CLOSING = Refuse(Reason.CLOSING, "the crawl closed while it was waiting", is_passing=True)
 ROOM_TO_FETCH = Resource("fetches")

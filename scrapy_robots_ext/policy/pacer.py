@@ -55,7 +55,6 @@ class TurnQuery(NamedTuple):
     target: Target
     # What robots.txt asks for between two requests.
     gap: float
-    turns_out: int
     # Until this time, other requests have the first claim.
     behind: float
     turn: Turn | None
@@ -90,6 +89,10 @@ class PaceSource(Protocol):
 
     def interval(self, site: str) -> float:
         """Return the seconds that it keeps between two starts, for forecasts."""
+        return 0.0
+
+    def opens_in(self, site: str) -> float:
+        """Return the seconds for which it has paused the site, for forecasts."""
         return 0.0
 
     def snapshot(self) -> dict[str, Any]:
@@ -164,7 +167,8 @@ class Pacer:
     def opens_in(self, name: str) -> float:
         """Return roughly the seconds for which a pause or the time of day closes the site."""
         site, limit = self._sites.get(name), self._config.max_delay
-        pause = max(0.0, self.paused_until(name) - self._clock.now())
+        pauses = (source.opens_in(name) for source in self._sources)
+        pause = max(0.0, self.paused_until(name) - self._clock.now(), *pauses)
         wall = self._clock.wall() + pause
         closed = (hours.opens_in(pace, wall, limit) for pace in (site.paces if site else ()))
         return pause + min((seconds for seconds in closed if seconds < inf), default=0.0)
@@ -213,7 +217,7 @@ class Pacer:
     ) -> Iterator[Wait | None]:
         """Yield why it is not a request's turn, or why the turn that it has is of no use."""
         site = self._sites[target.site]
-        query = TurnQuery(target, self.gap(target.site, pace), site.turns_out, behind, turn)
+        query = TurnQuery(target, self.gap(target.site, pace), behind, turn)
         for source in self._sources:
             yield source.wait(query)
         if query.gap and (wait := self._gap_wait(site, query)):

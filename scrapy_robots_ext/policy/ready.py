@@ -15,7 +15,7 @@ from itertools import count
 from math import inf
 from typing import Any, Generic, TypeVar
 
-from .decisions import Decision, Go, Refuse, Resource, Wait, give_up
+from .decisions import THIS_LANE, Decision, Go, Refuse, Resource, Wait, give_up
 from .heap import KeyedHeap
 from .recent import Seen
 
@@ -185,7 +185,8 @@ class ReadyLanes(Generic[L]):
         sleeper: WaitingSite[L] | L = site
         if decision.on or decision.is_overdue:
             # Other lanes may go on: even an overdue pause does not bind an exempt request.
-            sleeper, lane.waits_on = lane, decision.on or site.name
+            on = None if decision.on is THIS_LANE else decision.on
+            sleeper, lane.waits_on = lane, on or site.name
             del site.lanes[lane]
             self._set_aside.setdefault(lane.waits_on, KeyedHeap()).set(lane, lane.order)
             self._offers.pop(lane.waits_on, None)
@@ -255,6 +256,9 @@ class WaitQueues:
 
     def in_downloader(self, site: str) -> bool:
         return any(site in place.sites for place in self.places if place not in self.queues)
+
+    def size(self, site: str) -> int:
+        return sum(place.sites[site].size for place in self.places if site in place.sites)
 
     def queued(self, site: str) -> int:
         return sum(queue.sites[site].size for queue in self.queues if site in queue.sites)

@@ -96,7 +96,7 @@ def test_a_quick_host_that_hangs_with_requests_in_advance_stalls_no_other(web, m
     monkeypatch.setattr(ExecutionEngine, "_SLOT_HEARTBEAT_INTERVAL", 500)
     steps, quick, healthy = [], web.site(), web.site()
     quick.default = in_turn(*[Reply()] * 20, Reply(fault="hang"))
-    crawl([*quick.urls(60), healthy.url], Spider, CONCURRENT_REQUESTS=50, RETRY_ENABLED=False)
+    crawl([*quick.urls(60), healthy.url], Spider, CONCURRENT_REQUESTS=50, ROBOTS_MAX_WAIT=0)
     assert sum(steps) == 10
 
 
@@ -117,7 +117,7 @@ def test_a_quick_host_that_hangs_does_not_stop_the_reading_of_start_requests(web
     monkeypatch.setattr(ExecutionEngine, "_SLOT_HEARTBEAT_INTERVAL", 500)
     quick, healthy = web.site(), web.site()
     quick.default = in_turn(*[Reply()] * 20, Reply(fault="hang"))
-    crawl((), Spider, CONCURRENT_REQUESTS=50, RETRY_ENABLED=False)
+    crawl((), Spider, CONCURRENT_REQUESTS=50, ROBOTS_MAX_WAIT=0)
     assert len(healthy.pages) == 1
 
 

@@ -2,19 +2,33 @@
 
 import heapq
 import random
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from itertools import count
 from math import inf
 
-from msgspec.structs import replace
-
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED
-from scrapy_robots_ext.limits import Action, Limit, Patience, Result
+from scrapy_robots_ext.limits.limit import Limit
+from scrapy_robots_ext.limits.values import (
+    FAILING_STATUSES,
+    Action,
+    Demand,
+    FailureKind,
+    MaxWaits,
+    Result,
+    Role,
+)
 
 from .limiters import Limiter
 
-PATIENCE = Patience(unserved=60.0, served=3600.0)
+WAITS = MaxWaits(short=60.0, longest=3600.0)
+RESET, HANG, CHALLENGE = "reset", "hang", "challenge"
+_WITHOUT_STATUS = {
+    RESET: (0, FailureKind.LOST),
+    HANG: (0, FailureKind.TIMEOUT),
+    CHALLENGE: (202, FailureKind.CHALLENGE),
+}
+_RETRIED = (RESET, HANG, 429, 500, 502, 503, 504)
 
 
 @dataclass
@@ -30,7 +44,10 @@ class Crawl:
     spread: float = 0.3
     network: float = 0.005
     jitter: float = 0.001
-    status: int = 429
+    timeout: float = 30.0
+    # How the limiter fails a request, and how `fails` does, if not in the same way.
+    status: object = 429
+    page_status: object = None
     seed: int = 0
     retry_times: int = 2
     # Each page is found on the one before it.
@@ -39,16 +56,26 @@ class Crawl:
     fails: object = None
     states: object = None
     proxies: tuple = (None,)
-    limit: Limit = field(default_factory=lambda: Limit(PATIENCE, learns=True))
+    # A page's first path segment, and the only one that the limiter covers.
+    part_of: object = lambda page: "p"
+    limited_part: str | None = None
+    # A cache in front of the site answers for pages that were served: "silent", or with "age".
+    cache: str | None = None
+    has_controls: bool = True
+    # So many workers take requests in turn, and a gateway answers 504 after `timeout`.
+    workers: int = 0
+    limit: Limit = field(default_factory=lambda: Limit(WAITS, learns=True))
 
     def run(self):
         self.random = random.Random(self.seed)
         self.now = self.paused_until = 0.0
-        self.hits, self.served, self.failed, self.lessons, self.pauses = [], [], [], [], []
-        self.refused, self.retries, self.is_deferred = 0, Counter(), False
-        self._events, self._order, self._again = [], count(), deque()
-        self._fresh = self._flying = 0
-        while self.now < self.seconds and len(self.served) + len(self.failed) < self.pages:
+        self.hits, self.served, self.failed, self.learnt, self.pauses = [], [], [], [], []
+        self.controls, self.diagnoses, self.served_at = [], [], {}
+        self.failures, self.retries, self.is_deferred = 0, Counter(), False
+        self._events, self._order, self._free_at = [], count(), [0.0] * self.workers
+        self._lanes, self._earlier = defaultdict(deque), {}
+        self._found = self._flying = 0
+        while self.now < self.seconds and self._left:
             due = self._send_what_may_go()
             if self.is_deferred:
                 break
@@ -62,8 +89,8 @@ class Crawl:
         return self
 
     @property
-    def refused_share(self):
-        return self.refused / len(self.hits)
+    def failure_share(self):
+        return self.failures / len(self.hits)
 
     @property
     def speed(self):
@@ -73,57 +100,109 @@ class Crawl:
     def rate_between(self, start, end):
         return sum(start <= at < end for at in self.served) / (end - start)
 
+    @property
+    def _left(self):
+        return self.pages - len(self.served) - len(self.failed)
+
     def _at(self, time, handle, *arguments):
         heapq.heappush(self._events, (time, next(self._order), handle, arguments))
 
+    def _queue(self, page, role):
+        self._lanes[role, self.part_of(page)].append(page)
+
     def _send_what_may_go(self):
+        ahead = 1 if self.is_chain else 500
+        while self._found < min(self.pages, len(self.served) + len(self.failed) + ahead):
+            self._queue(self._found, Role.NEW)
+            self._found += 1
         while self._flying < self.concurrency:
-            found = len(self.served) + 1 if self.is_chain else inf
-            has_fresh = self._fresh < min(self.pages, found)
-            if not (has_fresh or self._again):
-                break
-            hold = self.limit.hold(self.now)
-            if hold and hold.is_overdue:
-                self.is_deferred = True
-                break
-            due = max(hold.until if hold else self.now, self.paused_until)
-            if due > self.now:
-                return due
-            page = self._fresh if has_fresh else self._again.popleft()
-            self._fresh += has_fresh
-            self._flying += 1
-            self._at(self.now + self._one_way(), self._arrive, page, self.limit.start(self.now))
+            if self.paused_until > self.now:
+                return self.paused_until
+            holds = []
+            for role, part in sorted(filter(self._lanes.get, self._lanes), key=self._rank):
+                limit, waiting = self.limit.of(part), sum(map(len, self._lanes.values()))
+                hold = limit.hold(self.now, Demand(role, waiting=waiting))
+                if hold is None:
+                    self._send(self._lanes[role, part].popleft(), role, limit)
+                    break
+                if hold.needs_control and (control := limit.take_control()) is not None:
+                    self._lanes[Role.CONTROL, part].append(control)
+                    break
+                holds.append(hold)
+            else:
+                is_overdue = holds and all(hold.is_overdue for hold in holds)
+                self.is_deferred = bool(is_overdue) and not self._events
+                return min((hold.until for hold in holds), default=inf)
         return inf
+
+    def _rank(self, lane):
+        return lane[0], self._lanes[lane][0]
+
+    def _send(self, page, role, limit):
+        self._flying += 1
+        attempt = limit.start(self.now, role)
+        self._at(self.now + self._one_way(), self._arrive, page, role, limit, attempt)
 
     def _one_way(self):
         return self.network + self.random.random() * self.jitter
 
-    def _arrive(self, page, flight):
+    def _arrive(self, page, role, limit, attempt):
         proxy = self.proxies[len(self.hits) % len(self.proxies)]
         self.hits.append((self.now, page))
-        work = self.latency * self.random.lognormvariate(-(self.spread**2) / 2, self.spread)
-        is_served = self.limiter.serves(self.now, self.now + work)
-        is_served = is_served and not (self.fails and self.fails(page, proxy))
-        self.refused += not is_served
-        stated = self.states(is_served, self.now) if self.states else NOTHING_STATED
-        answer = Result(200 if is_served else self.status, stated, str(page), proxy)
-        self._at(self.now + work * is_served + self._one_way(), self._end, page, flight, answer)
+        if self.cache and page in self.served_at:
+            way, took, stated = 200, 0.0, NOTHING_STATED._replace(is_cached=self.cache == "age")
+        else:
+            way, took = self._respond(page, proxy)
+            stated = self.states(way == 200, self.now) if self.states else NOTHING_STATED
+        self.failures += way != 200
+        status, failure = _WITHOUT_STATUS.get(way) or (way, FAILING_STATUSES.get(way))
+        control = page if self.has_controls and way == 200 else None
+        earlier = None if role is Role.CONTROL else self._earlier.get(page)
+        result = Result(status, failure, stated, earlier, self.part_of(page), proxy, control)
+        self._at(
+            self.now + took + self._one_way(), self._end, page, role, limit, attempt, result, way
+        )
 
-    def _end(self, page, flight, answer):
+    def _respond(self, page, proxy):
+        work = self.latency * self.random.lognormvariate(-(self.spread**2) / 2, self.spread)
+        is_limited = self.limited_part in (None, self.part_of(page))
+        if is_limited and not self.limiter.serves(self.now, self.now + work):
+            way = self.status
+        elif self.fails and self.fails(page, proxy):
+            way = self.page_status or self.status
+        elif self.workers:
+            # A worker also does the requests that the gateway has given up on.
+            done = max(heapq.heappop(self._free_at), self.now) + work
+            heapq.heappush(self._free_at, done)
+            return (504, self.timeout) if done - self.now > self.timeout else (200, done - self.now)
+        else:
+            return 200, work
+        return way, self.timeout * (way == HANG)
+
+    def _end(self, page, role, limit, attempt, result, way):
         self._flying -= 1
-        can_retry = self.retries[page] < self.retry_times
-        outcome = self.limit.end(flight, self.now, replace(answer, can_retry=can_retry))
-        if outcome.lesson:
-            self.lessons.append((self.now, outcome.lesson))
+        outcome = limit.end(attempt, self.now, result)
+        if outcome.learnt:
+            self.learnt.append((self.now, outcome.learnt))
+        if outcome.diagnosis:
+            self.diagnoses.append((self.now, outcome.diagnosis))
         if outcome.pause:
             self.pauses.append(self.now)
             self.paused_until = max(self.paused_until, self.now + outcome.pause)
-        if answer.status == 200:
+        if role is Role.CONTROL:
+            self.controls.append(self.now)
+            limit.control_ended()
+            return
+        if way == 200:
             self.served.append(self.now)
-        elif outcome.action is Action.REQUEUE:
-            self._at(self.now + outcome.page_wait, self._again.append, page)
-        elif outcome.action is Action.DELIVER and can_retry:
+            self.served_at[page] = self.now
+            return
+        self._earlier[page] = outcome.failures
+        self.retries[page] += outcome.spent_retries
+        if outcome.action is not Action.REQUEUE:
+            if way not in _RETRIED or self.retries[page] >= self.retry_times:
+                self.failed.append(page)
+                return
             self.retries[page] += 1
-            self._again.append(page)
-        else:
-            self.failed.append(page)
+        role = Role.REPEAT if outcome.failures else Role.NEW
+        self._at(self.now + outcome.page_wait, self._queue, page, role)

@@ -98,8 +98,8 @@ def test_a_jobdir_keeps_the_learnt_rate(web, tmp_path):
 def test_a_broken_page_uses_its_retries_and_holds_nothing_up(web, log):
     site = web.site(routes={"/broken": Reply(status=503)})
     result = crawl([Request(f"{site.url}/broken", priority=1), *site.urls(40)])
-    assert (len(result.items), site.paths.count("/broken")) == (40, 3)
-    assert (result.stats["retry/count"], result.reason) == (2, "finished")
+    assert (len(result.items), site.paths.count("/broken")) == (40, 4)
+    assert (result.stats["retry/max_reached"], result.reason) == (1, "finished")
     assert log.count("Learnt from") == 0
 
 

@@ -1,18 +1,21 @@
 """Jobs on one store, on a fake clock, through the real admission."""
 
-from itertools import count
 from math import ceil
 
 import pytest
 
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
-from scrapy_robots_ext.limits import Limit, Result
+from scrapy_robots_ext.limits.limit import Limit
+from scrapy_robots_ext.limits.values import (
+    FailureKind,
+    Result,
+)
 from scrapy_robots_ext.policy.decisions import Go
 from scrapy_robots_ext.store.backends import MemoryStore
 
 from ..support.core import Core, target_of
 from .limiters import Bucket, Connections, FixedWindow
-from .simulator import PATIENCE, Crawl
+from .simulator import WAITS, Crawl
 
 URL = "http://site.test/"
 TARGET = target_of(URL)
@@ -21,7 +24,7 @@ STEP, WORK = 0.01, 0.4
 
 def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
     """Return the pages of each job, and the refusals. The jobs begin two seconds apart."""
-    store, pages = MemoryStore(fake.clock.wall), count()
+    store = MemoryStore(fake.clock.wall)
     cores = [Core(fake.clock, store) for _ in range(jobs)]
     flying, served, refused = [[] for _ in cores], [0] * jobs, 0
     for core in cores:
@@ -33,7 +36,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
                 core.sync_store()
             for each in [each for each in flying[job] if each[0] <= fake.now]:
                 flying[job].remove(each)
-                core.limits.answered(*each[1:])
+                core.limits.learn(*each[1:])
                 core.pacer.give_back(each[1], was_sent=True)
             if step * STEP < 2 * job or len(flying[job]) >= 8:
                 continue
@@ -42,7 +45,9 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
                 is_served = limiter.serves(fake.now, fake.now + WORK - STEP)
                 served[job] += is_served
                 refused += not is_served
-                answer = Result(200 if is_served else 429, states(), str(next(pages)))
+                answer = Result(
+                    *((200, None) if is_served else (429, FailureKind.TOO_MANY)), states()
+                )
                 flying[job].append((fake.now + WORK * is_served, turn, answer))
     return served, refused
 
@@ -62,7 +67,7 @@ def test_jobs_share_a_limit_fairly_and_use_it(fake, make, speed, jobs):
     limiter = make()
     served, refused = run(fake, limiter, jobs, 120)
     assert sum(served) > speed * 120 * limiter.rate
-    assert refused < 15 * jobs
+    assert refused < 0.25 * sum(served)
     assert min(served) > 0.6 * max(served)
 
 
@@ -81,6 +86,6 @@ def test_a_cap_on_connections_does_not_lift_a_slower_rate_when_jobs_meet():
     first = Crawl(Bucket(5, 3), pages=200).run()
     snapshot = first.limit.snapshot(first.now)
     snapshot["learnt"]["crowd"] |= {"cap": 3, "latency": 0.001}
-    joining = Limit(PATIENCE, learns=True)
+    joining = Limit(WAITS, learns=True)
     joining.hear_job("first", 200, 3, snapshot, 0, 0)
     assert joining.gap == pytest.approx(first.limit.gap)

@@ -7,10 +7,15 @@ from math import ceil
 import pytest
 
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
-from scrapy_robots_ext.limits import Limit, Result
+from scrapy_robots_ext.limits.limit import Limit
+from scrapy_robots_ext.limits.values import (
+    Demand,
+    FailureKind,
+    Result,
+)
 
 from .limiters import Bucket, FixedWindow, SlidingWindow
-from .simulator import PATIENCE, Crawl
+from .simulator import WAITS, Crawl
 
 
 def quota_headers(limiter, unit=1):
@@ -30,7 +35,7 @@ def test_a_site_that_states_its_quota_never_has_to_refuse(make, concurrency, uni
     limiter = make()
     shape = {"pages": 400, "concurrency": concurrency, "jitter": 0.02}
     crawl = Crawl(limiter, states=quota_headers(limiter, unit), **shape).run()
-    assert (crawl.refused, len(crawl.served)) == (0, 400)
+    assert (crawl.failures, len(crawl.served)) == (0, 400)
     assert crawl.speed > 0.85
 
 
@@ -42,10 +47,10 @@ def test_retry_after_costs_no_page_and_no_retry(concurrency, learns):
         pages=400,
         concurrency=concurrency,
         states=lambda is_served, now: NOTHING_STATED if is_served else Stated(1),
-        limit=Limit(PATIENCE, learns=learns),
+        limit=Limit(WAITS, learns=learns),
     ).run()
     assert (crawl.failed, crawl.retries.total()) == ([], 0)
-    assert not learns or (crawl.speed > 0.85 and crawl.refused < 2 * concurrency + 15)
+    assert not learns or (crawl.speed > 0.85 and crawl.failures < 2 * concurrency + 15)
 
 
 def test_one_retry_after_teaches_no_rate():
@@ -55,17 +60,17 @@ def test_one_retry_after_teaches_no_rate():
         fails=lambda page, proxy: 0.3 < crawl.now < 1,
         states=lambda is_served, now: NOTHING_STATED if is_served else Stated(1),
     )
-    assert (crawl.run().refused > 4, crawl.lessons) == (True, [])
+    assert (crawl.run().failures > 4, crawl.learnt) == (True, [])
 
 
 def answer(*quotas):
-    return Result(200, Stated(quotas=quotas), "page")
+    return Result(200, None, Stated(quotas=quotas))
 
 
 def test_the_tightest_policy_binds_and_one_request_goes_after_its_reset():
-    limit = Limit(PATIENCE, learns=True)
+    limit = Limit(WAITS, learns=True)
     limit.end(limit.start(0), 1, answer(Quota("second", 5, 1), Quota("hour", 2, 100)))
-    assert (limit.hold(1, unsent=1), limit.hold(1, unsent=2).until) == (None, 101)
+    assert (limit.hold(1, Demand(unsent=1)), limit.hold(1, Demand(unsent=2)).until) == (None, 101)
     for flight in [limit.start(1), limit.start(1)]:
         limit.end(flight, 2, None)
     assert limit.hold(100).until == 101
@@ -73,11 +78,11 @@ def test_the_tightest_policy_binds_and_one_request_goes_after_its_reset():
     flight = limit.start(101)
     assert limit.hold(101)
     limit.end(flight, 102, answer())
-    assert (limit.hold(102, unsent=50), limit.is_known) == (None, False)
+    assert (limit.hold(102, Demand(unsent=50)), limit.is_known) == (None, False)
 
 
 def test_a_snapshot_keeps_the_quota():
-    limit, resumed = Limit(PATIENCE, learns=True), Limit(PATIENCE, learns=True)
+    limit, resumed = Limit(WAITS, learns=True), Limit(WAITS, learns=True)
     for left in (1, 0):
         limit.end(limit.start(1), 1, answer(Quota("", left, 100)))
     resumed.restore(json.loads(json.dumps(limit.snapshot(11))), age=20, now=500)
@@ -110,12 +115,12 @@ def test_a_true_zero_is_doubted_with_one_request_and_only_once():
     window, hits = FixedWindow(20, 100), count()
     headers = quota_headers(window)
     crawl = Crawl(window, 100, states=lambda *hit: headers(*hit) if next(hits) else NOTHING_STATED)
-    assert (crawl.run().refused, len(crawl.served)) == (1, 100)
+    assert (crawl.run().failures, len(crawl.served)) == (1, 100)
 
 
 def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
-    limit = Limit(PATIENCE, learns=True)
-    for each in (answer(Quota("", 1, 100)), Result(200, Stated(is_cached=True), "")):
+    limit = Limit(WAITS, learns=True)
+    for each in (answer(Quota("", 1, 100)), Result(200, None, Stated(is_cached=True))):
         limit.end(limit.start(1), 1, each)
     limit.end(limit.start(1), 1, answer(Quota("", 0, 100)))
     assert limit.hold(1).until == 101
@@ -123,8 +128,8 @@ def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
 
 @pytest.mark.parametrize("quotas", [(), (Quota("", 0, 3600),)])
 def test_retry_after_on_a_429_outranks_the_reset(quotas):
-    limit = Limit(PATIENCE, learns=True)
+    limit = Limit(WAITS, learns=True)
     slow, refused = limit.start(0), limit.start(0)
-    assert limit.end(refused, 1, Result(429, Stated(5, quotas), "page")).pause == 5
+    assert limit.end(refused, 1, Result(429, FailureKind.TOO_MANY, Stated(5, quotas))).pause == 5
     limit.end(slow, 2, answer(Quota("", 0, 3600)))
     assert limit.hold(6) is None

@@ -28,7 +28,7 @@ class Core:
         self.store_job = StoreJob(store or MemoryStore(clock.wall), clock, config)
         self.waiting, self.leases = self.store_job.waiting, self.store_job.leases
         pauses = self.store_job.pauses
-        self.limits = SiteLimits(config, clock, pauses, self.leases)
+        self.limits = SiteLimits(config, clock, pauses, self.waiting, self.leases)
         sources = [self.leases, self.limits] if config.paces else [self.limits]
         self.pacer = Pacer(config, clock, pauses, sources)
         self.robots = Origins(ROBOTS_TXT, config, clock, lambda host: True)

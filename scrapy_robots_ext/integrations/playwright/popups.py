@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from scrapy.http import Response
 
-from ...limits import REFUSING_STATUSES
+from ...limits.values import FAILING_STATUSES
 from ...loop import Alarm
 from .bridge import LoopBridge
 from .devtools import BrowserSession, Event, session_of
@@ -45,7 +45,7 @@ class Popup:
     def received(self, response: Response | None) -> None:
         """`response` is None if the connection has failed."""
         self._response = response
-        if response is None or response.status in (204, 205, *REFUSING_STATUSES):
+        if response is None or response.status in (204, 205, *FAILING_STATUSES):
             self.end_turn()
 
     def loaded(self) -> None:

@@ -13,7 +13,8 @@ from ...downloader import Downloader
 from ...formats.urls import is_same_resource, origin_of
 from ...identity import Identity
 from ...inflight import InFlight, RequestState, TurnLost, note_verdict
-from ...limits import REFUSING_STATUSES, Action
+from ...limits.responses import is_failure
+from ...limits.values import Action
 from ...loop import Alarm
 from ...policy.clock import Clock
 from ...policy.decisions import Go
@@ -175,7 +176,7 @@ class Tab:
     @property
     def goes_back_to_queue(self) -> bool:
         """Whether the site has failed the latest navigation, and will be asked again later."""
-        has_failed = self.response is not None and self.response.status in REFUSING_STATUSES
+        has_failed = self.response is not None and is_failure(self.response)
         outcome = self._request_state.outcome
         return has_failed and outcome is not None and outcome.action is Action.REQUEUE
 
@@ -209,7 +210,7 @@ class Tab:
         if is_same_resource(response.url, self.url):
             self.response = response
             # The pause begins now, however long the page stays open.
-            if response.status in REFUSING_STATUSES or self._popup_waits:
+            if is_failure(response) or self._popup_waits:
                 self.end_turn()
             # Without that header, the page may be one whose script leads on to the real one.
             if self.goes_back_to_queue and "Retry-After" in response.headers:
@@ -247,7 +248,7 @@ class Tab:
         # The request's meta counts how often the site has failed it.
         request = Request(self.url) if self._is_downloaded else self.request
         self._turns.end(request, state, response)
-        if response and response.status in REFUSING_STATUSES and not self._is_downloaded:
+        if response and is_failure(response) and not self._is_downloaded:
             self._request_state.outcome = self._request_state.outcome or state.outcome
         self._update_extra_time()
 

@@ -1,0 +1,136 @@
+"""A redirect that ends in a failure: the spider's own request goes back, not the block page.
+
+Many pages may be sent to one block page, and the duplicate filter lets only the first redirect
+through. So the others are kept until that one has shown whether the page fails.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scrapy import Request, signals
+from scrapy.signalmanager import SignalManager
+
+from ..compat.requests import has_headers, past_dupefilter
+from ..meta_keys import BEFORE_REDIRECT_KEY, FAILED_REDIRECTS_KEY, REFRESH_CACHE_KEY
+from ..policy.recent import CAPACITY
+
+# Scrapy leaves these out of a redirect to another host, or changes them.
+_LOST_HEADERS = ("Authorization", "Cookie", "Referer")
+_REDIRECT_KEYS = ("redirect_times", "redirect_ttl", "redirect_urls", "redirect_reasons")
+
+
+class _FirstRequest(NamedTuple):
+    """What a chain of redirects began with. Queues store it as a plain tuple."""
+
+    # The URL that the chain has reached. Meta that was copied to another request does not fit it.
+    reached: str
+    url: str
+    priority: int
+    headers: dict[str, list[bytes]]
+
+
+@dataclass(slots=True)
+class _Followed:
+    """The redirects to one URL that are on their way, and those that were filtered meanwhile."""
+
+    count: int = 0
+    filtered: list[Request] = field(default_factory=list)
+
+
+def first_url(request: Request) -> str | None:
+    """Return the URL that the spider asked for, if the request is a redirect from there."""
+    first = _first_of(request)
+    return first.url if first else None
+
+
+def before_redirects(request: Request) -> Request:
+    """Return the request that the spider made."""
+    if (first := _first_of(request)) is None:
+        return request
+    meta = {key: value for key, value in request.meta.items() if key not in _REDIRECT_KEYS}
+    del meta[BEFORE_REDIRECT_KEY]
+    meta[FAILED_REDIRECTS_KEY] = [*request.meta.get("redirect_urls", ())[1:], request.url]
+    if not meta.get("dont_cache"):
+        # The HTTP cache may have kept the redirect.
+        meta[REFRESH_CACHE_KEY] = meta["dont_cache"] = True
+    again = request.replace(url=first.url, priority=first.priority, meta=meta)
+    for name in _LOST_HEADERS:
+        again.headers.pop(name, None)
+    again.headers.update(first.headers)
+    return again
+
+
+def _first_of(request: Request) -> _FirstRequest | None:
+    saved = request.meta.get(BEFORE_REDIRECT_KEY)
+    return _FirstRequest(*saved) if saved and saved[0] == request.url else None
+
+
+class Redirects:
+    """Keeps the duplicate filter from dropping a page because it led to a block page."""
+
+    def __init__(self, signal_manager: SignalManager, crawl: Callable[[Request], None]) -> None:
+        self._crawl = crawl
+        self._followed: dict[str, _Followed] = {}
+        # The URLs to which a redirect has failed, and that have not been served since.
+        self._failed: dict[str, None] = {}
+        signal_manager.connect(self._dropped, signals.request_dropped)
+
+    def follow(self, request: Request, redirect: Request, *, is_scheduled: bool) -> Request:
+        """Return what is to be sent for a redirect that a middleware made of a response."""
+        first = _first_of(request)
+        if first is None and request.method == redirect.method:
+            names = _LOST_HEADERS if has_headers(request) else ()
+            headers = {name: values for name in names if (values := request.headers.getlist(name))}
+            first = _FirstRequest("", request.url, request.priority, headers)
+        if first is None:
+            # The POST has done its work, so only the GET after it may be sent again.
+            return redirect
+        redirect.meta[BEFORE_REDIRECT_KEY] = tuple(first._replace(reached=redirect.url))
+        if not is_scheduled or redirect.dont_filter:
+            return redirect
+        filtered = self._take_filtered(request)
+        has_failed = redirect.url in request.meta.get(FAILED_REDIRECTS_KEY, ())
+        followed = self._followed.setdefault(redirect.url, _Followed())
+        followed.count += 1
+        followed.filtered += filtered
+        _trim(self._followed)
+        return past_dupefilter(redirect) if has_failed or redirect.url in self._failed else redirect
+
+    def served(self, request: Request) -> None:
+        if _first_of(request):
+            self._take_filtered(request)
+            self._failed.pop(request.url, None)
+
+    def failed(self, request: Request) -> None:
+        """Put back the pages whose redirects to the same URL were filtered."""
+        if _first_of(request):
+            self._failed |= dict.fromkeys([*request.meta.get("redirect_urls", ())[1:], request.url])
+            _trim(self._failed)
+            self._put_back(self._take_filtered(request))
+
+    def close(self) -> None:
+        for followed in self._followed.values():
+            self._put_back(followed.filtered)
+        self._followed.clear()
+
+    def _dropped(self, request: Request) -> None:
+        if _first_of(request) and (followed := self._followed.get(request.url)):
+            followed.count -= 1
+            followed.filtered.append(request)
+            if not followed.count:
+                # The spider has asked for that URL itself.
+                del self._followed[request.url]
+
+    def _take_filtered(self, request: Request) -> list[Request]:
+        followed = self._followed.pop(request.url, None)
+        return followed.filtered if followed else []
+
+    def _put_back(self, filtered: Sequence[Request]) -> None:
+        for request in filtered:
+            self._crawl(past_dupefilter(before_redirects(request)))
+
+
+def _trim(by_url: dict[str, None] | dict[str, _Followed]) -> None:
+    while len(by_url) > CAPACITY:
+        del by_url[next(iter(by_url))]
