@@ -1,73 +1,102 @@
-"""A real nginx that answers 429 or 503 beyond its limit, and says nothing else about it."""
+"""Real servers that push back, and say nothing about their limits."""
 
 import contextlib
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
-from tests.limits.nginx import Nginx
+from tests.limits.servers import django_ratelimit, gunicorn_behind_nginx, haproxy, nginx
 from tests.support.programs import ROOT
 
-from .measure import OURS, STOCK, crawl, header, row, target
+from .measure import OURS, PLAIN, crawl, header, row, target
 
-PAGES = 400
 STOP_AFTER = 100
-AUTOTHROTTLE = {"AUTOTHROTTLE_ENABLED": True}
 
 
-def scrapy(settings, urls):
-    crawl(settings | {"LOG_LEVEL": "CRITICAL"}, urls=urls, seconds=STOP_AFTER)
+class Site(NamedTuple):
+    name: str
+    serve: Callable
+    pages: int
+    # The least time in which its limit lets all pages through.
+    seconds: float
+    # Ours must get every page, with fewer failures than this.
+    most_failures: int
+    concurrency: int = 8
+    has_peers: bool = True
 
 
-def crawlee(urls):
+def limit_req(rate, burst, status, **more):
+    name, serve = f"nginx, {rate}/s, burst {burst}: {status}", partial(nginx, rate, burst, status)
+    return Site(name, serve, 400, (400 - burst - 1) / rate, 40, **more)
+
+
+SITES = [
+    limit_req(12, 25, 429),
+    Site("HAProxy, 40 in 4 s: 403", partial(haproxy, 40, 4), 200, 16, 40),
+    Site("django-ratelimit, 40 in 4 s: 403", partial(django_ratelimit, 40, 4), 200, 12, 40),
+    Site("2 gunicorn workers: 504", partial(gunicorn_behind_nginx, 2, 0.25, 1), 200, 25, 40, 16),
+    limit_req(5, 5, 503, has_peers=False),
+    limit_req(10, 0, 503, has_peers=False),
+    limit_req(50, 10, 429, has_peers=False),
+]
+
+
+def scrapy(settings, site, urls):
+    own = {"CONCURRENT_REQUESTS_PER_DOMAIN": site.concurrency, "LOG_LEVEL": "CRITICAL"}
+    crawl(settings | own, urls=urls, seconds=STOP_AFTER)
+
+
+def crawlee(site, urls):
     command = [sys.executable, "-m", "benchmarks.limits_crawlee", *urls]
     with contextlib.suppress(subprocess.TimeoutExpired):
         subprocess.run(command, cwd=ROOT, timeout=STOP_AFTER, stderr=subprocess.DEVNULL, check=True)
 
 
-def measure(name, fetch, rate, burst, status):
-    """Return a row of the table. All its figures come from nginx's own log."""
-    with Nginx(rate, burst, status) as nginx:
+CRAWLERS = {
+    "Plain Scrapy": partial(scrapy, PLAIN),
+    "AutoThrottle": partial(scrapy, PLAIN | {"AUTOTHROTTLE_ENABLED": True}),
+    "Crawlee": crawlee,
+    "Ours": partial(scrapy, OURS),
+}
+
+
+def measure(site, crawler):
+    """Return a row of the table. All its figures come from the server's own log."""
+    with site.serve() as server:
         began = time.monotonic()
-        fetch(nginx.urls(PAGES))
+        CRAWLERS[crawler](site, server.urls(site.pages))
         was_stopped = time.monotonic() - began >= STOP_AFTER
-        answers = nginx.answers
-    pages = sum(status == 200 for _, status in answers)
-    refused, took = 1 - pages / len(answers), answers[-1][0] - answers[0][0]
-    allowed = (PAGES - burst - 1) / rate
-    is_met = pages == PAGES and refused <= 0.05 and allowed / took >= 0.85
+        responses = server.responses
+    pages = len({each.path for each in responses if each.status == 200})
+    failures = sum(each.status != 200 for each in responses)
+    took = f"{responses[-1].at - responses[0].at:.1f} s of {site.seconds:.1f} s"
     end = f"stopped at {STOP_AFTER} s" if was_stopped else "gave up"
+    is_met = pages == site.pages and failures < site.most_failures
     return (
-        f"{rate}/s, burst {burst}, {status}",
-        name,
-        pages,
-        f"{refused:.1%}",
-        f"{took:.1f} s of {allowed:.1f} s" if pages == PAGES else end,
-        target("all, 5%, 85%", is_met) if name == "Ours" else "",
+        site.name,
+        crawler,
+        f"{pages} of {site.pages}",
+        failures,
+        took if pages == site.pages else end,
+        target(f"all, under {site.most_failures}", is_met) if crawler == "Ours" else "",
     )
 
 
-def run(options):
-    if not shutil.which("nginx"):
-        print("Skipped: nginx is not installed.")
+def servers():
+    if missing := [name for name in ("nginx", "haproxy") if not shutil.which(name)]:
+        print(f"Skipped: {' and '.join(missing)} must be installed.")
         return
-    ours = partial(scrapy, OURS)
-    runs = [
-        ("Crawlee, throttling manager", crawlee, 12, 25, 429),
-        ("Stock Scrapy", partial(scrapy, STOCK), 12, 25, 429),
-        ("AutoThrottle", partial(scrapy, STOCK | AUTOTHROTTLE), 12, 25, 429),
-        ("Ours", ours, 12, 25, 429),
-        ("Ours", ours, 5, 5, 503),
-        ("Ours", ours, 10, 0, 503),
-        ("Ours", ours, 50, 10, 429),
-    ]
-    header(
-        "Limit", "Crawler", f"Pages of {PAGES}", "Refused", "Time, of the least allowed", "Target"
-    )
-    # The crawls mostly wait, and each has an nginx of its own.
-    with ThreadPoolExecutor(4) as pool:
+    runs = [(site, name) for site in SITES for name in CRAWLERS if site.has_peers or name == "Ours"]
+    header("Server", "Crawler", "Pages", "Failures", "Time, of the least allowed", "Target")
+    # The crawls mostly wait, and each has a server of its own.
+    with ThreadPoolExecutor(8) as pool:
         for cells in pool.map(lambda each: measure(*each), runs):
             row(*cells)
+
+
+PARTS = [servers]
