@@ -9,7 +9,7 @@ from scrapy import Request
 
 # A fetch of robots.txt or tdmrep.json: its `Attempt`.
 FETCH_KEY = "_robots_fetch"
-# A request to find or read a sitemap.
+# A request to find or read a sitemap, or to check a page that has left the sitemaps.
 SITEMAP_KEY = "_robots_sitemap"
 # A page that is asked for again, to see whether its site works.
 CONTROL_KEY = "_robots_control"
@@ -76,7 +76,7 @@ CHOICES_KEY = "_robots_choices"
 
 # Of the history
 
-# What the history knows of the request's page.
+# A `HistoryMeta` as a plain tuple.
 HISTORY_KEY = "_robots_history"
 # Says that the request's validators are ours.
 CONDITIONAL_KEY = "_robots_conditional"

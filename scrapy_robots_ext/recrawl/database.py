@@ -84,7 +84,7 @@ LEFT JOIN pages ON spider = :spider AND (pages.url, pages.signature) = (f.url, f
 _NEWLY_SHARED = f"""
 SELECT body FROM (
   SELECT f.body, min(f.url) AS url, count(DISTINCT f.url) AS urls, count(pages.body) AS known,
-    count(DISTINCT coalesce(pages.body, f.url)) AS earlier_bodies
+    count(DISTINCT coalesce(pages.old_body, pages.body, f.url)) AS earlier_bodies
   FROM fetched AS f {_WITH_RECORD} WHERE f.body IS NOT NULL AND f.body IS NOT pages.body
   GROUP BY f.body) AS new
 WHERE (urls > 1 AND earlier_bodies > 1) OR (known AND EXISTS (

@@ -149,7 +149,7 @@ def updated_record(old: PageRecord, seen: Evidence, now: float, *, shares_body: 
     is_unconfirmed = old.recheck_at == NEXT_RUN and RecheckCause.REDIRECT & (old.rechecked_for or 0)
     if seen.is_temporary_redirect and (seen.final_url != old.final_url or is_unconfirmed):
         causes |= RecheckCause.REDIRECT
-    if shares_body and seen.body != old.body:
+    elif shares_body and seen.body != old.body:
         causes |= RecheckCause.SHARED_BODY
 
     unspent = causes & ~spent

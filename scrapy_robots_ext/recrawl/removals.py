@@ -30,7 +30,7 @@ from .database import NEWS, HistoryDatabase, MissingPages, sitemap_number
 from .listings import ListedSite, page_key, site_of
 from .responses import PERMANENT_REDIRECTS, body_hash
 
-# Under SITEMAP_KEY, where sitemaps have numbers from 1. Like them, a check is no page of the user's.
+# Under SITEMAP_KEY, where sitemaps count from 1. A check is no page of the user's either.
 REMOVAL_CHECK = 0
 # For each site and run: so many checks, or this share of its pages if that is more, and so long.
 MAX_CHECKS, _MAX_SHARE, _MAX_SECONDS = 500, 0.01, 600.0

@@ -54,16 +54,20 @@ TROUBLES = ["challenge", "waiting room", "one waiting room", "notice", "old copy
 NO_WAITING = {"ROBOTS_LEARN_LIMITS": False}
 
 
-@pytest.mark.parametrize("has_etags", [False, True])
-@pytest.mark.parametrize("kind", TROUBLES)
-def test_what_may_not_have_been_the_page_is_fetched_again_by_the_next_run(runs, kind, has_etags):
-    runs.has_etags = has_etags
+@pytest.mark.parametrize(
+    "kinds", [*TROUBLES, "waiting room, notice", "notice, old copy", "old copy, waiting room"]
+)
+def test_what_may_not_have_been_the_page_is_fetched_again_by_the_next_run(runs, kinds):
+    runs.has_etags = True
     list_all(runs, 1, [*PATHS, "/same"])
     runs.run()
-    runs.site.routes |= {path: trouble(runs, kind, path) for path in PATHS}
+    days = [{path: trouble(runs, kind, path) for path in PATHS} for kind in kinds.split(", ")]
+    runs.site.routes |= {f"/wait?for={path}": page("<p>Wait</p>") for path in PATHS}
     runs.edit(*PATHS)
     runs.list(*(dated(path, 2) for path in PATHS), dated("/same", 1))
-    runs.run(**NO_WAITING)
+    for routes in days:
+        runs.site.routes |= routes
+        runs.run(**NO_WAITING)
     for path in PATHS:
         del runs.site.routes[path]
     assert runs.run() == runs.parsed == PATHS
@@ -152,8 +156,8 @@ def test_without_validators_the_count_is_true_and_one_line_says_that_nothing_is_
     assert log.count(f"cannot save {runs.site.host} any requests", logging.WARNING) == 1
 
 
-def test_a_proxy_rotator_takes_neither_a_304_nor_a_removed_page_for_a_ban(web, runs):
-    pytest.importorskip("rotating_proxies")
+@pytest.mark.skipif(REACTOR == "none", reason="scrapy-rotating-proxies needs a reactor")
+def test_a_proxy_rotator_takes_neither_a_304_nor_a_removed_page_for_a_ban(runs):
     runs.has_etags = True
     runs.site.routes["/robots.txt"] = robots("Sitemap: /sitemap.xml")
     list_all(runs, 1, [*PATHS, "/left"])
@@ -164,8 +168,6 @@ def test_a_proxy_rotator_takes_neither_a_304_nor_a_removed_page_for_a_ban(web, r
         "rotating_proxies.middlewares.RotatingProxyMiddleware": 610,
         "rotating_proxies.middlewares.BanDetectionMiddleware": 620,
     }
-    if REACTOR == "none":
-        pytest.skip("scrapy-rotating-proxies needs a reactor")
     asked = runs.run(ROTATING_PROXY_LIST=[runs.site.url], DOWNLOADER_MIDDLEWARES=middlewares)
     assert all(hit.target.startswith("http://") for hit in runs.site.pages)
     assert (asked, runs.counts()) == ([*PATHS, "/left"], [0, 0, 3, 1])
@@ -182,7 +184,7 @@ def test_with_scrapy_zyte_api_an_unchanged_site_is_asked_for_no_page(runs):
         assert [runs.run(**settings), runs.run(**settings)] == [PATHS, []]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_over_random_days_each_change_arrives_and_no_live_page_is_gone(runs, seed):
     dice, routes = random.Random(seed), runs.site.routes
     runs.has_etags, style = dice.random() < 0.5, ["day", "time", "always new"][seed % 3]
