@@ -118,3 +118,35 @@ def test_was_my_crawl_complete(
     assert f"'{stat}': 1" in log
     assert "2 monitors in" in log
     assert log.count("... FAIL") == failed_monitors
+
+
+def test_a_job_whose_jobdir_is_thrown_away_tells_no_errback_of_deferred_requests(web, tmp_path):
+    """As on Scrapy Cloud. Only its finish reason says that it must be run again."""
+    result = crawl(web.site(robots(closed_hours())).urls(2), JOBDIR=str(tmp_path))
+    assert (result.reason, result.stats["robots/deferred"]) == ("robots_deferred", 2)
+    assert result.errors == []
+
+
+@pytest.mark.parametrize(
+    ("date", "headers", "requests", "items"),
+    [("2026-05-02T10:00Z", {}, 0, 0), ("", {"ETag": '"1"'}, 12, 0), ("", {}, 12, 12)],
+    ids=["true dates", "validators", "neither"],
+)
+def test_which_sites_a_history_helps(web, log, tmp_path, date, headers, requests, items):
+    def reply(hit):
+        is_same = "if-none-match" in hit.headers
+        return Reply("", 304) if is_same else Reply(page(head=hit.path), headers=headers)
+
+    site = web.site()
+    site.default = reply
+    site.routes["/sitemap.xml"] = urlset(
+        *((url, f"<lastmod>{date}</lastmod>") for url in site.urls(12))
+    )
+    spider = example("class ShopSpider")["ShopSpider"]
+    arguments = {"start_urls": [site.url], "sitemap_history": tmp_path / "history"}
+    for _ in range(2):
+        site.hits.clear()
+        result = crawl((), spider, arguments, **NO_SOURCE)
+    assert sum(path.startswith("/p") for path in site.paths) == requests
+    assert sum("/p" in item["url"] for item in result.items) == items
+    assert bool(log.count("The history cannot save")) == bool(items)

@@ -29,7 +29,7 @@ def zyte():
     from zyte_api import RetryFactory
 
     class AtOnce(RetryFactory):
-        throttling_wait = wait_none()
+        throttling_wait = download_error_wait = wait_none()
 
     with serving(zyte_api) as service:
         service.request = Request
@@ -256,3 +256,13 @@ def test_a_splash_script_that_fails_on_the_sites_429_is_tried_again(web, splash_
     request = splash_server.request(f"{site.url}/p0")
     result = crawl([request], Collector, RETRY_TIMES=0, **splash_server.settings)
     assert [each.status for each in result.spider.responses] == [200]
+
+
+def test_zyte_api_retries_a_ban_within_one_turn(web, zyte, tmp_path):
+    """The manual says so: the audit log has one request, and no limit is learnt."""
+    site, audit = web.site(), tmp_path / "audit.jsonl"
+    zyte.own_responses += [(520, {}, {"type": "/download/temporary-error"})] * 2
+    result = crawl(site.urls(1), Collector, ROBOTS_AUDIT_LOG=str(audit), **zyte.settings)
+    assert urls_of(result) == site.urls(1)
+    assert [call["url"] for call in zyte.calls].count(site.urls(1)[0]) == 3
+    assert (len(records(audit, "sent")), records(audit, "pause")) == (1, [])
