@@ -13,8 +13,11 @@ import lxml.html
 import pytest
 from scrapy import Request
 
-from ..support.content import closed_hours, delay, robots
-from ..support.crawling import crawl
+from scrapy_robots_ext import SitemapSeedMixin
+
+from ..integrations.playwright.rendering import needs_browser, render, rendered
+from ..support.content import closed_hours, delay, robots, urlset
+from ..support.crawling import Recorder, crawl
 from ..support.handlers import handler_settings
 from ..support.programs import ROOT, SCRAPY, as_options, free_port
 from ..support.released import released_package
@@ -95,6 +98,25 @@ def test_a_lawful_crawl_whose_robots_txt_fails_once_and_redirects(serve, logged,
     assert_agrees(page, site.hits)
     assert "6 requests" in page.finding
     assert "every one kept to the site's rules" in page.finding
+
+
+def test_sitemaps_tdmrep_json_and_redirects_are_requests_too(serve, logged, page_for):
+    class Seeded(SitemapSeedMixin, Recorder):
+        pass
+
+    site = serve(routes={"/sitemap.xml": urlset("/a", "/b"), "/a": redirect("/c")})
+    logged(site.urls(1), Seeded, ROBOTS_PURPOSE="ai-train")
+    assert {"/sitemap.xml", "/.well-known/tdmrep.json", "/c"} < set(site.paths)
+    assert_agrees(page_for(site.host), site.hits)
+
+
+@needs_browser
+def test_the_page_says_that_a_browser_may_have_asked_for_more(serve, folder, page_for):
+    site = serve(routes={"/": "<img src='/picture'>"})
+    render([rendered(f"{site.url}/")], ROBOTS_AUDIT_LOG=folder / "a.jsonl")
+    page = page_for(site.host)
+    assert ("/picture" in site.paths, page.figures["Requests"]) == (True, "at least 2")
+    assert "1 request went through a browser" in page.text
 
 
 def test_a_pause_that_the_site_asked_for(serve, logged, page_for):
