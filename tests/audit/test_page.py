@@ -330,3 +330,19 @@ def test_time_labels_do_not_overlap_on_a_phone(page, browser):
         assert labels
         assert all(before[1] + 2 < after[0] for before, after in pairwise(labels)), seconds
         assert browser.evaluate(OUTSIDE) == []
+
+
+@pytest.mark.parametrize(
+    ("rates", "words"),
+    [
+        ({0: 9, 3: 8, 38: 6}, "a limit of about 8 requests a second."),
+        ({0: 8, 30: None}, "a limit of about 8 requests a second for a time."),
+        ({0: 8, 5: None}, None),
+        ({0: 8, 15: None, 35: 2}, "a limit of about 2 requests a second."),
+    ],
+)
+def test_the_summary_has_the_limit_that_held_for_the_most_requests(page, rates, words):
+    job = Job().robots().every(1, 40)
+    for at, rate in rates.items():
+        job.add("limit", at + 0.5, url=SHOP, rate=rate, source="learnt")
+    assert re.findall(r"settled on (.*?\.)", words_of(page(job))) == [words] * bool(words)

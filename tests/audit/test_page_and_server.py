@@ -73,9 +73,9 @@ def assert_agrees(page, hits):
     assert f"Our crawler MyBot made {len(hits)} request" in page.finding
     assert re.search(f"({fetches} of them|all|,) for robots.txt", page.finding)
     assert page.figures["Requests"] == str(len(hits))
-    assert page.figures["Turned away"] == str(statuses[403] + statuses[429] + statuses[503])
+    assert page.figures["Turned away"] == str(sum(statuses[each] for each in (202, 403, 429, 503)))
     told = re.findall(r"\(code (\d+)\) to (\d+) request", page.text)
-    errors = {status: n for status, n in statuses.items() if status >= 400 and status != 404}
+    errors = {status: n for status, n in statuses.items() if status not in (200, 302, 404)}
     assert {int(status): int(n) for status, n in told} == errors
 
     # A request is logged before the server sees it, and long before only on a very busy machine.
@@ -84,10 +84,11 @@ def assert_agrees(page, hits):
         moments = (datetime.fromtimestamp(hit.wall - lag, UTC) for lag in range(10))
         assert clock in [f"{each:%H:%M:%S}" for each in moments]
 
-    # Each pause has a silence of its own, in the same order. The page rounds to a tenth.
+    # Each pause has a silence of its own, in the same order.
     silences = (after.at - before.at for before, after in pairwise(hits))
-    for seconds in re.findall(r"We sent nothing for ([\d.]+) second", page.text):
-        assert any(silence > float(seconds) - 0.06 for silence in silences)
+    for amount, milli in re.findall(r"We sent nothing for ([\d.]+) (milli)?second", page.text):
+        seconds = float(amount) / (1000 if milli else 1)
+        assert any(silence > seconds - 0.011 for silence in silences)
 
 
 def test_a_lawful_crawl_whose_robots_txt_fails_once_and_redirects(serve, logged, page_for):
@@ -135,6 +136,37 @@ def test_bare_429s_ask_for_no_pause(serve, logged, page_for):
     page = page_for(site.host)
     assert_agrees(page, site.hits)
     assert "The site asked for a pause" not in page.text
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        Reply(status=403),
+        Reply(status=500),
+        Reply(status=202, headers={"cf-mitigated": "challenge"}),
+    ],
+    ids=["ban", "outage", "challenge"],
+)
+def test_probes_controls_and_our_own_pause(serve, logged, page_for, monkeypatch, failure):
+    def reply(hit):
+        """Fail from the fourth page on, until the first control has failed too."""
+        before = site.pages[:-1]
+        served = [each.path for each in before[:3]]
+        has_control_failed = any(each.path in served for each in before[3:])
+        return failure if len(before) >= 3 and not has_control_failed else Reply()
+
+    monkeypatch.setattr("scrapy_robots_ext.limits.probing._BRAKE", 0.05)
+    monkeypatch.setattr("scrapy_robots_ext.audit.report.pauses._SHORTEST_OWN", 0.4)
+    site = serve()
+    site.default = reply
+    result = logged(site.urls(12), **ONE_AT_A_TIME)
+    page = page_for(site.host)
+    assert_agrees(page, site.hits)
+    assert result.stats["robots/controls"]
+    assert ("A pause of our own" in page.text, "The site asked for a pause" in page.text) == (
+        True,
+        False,
+    )
 
 
 def test_only_pages_that_were_never_requested_were_left_alone(serve, logged, page_for):

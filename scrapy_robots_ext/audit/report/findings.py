@@ -38,6 +38,8 @@ class ReportScope:
 
 # Of anything that a site can have without end, its summary keeps this many.
 EXAMPLES = 20
+# A limit that is lifted within so many requests was only tried, and the crawl never settled on it.
+_LONGEST_TRIAL = 20
 
 
 class Conclusion(StrEnum):
@@ -150,8 +152,10 @@ class SiteSummary:
     limit_count: int = 0
     # The first ones, and the last.
     limits: list[LimitRecord] = field(default_factory=list)
-    # The last limit that a crawl kept to.
-    settled_limit: LimitRecord | None = None
+    # Of the limits that crawls kept to: the one in force, with the number of requests before it,
+    # and the one that has held for the most requests, with their number.
+    _limit_in_force: tuple[LimitRecord, int] | None = None
+    _longest_limit: tuple[LimitRecord, int] | None = None
     # Pages that no crawl requested, by rule or reason and by whether the rule was our own.
     left_alone: Counter[tuple[str, bool]] = field(default_factory=Counter)
     timeline: Timeline = field(default_factory=Timeline)
@@ -254,5 +258,23 @@ class SiteSummary:
     def add_limit(self, limit: LimitRecord, *, is_kept: bool) -> None:
         self.limit_count += 1
         self.limits[EXAMPLES - 1 :] = [limit]
-        if is_kept and (limit.rate or limit.concurrency):
-            self.settled_limit = limit
+        self._longest_limit = longest = self._longest_limit_so_far()
+        is_lifted = not (limit.rate or limit.concurrency)
+        if is_lifted and longest and longest[1] < _LONGEST_TRIAL:
+            self._longest_limit = None
+        self._limit_in_force = (limit, self.requests) if is_kept and not is_lifted else None
+
+    @property
+    def settled_limit(self) -> LimitRecord | None:
+        """Not simply the last one, as an estimate may have moved just before the crawl ended."""
+        longest = self._longest_limit_so_far()
+        return longest[0] if longest else None
+
+    def _longest_limit_so_far(self) -> tuple[LimitRecord, int] | None:
+        longest = self._longest_limit
+        if self._limit_in_force:
+            limit, requests_before = self._limit_in_force
+            requests = self.requests - requests_before
+            if not longest or requests >= longest[1]:
+                return limit, requests
+        return longest
