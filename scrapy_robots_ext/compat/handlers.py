@@ -186,13 +186,13 @@ def _watch_twisted(pool: Any) -> None:
     """The pool wraps a reused connection in an object that opens a new one to resend."""
     get_connection = pool.getConnection
 
-    def tell(connection: object, call: Callable[[], None]) -> object:
+    def reconnect(connect: Callable[[], object], call: Callable[[], None]) -> object:
         call()
-        return connection
+        return connect()
 
     def watch(connection: Any, call: Callable[[], None] | None) -> Any:
         if call and (connect := getattr(connection, "_newConnection", None)):
-            connection._newConnection = lambda: connect().addCallback(tell, call)
+            connection._newConnection = partial(reconnect, connect, call)
         return connection
 
     pool.getConnection = lambda *args: get_connection(*args).addCallback(watch, _on_resend.get())
@@ -202,13 +202,14 @@ def _watch_aiohttp(session: Any) -> None:
     """A trace's context lasts through both tries of a request."""
     from aiohttp import TraceConfig
 
-    async def headers_sent(_: object, context: SimpleNamespace, __: object) -> None:
-        if getattr(context, "is_sent", False) and (call := _on_resend.get()):
+    async def try_begins(_: object, context: SimpleNamespace, __: object) -> None:
+        if getattr(context, "has_tried", False) and (call := _on_resend.get()):
             call()
-        context.is_sent = True
+        context.has_tried = True
 
     trace = TraceConfig()
-    trace.on_request_headers_sent.append(headers_sent)
+    trace.on_connection_create_start.append(try_begins)
+    trace.on_connection_reuseconn.append(try_begins)
     trace.freeze()
     session.trace_configs.append(trace)
 

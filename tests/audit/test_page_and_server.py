@@ -155,8 +155,7 @@ def test_probes_controls_and_our_own_pause(serve, logged, page_for, monkeypatch,
         has_control_failed = any(each.path in served for each in before[3:])
         return failure if len(before) >= 3 and not has_control_failed else Reply()
 
-    monkeypatch.setattr("scrapy_robots_ext.limits.probing._BRAKE", 0.05)
-    monkeypatch.setattr("scrapy_robots_ext.audit.report.pauses._SHORTEST_OWN", 0.4)
+    monkeypatch.setattr("scrapy_robots_ext.audit.report.pauses._SHORTEST_OWN", 0.0)
     site = serve()
     site.default = reply
     result = logged(site.urls(12), **ONE_AT_A_TIME)
@@ -221,6 +220,19 @@ def test_resends_after_dropped_connections_are_counted(serve, logged, page_for, 
     assert_agrees(page, site.hits)
     assert result.stats["downloader/request_count"] < len(site.hits) == 9
     assert "4 requests got no response" in page.text
+
+
+@pytest.mark.parametrize("handler", ["twisted", "aiohttp"])
+def test_a_request_counts_although_its_resend_finds_no_server(
+    web, serve, logged, page_for, handler
+):
+    def die(hit):
+        web._servers[site].close()
+        return Reply(fault="reset")
+
+    site = serve(routes={"/p0": die})
+    logged([Request(f"{site.url}/p0", meta={"dont_retry": True})], **handler_settings(handler))
+    assert_agrees(page_for(site.host), site.hits)
 
 
 def test_our_own_rules_are_called_ours(serve, logged, page_for):
