@@ -191,8 +191,8 @@ def test_in_report_only_mode_each_request_counts_once(serve, logged, page_for):
 
 
 def test_a_site_that_saw_only_requests_for_robots_txt(serve, logged, page_for):
-    site = serve(Reply(status=503))
-    logged(site.urls(2), ROBOTS_UNREACHABLE_WAIT=0.6)
+    site = serve(in_turn(Reply(status=503), robots("Disallow: /")))
+    logged(site.urls(2))
     page = page_for(site.host)
     assert_agrees(page, site.hits)
     assert ("asked for no page" in page.finding, "MyBot/1.0" in page.text) == (True, True)
