@@ -59,7 +59,9 @@ class Throttle(Protocol):
     def check(self, request: Request, state: RequestState) -> Decision: ...
     def start(self, request: Request, state: RequestState) -> bool: ...
     async def send(self, send: Send, request: Request, state: RequestState) -> Response: ...
-    def end(self, request: Request, state: RequestState, end: Response | None) -> None: ...
+    def end(
+        self, request: Request, state: RequestState, end: Response | Exception | None
+    ) -> None: ...
 
 
 class DownloadWrapper(Protocol):
@@ -242,6 +244,8 @@ class Downloader:
                 return decision
             self.end_turn(request, state, None)
 
-    def end_turn(self, request: Request, state: RequestState, response: Response | None) -> None:
+    def end_turn(
+        self, request: Request, state: RequestState, end: Response | Exception | None
+    ) -> None:
         if state.turn:
-            self.throttle.end(request, state, response)
+            self.throttle.end(request, state, end)

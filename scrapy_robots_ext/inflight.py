@@ -50,6 +50,8 @@ class RequestState:
     turn: Turn | None = None
     sent_at: float | None = None
     has_skipped_a_wait: bool = False
+    # A browser has navigated on from its failure, as past a challenge, so that shows nothing.
+    is_superseded: bool = False
     # The `FailureHandler`'s note, when the response is not simply to be delivered.
     outcome: Any = None
 

@@ -89,7 +89,8 @@ class RobotsThrottle(Component):
     def end(self, request: Request, state: RequestState, end: Response | Exception | None) -> None:
         """Learn from the site's response or the error, and give the turn back. The gap begins."""
         try:
-            is_ban = end is not None and self._failures.learn(request, end, state)
+            shown = None if state.is_superseded else end
+            is_ban = shown is not None and self._failures.learn(request, shown, state)
             self._reporter.ended(
                 state.turn or state,
                 end.status if isinstance(end, Response) else None,

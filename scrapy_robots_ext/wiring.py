@@ -224,7 +224,7 @@ class Wiring:
             config, clock, identity, self.held_requests, deadlocks, self.reporter
         )
         turns = NavigationTurns(
-            clock, identity, self.inflight, self.pacer, self.downloader, deadlocks
+            clock, identity, self.inflight, self.pacer, self.downloader, self.failures, deadlocks
         )
         return BrowserDownloads(
             self._crawler.settings, self.handlers, self.inflight, deadlocks, turns, subrequests

@@ -12,12 +12,13 @@ from scrapy.utils.misc import load_object
 from ...compat.engine import Send
 from ...compat.handlers import Handlers
 from ...inflight import InFlight, RequestState, enclose
+from ...limits.responses import is_failure
 from ...meta_keys import FINAL_URL_KEY
 from .bridge import LoopBridge
 from .deadlocks import Deadlocks
 from .pages import PageHooks
 from .subrequests import SubrequestFilter
-from .tab import NavigationTurns, Tab
+from .tab import NavigationTurns, Tab, with_head
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -59,20 +60,24 @@ class BrowserDownloads:
         request.meta["robots_blocked"] = tab.blocked
         self._deadlocks.pages[request] = tab.give_up_turn
         self._deadlocks.check_soon()
-        response = None
+        response = error = None
         try:
             response = await self._render_in_time(send, tab)
-        except Exception:
-            # Page methods fail on a page that only says "too many requests".
-            if not tab.goes_back_to_queue:
-                raise
+        except Exception as raised:
+            error = raised
         finally:
             del self._deadlocks.pages[request]
-            tab.downloaded(response)
+            tab.downloaded(response, error)
             self._inflight.release(state)
-        if tab.response and tab.goes_back_to_queue:
-            return (response or tab.response).replace(status=tab.response.status)
-        assert response is not None
+        if tab.failure:
+            # Even after an error, as page methods fail on a page that only says "forbidden".
+            return with_head(response or tab.failure, tab.failure)
+        if error:
+            raise error
+        assert response
+        if tab.response and is_failure(response) and not is_failure(tab.response):
+            # The browser got past it, but scrapy-playwright reports only its first response.
+            response = with_head(response, tab.response)
         if tab.has_page and self._pages.sees_redirects:
             # All that was requested is judged. A script may show any URL without requesting it.
             request.meta[FINAL_URL_KEY] = response.url

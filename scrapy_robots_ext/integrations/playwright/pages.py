@@ -90,13 +90,15 @@ class PageHooks:
         seen = self._seen_early[page]
 
         def received(response: "playwright.Response") -> None:
-            if not (_is_navigation(page, response.request) and page in self._tabs):
+            if (tab := self._tabs.get(page)) is None:
                 return
-            if (key := (response.url, response.status)) in seen:
+            if not _is_navigation(page, response.request):
+                if response.status == 429 and response.request.resource_type in ("xhr", "fetch"):
+                    self._bridge.call(tab.call_was_limited, _head_of(response))
+            elif (key := (response.url, response.status)) in seen:
                 seen.remove(key)
             else:
-                head = Response(response.url, response.status, response.headers)
-                self._bridge.call(self._tabs[page].received, head)
+                self._bridge.call(tab.received, _head_of(response))
 
         def closed(_: object) -> None:
             del self._seen_early[page]
@@ -211,3 +213,7 @@ class PageHooks:
 
 def _is_navigation(page: "playwright.Page", request: "playwright.Request") -> bool:
     return request.is_navigation_request() and request.frame is page.main_frame
+
+
+def _head_of(response: "playwright.Response") -> Response:
+    return Response(response.url, response.status, response.headers)

@@ -1,6 +1,7 @@
 """One request's time in a browser page. Each navigation is judged and takes a turn of its own."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -9,12 +10,12 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from ...downloader import Downloader
+from ...downloader import Downloader, FailureHandler
+from ...fetch.responses import challenge_of
 from ...formats.urls import is_same_resource, origin_of
 from ...identity import Identity
 from ...inflight import InFlight, RequestState, TurnLost, note_verdict
 from ...limits.responses import is_failure
-from ...limits.values import Action
 from ...loop import Alarm
 from ...policy.clock import Clock
 from ...policy.decisions import Go
@@ -28,6 +29,8 @@ LONGEST_LOAD = 30.0
 _TURNS_IN_A_CALL = 2
 # A time-out is not put down to a wait that overran by less.
 _NOTICEABLE = 1.0
+# How Chromium says that the connection could not be made, or was lost.
+_says_lost = re.compile(r"net::ERR_(CONNECTION_|EMPTY_RESPONSE|TIMED_OUT)").search
 
 
 class Navigation(NamedTuple):
@@ -47,6 +50,7 @@ class NavigationTurns:
         inflight: InFlight,
         pacer: Pacer,
         downloader: Downloader,
+        failures: FailureHandler,
         deadlocks: Deadlocks,
     ) -> None:
         self.clock = clock
@@ -54,6 +58,7 @@ class NavigationTurns:
         self._inflight = inflight
         self._pacer = pacer
         self._downloader = downloader
+        self._failures = failures
         self._deadlocks = deadlocks
         self.blocks_others = pacer.blocks_others
 
@@ -104,8 +109,16 @@ class NavigationTurns:
         if state.turn and not self.start(request, state):
             self._inflight.mark_sent(state, request)
 
-    def end(self, request: Request, state: RequestState, response: Response | None) -> None:
-        self._downloader.end_turn(request, state, response)
+    def end(self, request: Request, state: RequestState, end: Response | Exception | None) -> None:
+        self._downloader.end_turn(request, state, end)
+
+    def learn(self, request: Request, state: RequestState, response: Response) -> None:
+        """Count a failure as the navigation's, whether or not that still has its turn."""
+        self._failures.learn(request, response, state)
+
+    def site_of(self, url: str, source: Request) -> str | None:
+        origin = origin_of(url)
+        return self._identity.reader_target(origin, source).site if origin else None
 
     def sites_of_page_methods(self, request: Request) -> set[str]:
         """Return the sites to which the request's page methods say they will go."""
@@ -113,8 +126,7 @@ class NavigationTurns:
         steps = methods.values() if isinstance(methods, dict) else methods
         gotos = (step for step in steps if getattr(step, "method", None) == "goto")
         urls = (str(step.args[0] if step.args else step.kwargs.get("url")) for step in gotos)
-        origins = filter(None, map(origin_of, urls))
-        return {self._identity.reader_target(origin, request).site for origin in origins}
+        return {site for url in urls if (site := self.site_of(url, request))}
 
     def longest_wait(self, sites: Iterable[str]) -> float:
         """Estimate for how long one call of Playwright's may wait for turns of these sites."""
@@ -148,6 +160,8 @@ class Tab:
         # The URL of the latest navigation, and the site's response to it.
         self.url = request.url
         self.response: Response | None = None
+        # What Scrapy gets in place of the page, once the site has failed to serve that.
+        self.failure: Response | None = None
         # What `meta["robots_blocked"]` lists.
         self.blocked: list[dict[str, object]] = []
         # Gets the error of a navigation that was refused during the download.
@@ -168,22 +182,15 @@ class Tab:
         self._sites = turns.sites_of_page_methods(request)
         if state.target:
             self._sites.add(state.target.site)
-        self._has_navigated = self._is_downloaded = False
+        self._is_open = self._has_navigated = self._is_downloaded = self._has_failed_call = False
         self._wait: _TurnWait | None = None
         self._popup_waits: set[asyncio.Task[object]] = set()
         self._alarm = Alarm(self._now, self.end_turn)
 
-    @property
-    def goes_back_to_queue(self) -> bool:
-        """Whether the site has failed the latest navigation, and will be asked again later."""
-        has_failed = self.response is not None and is_failure(self.response)
-        outcome = self._request_state.outcome
-        return has_failed and outcome is not None and outcome.action is Action.REQUEUE
-
     # What happens to the page
 
     async def opened(self) -> None:
-        self.has_page = True
+        self.has_page = self._is_open = True
         self._update_extra_time()
 
     async def navigate(self, url: str) -> bool:
@@ -207,14 +214,29 @@ class Tab:
 
     def received(self, response: Response) -> None:
         """Hear the status and headers with which the site responded to a navigation."""
-        if is_same_resource(response.url, self.url):
-            self.response = response
-            # The pause begins now, however long the page stays open.
-            if is_failure(response) or self._popup_waits:
-                self.end_turn()
-            # Without that header, the page may be one whose script leads on to the real one.
-            if self.goes_back_to_queue and "Retry-After" in response.headers:
-                self.fail(IgnoreRequest("the site has asked for a pause"))
+        if not is_same_resource(response.url, self.url):
+            return
+        self.response = response
+        # A pause begins now, however long the page stays open. Any other failure counts only
+        # if the page stays on it, as its script may lead on to the real page.
+        names_a_time = "Retry-After" in response.headers and is_failure(response)
+        is_busy = response.status in (429, 503) and not challenge_of(response)
+        if names_a_time or is_busy or self._popup_waits:
+            self.end_turn()
+        if names_a_time and self.failure:
+            self.fail(IgnoreRequest("the site has asked for a pause"))
+
+    def call_was_limited(self, response: Response) -> None:
+        """Hear of a 429 for a `fetch` or XHR. From the page's own site, it is the page's 429."""
+        state = self._navigation_state
+        site = self._turns.site_of(response.url, self.request)
+        if self._has_failed_call or not (state.target and site == state.target.site):
+            return
+        self._has_failed_call, failure = True, response.replace(url=self.url)
+        self._turns.learn(self._request_to_blame(), state, failure)
+        self._take_outcome(failure)
+        if self.failure:
+            self.fail(IgnoreRequest("the site has limited one of the page's own requests"))
 
     def loaded(self) -> None:
         if self._is_downloaded:
@@ -224,38 +246,42 @@ class Tab:
         if not self.error.done():
             self.error.set_result(error)
 
-    def downloaded(self, response: Response | None) -> None:
+    def downloaded(self, page: Response | None, error: Exception | None) -> None:
         """End the download. With `playwright_include_page`, the page lives on."""
         if not self._has_navigated:
-            self.response = self.response or response
-        self.end_turn()
+            self.response = self.response or page
+        elif page and self.response:
+            # A challenge or a ban page may show only in its content.
+            self.response = with_head(page, self.response).replace(url=self.response.url)
+        self.end_turn(_as_download_error(error) if error and self._is_navigating else None)
         self._is_downloaded = True
 
     def closed(self) -> None:
         for task in self._popup_waits:
             task.cancel()
         self._stop_waiting()
-        self.end_turn()
+        self._is_open = False
+        # Otherwise the download is about to end, and bring the content or the error to learn from.
+        if self._is_downloaded:
+            self.end_turn()
 
     # Its turn
 
-    def end_turn(self) -> None:
+    def end_turn(self, error: Exception | None = None) -> None:
         self._alarm.cancel()
         state, response = self._navigation_state, self.response
         if response and not self._has_navigated:
             # A route of the user's, or a service worker, has fetched the page in its own way.
             self._turns.count_as_sent(self.request, state)
-        # The request's meta counts how often the site has failed it.
-        request = Request(self.url) if self._is_downloaded else self.request
-        self._turns.end(request, state, response)
-        if response and is_failure(response) and not self._is_downloaded:
-            self._request_state.outcome = self._request_state.outcome or state.outcome
+        if state.turn:
+            self._turns.end(self._request_to_blame(), state, response or error)
+            self._take_outcome(response)
         self._update_extra_time()
 
     def give_up_turn(self, site: str, is_forced: bool) -> None:
         """End a turn that has no page to use it yet or, if forced, no navigation under way."""
         turn = self._navigation_state.turn
-        can_spare = not self.has_page or (is_forced and not self._is_navigating)
+        can_spare = not self._is_open or (is_forced and not self._is_navigating)
         if turn and turn.name == site and self._turns.blocks_others(turn) and can_spare:
             self.end_turn()
 
@@ -278,11 +304,24 @@ class Tab:
     def _is_navigating(self) -> bool:
         return self._navigation_state.sent_at is not None and self.response is None
 
+    def _request_to_blame(self) -> Request:
+        """A request's meta counts how often the site has failed it, until it is downloaded."""
+        return Request(self.url) if self._is_downloaded else self.request
+
+    def _take_outcome(self, response: Response | None) -> None:
+        """Make what is to become of a navigation that has failed the request's own outcome."""
+        outcome = self._navigation_state.outcome
+        is_redirect = response is not None and 300 <= response.status < 400
+        if outcome and not (is_redirect or self._is_downloaded or self.failure):
+            self._request_state.outcome = outcome
+            self.failure = response if outcome.kind else None
+
     async def _take_turn(self, url: str) -> None:
         if (navigation := self._turns.navigation_to(url, self.request)) is None:
             return
         request, state = navigation
         assert state.target
+        self._navigation_state.is_superseded = bool(self.response and is_failure(self.response))
         # Nothing is awaited between this and queueing, so that no new page takes the turn.
         self.end_turn()
         self.end_callers_turn()
@@ -292,6 +331,7 @@ class Tab:
         state.is_scheduled = self._request_state.is_scheduled and not self._is_downloaded
         self._sites.add(state.target.site)
         self._navigation_state, self.url, self.response = state, url, None
+        self.failure, self._has_failed_call = None, False
         go = await self._turns.take(request, state)
         self._update_extra_time()
         if self._is_downloaded or self._popup_waits:
@@ -318,3 +358,18 @@ class Tab:
 
     def _update_extra_time(self) -> None:
         self.extra_time = self._extra_after_timeouts + self._turns.longest_wait(self._sites)
+
+
+def with_head(page: Response, head: Response) -> Response:
+    """Return a rendered page with the status and headers of another response."""
+    headers = head.headers.copy()
+    # The browser has unpacked the page.
+    headers.pop("Content-Encoding", None)
+    return page.replace(status=head.status, headers=headers)
+
+
+def _as_download_error(error: Exception) -> Exception | None:
+    """Return what Scrapy's own handlers raise for the same failure of a site, if it is one."""
+    if type(error).__name__ == "TimeoutError":
+        return TimeoutError(str(error))
+    return ConnectionError(str(error)) if _says_lost(str(error)) else None
