@@ -30,7 +30,7 @@ from .database import NEWS, HistoryDatabase, MissingPages, sitemap_number
 from .listings import ListedSite, page_key, site_of
 from .responses import PERMANENT_REDIRECTS, body_hash
 
-# Under SITEMAP_KEY, where sitemaps count from 1. A check is no page of the user's either.
+# A check's value of SITEMAP_KEY, where the downloads of sitemaps count from 1.
 REMOVAL_CHECK = 0
 # For each site and run: so many checks, or this share of its pages if that is more, and so long.
 MAX_CHECKS, _MAX_SHARE, _MAX_SECONDS = 500, 0.01, 600.0
@@ -54,6 +54,8 @@ class CheckedStatus(IgnoreRequest):
 
 class _CheckResult(Enum):
     GONE = auto()
+    # It redirects for good to another page.
+    MOVED = auto()
     SERVED = auto()
     # It redirects to another spelling of its URL, which the sitemaps now list.
     RESPELT = auto()
@@ -206,15 +208,25 @@ class RemovalChecks:
                     checks.deadline = 0.0
             if self._engine.is_closing:
                 return
-            self.counts["checked"] += 1
-            self._database.note_checked(site.scope, url, is_removed=False)
-            if result is _CheckResult.SERVED:
-                sitemap.served[url] = body
-            elif result is _CheckResult.UNDECIDED:
-                sitemap.undecided += 1
-            else:
-                sitemap.removed += 1
-                self._remove(site, url, "gone" if result is _CheckResult.GONE else "unlisted")
+            self._note(site, sitemap, url, result, body)
+
+    def _note(
+        self, site: ListedSite, sitemap: _SitemapChecks, url: str, result: _CheckResult, body: int
+    ) -> None:
+        self.counts["checked"] += 1
+        self._database.note_checked(site.scope, url, is_removed=False)
+        if result is _CheckResult.MOVED and sitemap.is_suspect:
+            # Listed pages may always have redirected, as to a language's folder.
+            records = self._database.records_of(url)
+            if not any(each.body is not None and not each.final_url for each in records):
+                result = _CheckResult.UNDECIDED
+        if result is _CheckResult.SERVED:
+            sitemap.served[url] = body
+        elif result is _CheckResult.UNDECIDED:
+            sitemap.undecided += 1
+        else:
+            sitemap.removed += 1
+            self._remove(site, url, "unlisted" if result is _CheckResult.RESPELT else "gone")
 
     async def _check(self, site: ListedSite, url: str) -> tuple[_CheckResult, int]:
         """Return the result, and the hash of the body if the page is served."""
@@ -229,10 +241,12 @@ class RemovalChecks:
                 )
                 return result, body_hash(response)
             is_moved = status in PERMANENT_REDIRECTS and origin_of(location)
-            if status in (404, 410) or (is_moved and not _is_same_page(url, location)):
+            if status in (404, 410):
                 return _CheckResult.GONE, 0
             if not is_moved or self._engine.is_closing:
                 break
+            if not _is_same_page(url, location):
+                return _CheckResult.MOVED, 0
             if self._database.look_up([url := page_key(location)]):
                 return _CheckResult.RESPELT, 0
         return _CheckResult.UNDECIDED, 0
@@ -268,12 +282,11 @@ def _is_same_page(url: str, other: str) -> bool:
 
 
 def _warn_of_sitemaps(site: ListedSite, sitemaps: list[_SitemapChecks]) -> None:
-    first = sitemaps[0]
     logger.warning(
         "The sitemaps of %s lack %s that %s listed before, but those that were checked are still "
         "served, such as %s. The sitemap seems to be at fault, so they are kept in the history.",
         printable(site.name),
         count(sum(each.pages.size for each in sitemaps), "page"),
-        printable(first.pages.sitemap_url or "they") + " and others" * (len(sitemaps) > 1),
-        printable(min(first.served)),
+        printable(", ".join(each.pages.sitemap_url or "they" for each in sitemaps[:3])),
+        printable(min(sitemaps[0].served)),
     )

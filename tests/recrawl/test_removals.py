@@ -205,3 +205,11 @@ def test_a_maintenance_notice_does_not_make_a_removed_page_unlisted(runs):
     runs.remove("/left")
     runs.run()
     assert runs.gone == ["/left"]
+
+
+def test_pages_that_always_redirected_are_not_gone_when_their_sitemap_is_empty(runs):
+    runs.site.routes |= {path: redirect(f"/en{path}", 301) for path in ("/a", "/b")}
+    runs.list("/a", "/b")
+    runs.run()
+    runs.list()
+    assert (runs.run(), runs.gone, runs.unlisted) == (["/a", "/b"], [], [])
