@@ -1,11 +1,17 @@
 """A history beside a duplicate filter that outlives the run, in a JOBDIR or in Redis."""
 
+import json
+
 import pytest
+import redis
 from scrapy.dupefilters import RFPDupeFilter
+from scrapy_redis.spiders import RedisSpider
+
+from scrapy_robots_ext import SitemapSeedMixin
 
 from ..support.cluster import PLAIN_QUEUE, worker_settings
 from ..support.content import page
-from ..support.crawling import crawl_together
+from ..support.crawling import Recorder, crawl, crawl_together
 from ..support.server import Reply
 from .runs import Shop, dated
 
@@ -89,3 +95,21 @@ def test_workers_that_share_the_file_all_have_their_pages_remembered(runs, redis
     runs.list(*(dated(path, 1 + runs.versions[path]) for path in paths))
     assert run() == (sorted(paths[::2]), 40)
     assert (run(), gone) == (([], 0), [f"{runs.site.url}/left"])
+
+
+def test_a_redis_spider_gets_the_changes_of_a_site_that_is_pushed_again(runs, redis_server):
+    class Fed(SitemapSeedMixin, RedisSpider, Recorder):
+        # It closes as soon as it is idle.
+        max_idle_time = -1
+
+    def run(day):
+        runs.site.hits.clear()
+        runs.edit("/a")
+        runs.list(dated("/a", day), dated("/b", 1))
+        with redis.Redis.from_url(redis_server.url) as server:
+            server.rpush("recorder:start_urls", json.dumps({"url": f"{runs.site.url}/"}))
+        crawl((), Fed, {"sitemap_history": runs.path}, **worker_settings(redis_server.url))
+        return runs.site.paths
+
+    assert run(1) == ["/", "/a", "/b", "/sitemap.xml"]
+    assert run(2) == ["/", "/a", "/sitemap.xml"]
