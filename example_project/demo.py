@@ -1,4 +1,4 @@
-"""Serves two demo sites on loopback, crawls them, and prints what they saw."""
+"""Serves three demo sites on loopback, crawls them, and prints what they saw."""
 
 import json
 import subprocess
@@ -16,6 +16,7 @@ from scrapy_robots_ext import RobotsTxt
 PROJECT = Path(__file__).parent
 SITE = PROJECT / "demo_site"
 RATE, BURST, PAGES = 25, 20, 150
+BAN_AFTER, BAN_SECONDS = 40, 2
 visits = []
 
 
@@ -31,28 +32,38 @@ class DemoSite(SimpleHTTPRequestHandler):
         pass
 
 
-class LimitedSite(BaseHTTPRequestHandler):
-    """Answers 429 to a client that goes faster than RATE, and gives no hint of that rate."""
+class StrictSite(BaseHTTPRequestHandler):
+    """Has no robots.txt, gives no hint of its limits, and keeps what it has responded."""
 
     lock = threading.Lock()
 
     def do_GET(self):
         with self.lock:
-            server, now = self.server, time.monotonic()
-            # The time at which the client's full burst is back.
-            full_at = max(server.full_at, now) + 1 / RATE
-            if self.path == "/robots.txt":
-                status = 404
-            else:
-                status = 200 if full_at - now <= BURST / RATE else 429
-                server.full_at = full_at if status == 200 else server.full_at
-                server.answers.append((now, status))
+            now, status = time.monotonic(), 404
+            if self.path != "/robots.txt":
+                status = self.status_at(now, self.server.responses)
+                self.server.responses.append((now, status, self.path))
         self.send_response(status)
         self.send_header("Content-Length", "0")
         self.end_headers()
 
     def log_message(self, *args):
         pass
+
+
+class LimitedSite(StrictSite):
+    def status_at(self, now, earlier):
+        # The time at which the client's full burst is back.
+        full_at = 0.0
+        for at in [*(at for at, status, _ in earlier if status == 200), now]:
+            full_at = max(full_at, at) + 1 / RATE
+        return 200 if full_at - now <= BURST / RATE else 429
+
+
+class BanningSite(StrictSite):
+    def status_at(self, now, earlier):
+        is_banned = len(earlier) >= BAN_AFTER and now < earlier[BAN_AFTER - 1][0] + BAN_SECONDS
+        return 403 if is_banned else 200
 
 
 class Server(ThreadingHTTPServer):
@@ -94,24 +105,24 @@ def show_rules():
     print(f"\nSmallest gap: {gap:.3f} s. Crawl-delay asked for: {asked} s.")
 
 
-def show_rate_limit():
-    print(
-        f"\nCrawling {PAGES} pages of a site that answers 429 beyond {RATE} requests a second ..."
-    )
-    for name, options in (("Stock Scrapy", ["-s", "ADDONS={}"]), ("With the add-on", [])):
-        with serving(LimitedSite) as server:
-            server.full_at, server.answers = 0.0, []
+def compare(site, description):
+    print(f"\nCrawling {PAGES} pages of a site that {description} ...")
+    for name, options in (("Plain Scrapy", ["-s", "ADDONS={}"]), ("With the add-on", [])):
+        with serving(site) as server:
+            server.responses = []
             arguments = ["-a", f"url={server.url}/item/", "-a", f"count={PAGES}"]
             scrapy_crawl("catalogue", *arguments, *options, "-L", "CRITICAL")
-        times, statuses = zip(*server.answers, strict=True)
+        times, statuses, _ = zip(*server.responses, strict=True)
+        pages = {path for _, status, path in server.responses if status == 200}
         print(
-            f"  {name:17}{statuses.count(200):3} pages in {times[-1] - times[0]:.1f} s, "
-            f"{statuses.count(429)} requests refused",
+            f"  {name:17}{len(pages):3} pages in {times[-1] - times[0]:.1f} s, "
+            f"{len(statuses) - statuses.count(200)} requests failed",
             flush=True,
         )
-    print(f"The limit allows all {PAGES} in {(PAGES - BURST) / RATE:.1f} s.")
 
 
 if __name__ == "__main__":
     show_rules()
-    show_rate_limit()
+    compare(LimitedSite, f"answers 429 beyond {RATE} requests a second")
+    print(f"The limit allows all {PAGES} in {(PAGES - BURST) / RATE:.1f} s.")
+    compare(BanningSite, f"answers only 403 for {BAN_SECONDS} s after {BAN_AFTER} pages")

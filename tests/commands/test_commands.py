@@ -187,5 +187,5 @@ def test_the_demo_shows_the_hidden_page_the_refusals_and_the_gap(project):
     output = subprocess.check_output([sys.executable, project / "demo.py"], text=True)
     assert "/only-in-sitemap.html" in output
     assert output.count("Disallow: ") == 3
-    assert "With the add-on  150 pages" in output
+    assert output.count("With the add-on  150 pages") == 2
     assert float(output.partition("Smallest gap: ")[2].split()[0]) >= 0.5

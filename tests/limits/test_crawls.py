@@ -16,7 +16,7 @@ from ..support.crawling import STOCK_QUEUE, Recorder, crawl, crawl_together
 from ..support.manual import example
 from ..support.server import Reply, in_turn, redirect
 from .limiters import Bucket, Closed, Connections, FixedWindow
-from .nginx import Nginx
+from .servers import nginx
 from .serving import limit
 
 EIGHT = {"CONCURRENT_REQUESTS_PER_DOMAIN": 8}
@@ -39,9 +39,9 @@ def test_a_bare_limit_costs_no_page_and_no_retry(web, log, queue, status):
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 def test_nginx_serves_every_page_and_refuses_few(log):
-    with Nginx(rate=40, burst=15, status=503) as nginx:
-        result = crawl(nginx.urls(150), **EIGHT)
-        statuses = [status for _, status in nginx.answers]
+    with nginx(rate=40, burst=15, status=503) as server:
+        result = crawl(server.urls(150), **EIGHT)
+        statuses = [each.status for each in server.responses]
     assert len(result.items) == statuses.count(200) == 150
     assert statuses.count(503) < 35
 
