@@ -46,6 +46,7 @@ class ListedSite:
     coverage: dict[str, Coverage | None] = field(default_factory=dict)
     # Those that listed a page.
     sitemaps: set[str] = field(default_factory=set)
+    has_stories: bool = False
     due: int = 0
     skipped: int = 0
 
@@ -83,6 +84,7 @@ class ListedUrls:
             (stories if entry.news else others).append((key, _date_of(entry)))
         if stories:
             self._database.list_pages(site.scope, None, stories)
+            site.has_stories = True
         if others:
             self._database.list_pages(site.scope, sitemap, others)
             site.sitemaps.add(sitemap)

@@ -175,8 +175,10 @@ class RemovalChecks:
                 for url in self._database.missing_urls(site.scope, NEWS, pages.size):
                     self._database.note_checked(site.scope, url, is_removed=True)
             elif pages.sitemap is None:
-                is_many = pages.size > max(_FEW, _FEW_SHARE * before.total())
-                sitemaps.append(_SitemapChecks(pages, is_many or not site.sitemaps))
+                is_suspect = (
+                    pages.size > max(_FEW, _FEW_SHARE * before.total()) or not site.sitemaps
+                )
+                sitemaps.append(_SitemapChecks(pages, is_suspect and not site.has_stories))
             else:
                 is_suspect = pages.size == before[pages.sitemap] or pages.sitemap in incomplete
                 sitemaps.append(_SitemapChecks(pages, is_suspect))
@@ -220,7 +222,10 @@ class RemovalChecks:
             records = self._database.records_of(url)
             if not any(each.body is not None and not each.final_url for each in records):
                 result = _CheckResult.UNDECIDED
-        if result is _CheckResult.SERVED:
+        if result is _CheckResult.SERVED and sitemap.pages.sitemap is None and site.has_stories:
+            # Version 1 did not note which pages were news stories.
+            self._database.note_checked(site.scope, url, is_removed=True)
+        elif result is _CheckResult.SERVED:
             sitemap.served[url] = body
         elif result is _CheckResult.UNDECIDED:
             sitemap.undecided += 1

@@ -1,6 +1,8 @@
 """A page is gone only when the site says so."""
 
 import logging
+import sqlite3
+from contextlib import closing
 
 import pytest
 from scrapy import signals
@@ -213,3 +215,19 @@ def test_pages_that_always_redirected_are_not_gone_when_their_sitemap_is_empty(r
     runs.run()
     runs.list()
     assert (runs.run(), runs.gone, runs.unlisted) == (["/a", "/b"], [], [])
+
+
+@pytest.mark.parametrize(
+    ("kept", "left", "unlisted", "warnings"),
+    [(dated("/a", 1), 2, 2, 0), (dated("/a", 1), 20, 0, 1), (("/a", NEWS.format(1)), 20, 0, 0)],
+    ids=["few", "many", "stories"],
+)
+def test_pages_whose_sitemap_an_old_history_did_not_note(runs, log, kept, left, unlisted, warnings):
+    runs.list(kept, *numbered(left))
+    runs.run()
+    with closing(sqlite3.connect(runs.path)) as db, db:
+        db.execute("UPDATE listings SET sitemap = NULL")
+    runs.list(kept)
+    runs.run()
+    assert (runs.gone, len(runs.unlisted), len(log.warnings)) == ([], unlisted, warnings)
+    assert bool(runs.run()) == bool(warnings)
