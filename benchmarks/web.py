@@ -257,5 +257,5 @@ class OrdinaryWeb(Web):
         longest, busy_until = 0.0, hits[0].at
         for hit in hits:
             longest = max(longest, hit.at - busy_until)
-            busy_until = max(busy_until, hit.answered or hit.at)
+            busy_until = max(busy_until, hit.replied_at or hit.at)
         return longest
