@@ -39,6 +39,8 @@ _BUSY_STATUSES = (429, 502, 503, 504)
 _BUDGET, _LIMIT = 24 << 20, 40 << 20
 # A download up to this size is never stopped. A larger one is taken to be of the usual size.
 _SMALL_SIZE, _USUAL_SIZE = 256 << 10, 4 << 20
+# After each small download, the next ones are expected to be this much smaller.
+_SHRINK = 0.8
 _OPEN_AT_ONCE = 256
 _MAX_STOPS = 2
 # After this long without a response, nothing waits for a download any more.
@@ -104,7 +106,7 @@ class BudgetedDownload:
     # What its request has under SITEMAP_KEY.
     number: int
     # Times its origin's downloads, from when they are sent until their headers come.
-    stalls: StallLimiter[int] | None
+    stalls: StallLimiter[int]
     on_stalled: Callable[[], None]
     may_be_stopped: bool
     was_stopped: bool = False
@@ -129,8 +131,10 @@ class DownloadBudget:
         self._waiting: _Queue = deque()
         self._stopped: _Queue = deque()
         self._by_number: dict[int, BudgetedDownload] = {}
-        # Those that have only just started. Until their size is known, they count as usual ones.
+        # Those that have only just started. Until their size is known, they count as expected.
         self._new: StallLimiter[BudgetedDownload] = StallLimiter(monotonic, STALLS_AFTER)
+        # It follows the latest downloads, as most sites' sitemaps are far smaller than usual.
+        self._expected_size: float = _USUAL_SIZE
         self._open: set[BudgetedDownload] = set()
         self._spent = 0
         self._slow_at = 0.0
@@ -141,11 +145,7 @@ class DownloadBudget:
 
     @asynccontextmanager
     async def reserve(
-        self,
-        stalls: StallLimiter[int] | None = None,
-        on_stalled: Callable[[], None] = lambda: None,
-        *,
-        times_stopped: int = 0,
+        self, stalls: StallLimiter[int], on_stalled: Callable[[], None], *, times_stopped: int
     ) -> AsyncIterator[BudgetedDownload]:
         download = BudgetedDownload(
             next(self._numbers), stalls, on_stalled, times_stopped < _MAX_STOPS
@@ -159,8 +159,9 @@ class DownloadBudget:
             del self._by_number[download.number]
             self._new.leave(download)
             self._open.discard(download)
-            if stalls:
-                stalls.leave(download.number)
+            stalls.leave(download.number)
+            if download.received and not download.size:
+                self._expected_size *= _SHRINK
             self._spend(-download.size)
             if self._waiting or self._stopped:
                 self._alarm.set(0)
@@ -185,7 +186,9 @@ class DownloadBudget:
             return self._stopped or self._waiting
         if len(self._open) >= _OPEN_AT_ONCE:
             return None
-        expected = _USUAL_SIZE * sum(not each.size for each in self._new.counted)
+        expected = max(_SMALL_SIZE, self._expected_size) * sum(
+            not each.size for each in self._new.counted
+        )
         if self._spent + expected < _BUDGET:
             return self._stopped or self._waiting
         # The next may well be small.
@@ -199,13 +202,12 @@ class DownloadBudget:
             # Or a few dead sitemaps would use up CONCURRENT_REQUESTS until they time out.
             self._engine.stop_counting(request)
             download.received = 0
-            if download.stalls and download not in self._open:
+            if download not in self._open:
                 download.stalls.enter(download.number)
                 self._check_stalled(download)
             self._open.add(download)
 
     def _check_stalled(self, download: BudgetedDownload) -> None:
-        assert download.stalls
         if download.number in download.stalls.counted:
             wait = download.stalls.next_stall_at - monotonic()
             call_later(max(0.0, wait), self._check_stalled, download)
@@ -214,7 +216,7 @@ class DownloadBudget:
 
     def _headers_received(self, body_length: object, request: Request) -> None:
         if download := self._of(request):
-            if download.stalls and download.number in download.stalls.counted:
+            if download.number in download.stalls.counted:
                 download.stalls.leave(download.number)
             if isinstance(body_length, int) and body_length > _SMALL_SIZE:
                 self._grow(download, body_length)
@@ -226,6 +228,7 @@ class DownloadBudget:
                 self._grow(download, download.received + _USUAL_SIZE)
 
     def _grow(self, download: BudgetedDownload, size: int) -> None:
+        self._expected_size = max(self._expected_size, min(size, _USUAL_SIZE))
         if download.may_be_stopped and not download.size and self._spent >= _LIMIT:
             download.was_stopped = True
             raise StopDownload(fail=True)

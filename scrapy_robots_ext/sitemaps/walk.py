@@ -180,8 +180,7 @@ class SitemapWalk:
 
     async def _discover(self, origin: Origin) -> None:
         try:
-            async with self._context.budget.reserve():
-                roots = await self._finder.named(origin)
+            roots = await self._finder.named(origin)
             for root in roots:
                 if root_origin := origin_of(root.url):
                     self._scope.sitemap_hosts.add(root_origin.host)

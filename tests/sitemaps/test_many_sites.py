@@ -99,6 +99,19 @@ def test_large_downloads_past_the_budget_are_asked_for_again_and_lose_nothing(we
     assert 4 < sum(site.paths.count("/map.xml") for site in sites) <= 4 * 3
 
 
+def test_many_small_sitemaps_are_fetched_side_by_side(web, monkeypatch):
+    def sitemap(hit):
+        in_flight.append(sum(not each.replied_at for site in sites for each in site.pages))
+        return Reply(urlset(), delay=0.3)
+
+    # So only the sizes that have been seen can make room for more.
+    monkeypatch.setattr(download, "STALLS_AFTER", 60)
+    in_flight, sites = [], [web.site(MAP, {"/map.xml": sitemap}) for _ in range(60)]
+    crawl((), Seeded, {"sitemap_urls": [f"{site.url}/robots.txt" for site in sites]})
+    assert len(in_flight) == 60
+    assert max(in_flight) > download._BUDGET / download._USUAL_SIZE
+
+
 class Listener(SeedingListener):
     def __init__(self):
         self.urls, self.events = [], []
