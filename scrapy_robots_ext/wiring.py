@@ -215,6 +215,7 @@ class Wiring:
 
     @cached_property
     def _browser(self) -> DownloadWrapper:
+        from .integrations.playwright.calls import PageCalls
         from .integrations.playwright.downloads import BrowserDownloads
         from .integrations.playwright.subrequests import SubrequestFilter
         from .integrations.playwright.tab import NavigationTurns
@@ -226,8 +227,15 @@ class Wiring:
         turns = NavigationTurns(
             clock, identity, self.inflight, self.pacer, self.downloader, self.failures, deadlocks
         )
+        calls = PageCalls(clock.now, config.unreachable_wait)
         return BrowserDownloads(
-            self._crawler.settings, self.handlers, self.inflight, deadlocks, turns, subrequests
+            self._crawler.settings,
+            self.handlers,
+            self.inflight,
+            deadlocks,
+            turns,
+            subrequests,
+            calls,
         )
 
     def _attach(self) -> None:

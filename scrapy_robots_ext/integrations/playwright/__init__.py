@@ -5,6 +5,7 @@ On Scrapy's event loop:
     downloads    wraps the download of a request with `meta["playwright"]`
     tab          gives each navigation of that request's page a turn
     subrequests  judges what the page loads
+    calls        decides when a 429 for one of its `fetch` calls is the page's own
     deadlocks    keeps a page from waiting for a request that waits for it
 
 On Playwright's, which is another thread's on Windows, and calls the above through `bridge`:

@@ -15,6 +15,7 @@ from ...inflight import InFlight, RequestState, enclose
 from ...limits.responses import is_failure
 from ...meta_keys import FINAL_URL_KEY
 from .bridge import LoopBridge
+from .calls import PageCalls
 from .deadlocks import Deadlocks
 from .pages import PageHooks
 from .subrequests import SubrequestFilter
@@ -38,12 +39,14 @@ class BrowserDownloads:
         deadlocks: Deadlocks,
         turns: NavigationTurns,
         subrequests: SubrequestFilter,
+        calls: PageCalls,
     ) -> None:
         self._handlers = handlers
         self._inflight = inflight
         self._deadlocks = deadlocks
         self._turns = turns
         self._subrequests = subrequests
+        self._calls = calls
         self._bridge = LoopBridge()
         self._pages = PageHooks(
             self._bridge,
@@ -56,7 +59,7 @@ class BrowserDownloads:
     async def download(self, send: Send, request: Request, state: RequestState) -> Response:
         is_certain = self._handlers.is_from("scrapy_playwright", request)
         first = self._turns.hand_over(request, state, is_certain=is_certain)
-        tab = Tab(request, state, first, self._turns)
+        tab = Tab(request, state, first, self._turns, self._calls)
         request.meta["robots_blocked"] = tab.blocked
         self._deadlocks.pages[request] = tab.give_up_turn
         self._deadlocks.check_soon()

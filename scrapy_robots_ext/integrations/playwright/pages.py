@@ -93,8 +93,8 @@ class PageHooks:
             if (tab := self._tabs.get(page)) is None:
                 return
             if not _is_navigation(page, response.request):
-                if response.status == 429 and response.request.resource_type in ("xhr", "fetch"):
-                    self._bridge.call(tab.call_was_limited, _head_of(response))
+                if response.request.resource_type in ("xhr", "fetch"):
+                    self._bridge.call(tab.call_ended, _head_of(response))
             elif (key := (response.url, response.status)) in seen:
                 seen.remove(key)
             else:

@@ -20,6 +20,7 @@ from ...loop import Alarm
 from ...policy.clock import Clock
 from ...policy.decisions import Go
 from ...policy.pacer import Pacer
+from .calls import PageCalls
 from .deadlocks import Deadlocks
 from .timeouts import Stopwatch
 
@@ -154,7 +155,12 @@ class Tab:
     """
 
     def __init__(
-        self, request: Request, state: RequestState, first: RequestState, turns: NavigationTurns
+        self,
+        request: Request,
+        state: RequestState,
+        first: RequestState,
+        turns: NavigationTurns,
+        calls: PageCalls,
     ) -> None:
         self.request = request
         # The URL of the latest navigation, and the site's response to it.
@@ -178,6 +184,7 @@ class Tab:
         self._request_state = state
         self._navigation_state = first
         self._turns = turns
+        self._calls = calls
         self._now = turns.clock.now
         self._sites = turns.sites_of_page_methods(request)
         if state.target:
@@ -226,11 +233,13 @@ class Tab:
         if names_a_time and self.failure:
             self.fail(IgnoreRequest("the site has asked for a pause"))
 
-    def call_was_limited(self, response: Response) -> None:
-        """Hear of a 429 for a `fetch` or XHR. From the page's own site, it is the page's 429."""
+    def call_ended(self, response: Response) -> None:
+        """Hear the response to a `fetch` or XHR. A 429 from the page's site is the page's own."""
         state = self._navigation_state
         site = self._turns.site_of(response.url, self.request)
-        if self._has_failed_call or not (state.target and site == state.target.site):
+        if not (state.target and site == state.target.site):
+            return
+        if not self._calls.is_limited(response, self.url) or self._has_failed_call:
             return
         self._has_failed_call, failure = True, response.replace(url=self.url)
         self._turns.learn(self._request_to_blame(), state, failure)

@@ -1,8 +1,10 @@
 """A site that pushes back at a browser."""
 
 import pytest
+from scrapy.http import Response
 
 from scrapy_robots_ext import RobotsRefusal
+from scrapy_robots_ext.integrations.playwright.calls import PageCalls
 
 from ...support.server import Reply, in_turn
 from .rendering import Keeper, asked, needs_browser, render, rendered
@@ -32,6 +34,20 @@ def test_a_429_for_a_pages_own_call_pauses_the_site_and_renders_it_again(web, sc
     assert headings(result) == [(200, "data")]
     assert [hit.path for hit in hits] == ["/", "/api"] * 2
     assert hits[2].at - hits[1].replied_at >= headers.get("Retry-After", 0)
+
+
+def test_only_an_endpoint_that_never_serves_any_page_is_given_up_on(fake, log):
+    def is_limited(path, page, status=429):
+        return calls.is_limited(Response(f"http://127.0.0.1{path}", status), page)
+
+    calls = PageCalls(fake.clock.now, unreachable_wait=60)
+    assert not is_limited("/api?id=0", "a", 200)
+    both = [(path, page) for path in ("/api?id=1", "/tracker") for page in "ab"]
+    assert all(is_limited(*each) for each in [*both, ("/only-of-a", "a")])
+    fake.now += 50
+    assert [is_limited(*each) for each in both] == [True, True, False, False]
+    assert is_limited("/only-of-a", "a")
+    assert log.count("/tracker has responded") == len(log.warnings) == 1
 
 
 def test_a_429_of_another_site_or_for_an_image_is_not_the_pages(web):
