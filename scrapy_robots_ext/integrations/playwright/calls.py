@@ -23,7 +23,7 @@ class PageCalls:
         self._now = now
         self._longest_wait = _SHARE_OF_WAIT * unreachable_wait
         self._served = Seen()
-        self._warned = Seen()
+        self._is_new = Seen().is_new
         # For each that was never served: when it first failed, and up to two pages that called it.
         self._failing: dict[str, tuple[float, set[str]]] = {}
 
@@ -40,11 +40,11 @@ class PageCalls:
             pages.add(page_url)
         if len(pages) < 2 or self._now() - since < self._longest_wait:
             return True
-        if endpoint not in self._warned:
-            self._warned.add(endpoint)
+        if self._is_new(endpoint):
             logger.warning(
                 "%s has responded to its site's pages with nothing but HTTP 429, so they are now "
-                "rendered without it, and may be incomplete. ROBOTS_UNREACHABLE_WAIT sets the wait.",
+                "rendered without it, and may be incomplete. ROBOTS_UNREACHABLE_WAIT sets how "
+                "long they first wait for it.",
                 printable(endpoint),
             )
         return False
