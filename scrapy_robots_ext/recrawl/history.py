@@ -139,7 +139,10 @@ class HistoryRun(SeedingListener):
             # All of them may have been skipped or dropped, which would wake nothing.
             self._engine.wake()
             return True
-        return self._removals.start(list(self._listings.sites.values()))
+        # A site that lists nothing and fails its start page is broken, and so are its 404s.
+        is_served, sites = self.requests.is_start_served, self._listings.sites.values()
+        working = [site for site in sites if site.sitemaps or is_served.get(site.name, True)]
+        return self._removals.start(working)
 
     def closing(self) -> None:
         self.requests.release_all_held()

@@ -244,7 +244,7 @@ class RemovalChecks:
                 result = (
                     _CheckResult.SERVED if _is_served(url, response) else _CheckResult.UNDECIDED
                 )
-                return result, body_hash(response)
+                return result, body_hash(response.body)
             is_moved = status in PERMANENT_REDIRECTS and origin_of(location)
             if status in (404, 410):
                 return _CheckResult.GONE, 0

@@ -75,6 +75,8 @@ class RecrawlRequests:
         self._releasing: dict[str, Iterator[Request]] = {}
         self._sites_to_replay: set[str] = set()
         self.skipped_links = 0
+        # For each site with a start request, whether one has been answered with a page.
+        self.is_start_served: dict[str, bool] = {}
 
     def signature(self, request: Request) -> str:
         """Equal for requests that are the same but for their URL."""
@@ -82,6 +84,7 @@ class RecrawlRequests:
 
     def prepare_start(self, request: Request) -> None:
         if request.method == "GET":
+            self.is_start_served.setdefault(site_of(request.url), False)
             request.meta[HISTORY_KEY] = page_key(request.url), self.signature(request)
 
     def prepare_seed(self, seed: Request, entry: SitemapEntry) -> None:

@@ -24,8 +24,8 @@ from .requests import HistoryMeta, RecrawlRequests, history_meta
 PERMANENT_REDIRECTS = (301, 308)
 # A cached or broken-off response may be older, or less, than the page that is listed.
 _NOT_THE_PAGE = {"cached", "dataloss"}
-# A 202 is a challenge, or a page that is yet to be made. Redirects come only if the spider asks.
-_STATUSES_OF_A_PAGE = {200, 203, 204, 206, 301, 302, 303, 307, 308, 404, 410}
+# A 202, 204 or 206 is not the whole page. Redirects come only if the spider asks.
+_STATUSES_OF_A_PAGE = {200, 203, 301, 302, 303, 307, 308, 404, 410}
 # A page with several records counts as the first of these that one of them is.
 _COUNTS = ("changed", "new", "aged", "unchanged")
 
@@ -70,10 +70,12 @@ class RecrawlResponses:
             return
         evidence = _evidence(meta, request, response)
         if response.status == 200:
+            if START_KEY in request.meta:
+                self._requests.is_start_served[site_of(meta.url)] = True
             evidence = evidence._replace(
                 etag=header(response, "ETag") or None,
                 modified=header(response, "Last-Modified") or None,
-                body=body_hash(response),
+                body=body_hash(response.body),
             )
         self._in_callback[request] = _PageInCallback(meta, evidence)
 
@@ -135,7 +137,9 @@ class RecrawlResponses:
 
     def conclude(self, now: float) -> None:
         """Work out the new records and the counts. It blocks, and no response may come after it."""
-        database, shared = self._database, self._database.newly_shared_bodies()
+        database = self._database
+        # A page that has turned empty is as doubtful as one that now looks like others.
+        shared = database.newly_shared_bodies() | {body_hash(b"")}
         # Links that were found before their sitemap was read may be listed after all.
         link_sets: dict[str | None, str | None] = {
             name: database.add_links({link[:2] for link in self._without_listed(links)})
@@ -161,9 +165,8 @@ class RecrawlResponses:
         is_from_another_worker = first.listed_lastmod is None and first.evidence.lastmod is not None
         if first.was_due or is_from_another_worker:
             self.counts[name := min(map(_count_for, pages), key=_COUNTS.index)] += 1
-            if name == "unchanged" and not (
-                first.evidence.is_not_modified or first.record.is_pinned
-            ):
+            came_whole = first.evidence.body is not None and not first.record.is_pinned
+            if name == "unchanged" and came_whole:
                 self.needless[site_of(url)] += _is_redated(first)
 
     def _without_listed(self, links: set[FoundLink]) -> set[FoundLink]:
@@ -190,8 +193,8 @@ def _is_the_page(response: Response) -> bool:
     return is_whole and not challenge_of(response)
 
 
-def body_hash(response: Response) -> int:
-    return int.from_bytes(blake2b(response.body, digest_size=8).digest(), signed=True)
+def body_hash(body: bytes) -> int:
+    return int.from_bytes(blake2b(body, digest_size=8).digest(), signed=True)
 
 
 def _evidence(meta: HistoryMeta, request: Request, response: Response | None = None) -> Evidence:
@@ -214,9 +217,12 @@ def _evidence(meta: HistoryMeta, request: Request, response: Response | None = N
 def _count_for(page: FetchedPage) -> str:
     if page.record.handled_at is None:
         return "new"
-    is_comparable = page.record.body is not None and page.evidence.body is not None
-    if has_same_body(page.record, page.evidence) or (page.evidence.was_aged and not is_comparable):
-        return "aged" if page.evidence.was_aged else "unchanged"
+    old, seen = page.record, page.evidence
+    # It still redirects to a page that is fetched, and counted, by itself.
+    is_alias = seen.body is None and seen.final_url and seen.final_url == old.final_url
+    is_comparable = old.body is not None and seen.body is not None
+    if has_same_body(old, seen) or is_alias or (seen.was_aged and not is_comparable):
+        return "aged" if seen.was_aged else "unchanged"
     return "changed"
 
 

@@ -95,6 +95,16 @@ def test_a_notice_is_noticed_without_two_changed_pages(runs, which):
     assert runs.run() == due
 
 
+@pytest.mark.parametrize("status", [200, 204])
+def test_one_page_that_comes_empty_is_fetched_again(runs, status):
+    runs.list(dated("/a", 1))
+    runs.run()
+    runs.list(dated("/a", 2))
+    runs.site.routes["/a"] = Reply(b"", status)
+    runs.run()
+    assert runs.run() == ["/a"]
+
+
 def test_a_copy_that_was_cached_before_the_change_is_not_final(runs):
     runs.list(dated("/a", at(runs.time() - 60)))
     runs.site.routes["/a"] = Reply(headers={"Age": 600})

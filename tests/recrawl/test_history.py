@@ -325,6 +325,8 @@ def test_neither_a_forbidden_page_nor_one_that_has_moved_to_a_listed_one_is_owed
     runs.site.routes["/old"] = Reply(b"", 301, {"Location": "/new"}, delay=0.1)
     runs.run()
     assert (runs.counts("owed"), runs.run()) == ([0], [])
+    runs.list(dated("/old", 2), dated("/new", 2))
+    assert (runs.run(), runs.counts("changed", "unchanged")) == (["/new", "/old"], [0, 2])
 
 
 def test_a_short_age_on_one_site_leaves_another_sites_links(web, runs):

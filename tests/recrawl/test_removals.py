@@ -231,3 +231,13 @@ def test_pages_whose_sitemap_an_old_history_did_not_note(runs, log, kept, left, 
     runs.run()
     assert (runs.gone, len(runs.unlisted), len(log.warnings)) == ([], unlisted, warnings)
     assert bool(runs.run()) == bool(warnings)
+
+
+def test_an_empty_sitemap_and_404s_decide_nothing_until_the_start_page_is_served(runs):
+    runs.list("/a", "/b")
+    runs.run()
+    runs.list()
+    runs.remove("/", "/a", "/b")
+    assert (runs.run(), runs.gone) == ([], [])
+    del runs.site.routes["/"]
+    assert runs.run() == runs.gone == ["/a", "/b"]
