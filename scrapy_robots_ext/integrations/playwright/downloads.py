@@ -13,6 +13,7 @@ from ...compat.engine import Send
 from ...compat.handlers import Handlers
 from ...inflight import InFlight, RequestState, enclose
 from ...limits.responses import is_failure
+from ...limits.values import Action
 from ...meta_keys import FINAL_URL_KEY
 from .bridge import LoopBridge
 from .calls import PageCalls
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Page
 
 _INIT_KEY = "playwright_page_init_callback"
+_PAGE_KEY = "playwright_page"
 _ATTEMPTS = 3
 
 
@@ -64,6 +66,7 @@ class BrowserDownloads:
         self._deadlocks.pages[request] = tab.give_up_turn
         self._deadlocks.check_soon()
         response = error = None
+        has_users_page = _PAGE_KEY in request.meta
         try:
             response = await self._render_in_time(send, tab)
         except Exception as raised:
@@ -72,6 +75,10 @@ class BrowserDownloads:
             del self._deadlocks.pages[request]
             tab.downloaded(response, error)
             self._inflight.release(state)
+        goes_back = state.outcome and state.outcome.action is Action.REQUEUE
+        if goes_back and (tab.failure or error) and not has_users_page:
+            # In the queue it would keep its place in the browser, which the site's probe may need.
+            await self._pages.close(request.meta.pop(_PAGE_KEY, None))
         if tab.failure:
             # Even after an error, as page methods fail on a page that only says "forbidden".
             return with_head(response or tab.failure, tab.failure)
@@ -144,7 +151,7 @@ async def _stop(task: "asyncio.Task[object] | None", page: "Page", request: Requ
     async def stop() -> None:
         assert task
         task.cancel()
-        if request.meta.get("playwright_page") is not page:
+        if request.meta.get(_PAGE_KEY) is not page:
             await page.close()
 
     assert task

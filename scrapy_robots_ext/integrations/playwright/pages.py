@@ -62,6 +62,7 @@ class PageHooks:
         self, page: "playwright.Page", tab: Tab, prepared: "frozenset[playwright.BrowserContext]"
     ) -> None:
         """`prepared` is what `prepared_contexts` was before the page was asked for."""
+        self._loop = asyncio.get_running_loop()
         earlier, self._tabs[page] = self._tabs.get(page), tab
         if earlier:
             self._bridge.call(earlier.closed)
@@ -84,6 +85,11 @@ class PageHooks:
         else:
             # Each time, as scrapy-playwright removes the routes of a page that it uses again.
             await page.route("**", partial(self._route, page))
+
+    async def close(self, page: "playwright.Page | None") -> None:
+        """Close a watched page. Unlike the rest, this is called on Scrapy's loop."""
+        if page:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(page.close(), self._loop))
 
     def _listen(self, page: "playwright.Page") -> None:
         self._seen_early[page] = deque(maxlen=_MOST_SEEN_EARLY)

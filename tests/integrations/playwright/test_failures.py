@@ -119,3 +119,18 @@ def test_a_page_that_fails_in_a_browser_costs_no_retry(web):
     settings = {"RETRY_TIMES": 0, "DOWNLOADER_MIDDLEWARES": {CountTries: 600}}
     result = render([rendered(f"{site.url}/first")], Spider, **settings)
     assert headings(result) == [(200, "text")] * 4
+
+
+def test_an_included_page_is_closed_when_its_request_goes_back_to_the_queue(web):
+    """With one page at a time, the next request needs its place."""
+
+    class Spider(Keeper):
+        async def parse(self, response):
+            super().parse(response)
+            await response.meta["playwright_page"].close()
+
+    site = web.site(routes={"/p0": in_turn(Reply("busy", 429), "<h1>text</h1>")})
+    site.default = "<h1>text</h1>"
+    requests = [rendered(url, playwright_include_page=True) for url in site.urls(2)]
+    result = render(requests, Spider, PLAYWRIGHT_MAX_PAGES_PER_CONTEXT=1, CONCURRENT_REQUESTS=1)
+    assert headings(result) == [(200, "text")] * 2
