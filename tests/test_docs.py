@@ -127,8 +127,11 @@ def test_a_crawl_logs_each_line_that_the_troubleshooting_page_quotes(web, log):
         web.site(robots("Disallow: /p0"), {"/p1": nofollow}),
         paused,
     ]
-    crawl([*(url for site in sites for url in site.urls(2)), *limited.urls(20)], Spider)
-    assert len(quoted) == 11
+    banning = web.site()
+    banning.default = in_turn(Reply(), Reply(), Reply(status=403))
+    urls = [url for site in sites for url in site.urls(2)]
+    crawl([*urls, *limited.urls(20), *banning.urls(9)], Spider)
+    assert len(quoted) == 12
     assert [quote for quote in [*quoted, "Longest waits: "] if not is_logged(quote)] == []
 
 

@@ -12,7 +12,7 @@ from .support.content import closed_hours, delay, page, robots, urlset
 from .support.crawling import LOOP_SETTINGS, REACTOR, crawl
 from .support.manual import NO_SOURCE, PAGES, block_with, example, run_examples
 from .support.programs import SCRAPY, as_options, free_port
-from .support.server import Reply
+from .support.server import Reply, in_turn
 
 QUIET = {"TELNETCONSOLE_ENABLED": 0, "REMOTE_CONTROL_ENABLED": 0}
 STORIES = page('<a class="story" href="/story/1">link</a>', head="<meta name=robots content=noai>")
@@ -150,3 +150,12 @@ def test_which_sites_a_history_helps(web, log, tmp_path, date, headers, requests
     assert sum(path.startswith("/p") for path in site.paths) == requests
     assert sum("/p" in item["url"] for item in result.items) == items
     assert bool(log.count("The history cannot save")) == bool(items)
+
+
+def test_a_block_page_that_looks_like_a_page_is_waited_out(web):
+    site = web.site()
+    site.default = in_turn(*[Reply()] * 2, *[Reply("We see unusual traffic")] * 3, Reply())
+    spider = example("class GuardedSpider")["GuardedSpider"]
+    result = crawl((), spider, {"start_urls": site.urls(8)}, **NO_SOURCE)
+    assert sorted(item["url"] for item in result.items) == site.urls(8)
+    assert result.stats["robots/blocked/requeued"] == 3
