@@ -7,11 +7,7 @@ from .measure import OURS, PLAIN, Crawl, header, row, target
 from .web import OrdinaryWeb, Profile, plain_sites, whole_web
 
 WIDE = {"CONCURRENT_REQUESTS": 100}
-POLITE = PLAIN | {
-    "EXTENSIONS": {"benchmarks.peers.SlotDelays": 0},
-    "CONCURRENT_REQUESTS": 1000,
-    "RETRY_TIMES": 5,
-}
+POLITE = PLAIN | WIDE | {"EXTENSIONS": {"benchmarks.peers.SlotDelays": 0}, "RETRY_TIMES": 3}
 
 
 def side_by_side(profiles, *jobs, has_sitemaps=False):
@@ -43,21 +39,16 @@ def is_whole(result):
     return found(result) == len(result["web"].pages)
 
 
-def time_to(result, share):
-    times, count = result["times"], int(share * len(result["web"].pages))
-    return f"{times[count - 1]:.0f} s" if len(times) >= count else "never"
-
-
-def whole(crawlers=None):
+def whole():
     profiles = whole_web()
-    crawlers = crawlers or {
+    crawlers = {
         "Polite Scrapy": POLITE,
         "Ours, 100 at once": OURS | WIDE,
         "Plain Scrapy, 100 at once": PLAIN | WIDE,
         "Ours, default settings": OURS,
     }
     title = f"{len(profiles)} hosts, {sum(each.pages for each in profiles):,} pages"
-    header(title, "Pages", "90% after", "End", "CPU", "Early", "Forbidden", "429s", "Target")
+    header(title, "Pages", "Last page", "End", "CPU", "Early", "Forbidden", "429s", "Target")
     names = list(crawlers)
     for both in zip(names[::2], names[1::2], strict=True):
         for name, result in zip(both, pair(profiles, *map(crawlers.get, both)), strict=True):
@@ -65,7 +56,7 @@ def whole(crawlers=None):
             is_met = is_whole(result) and not any(faults[:2])
             aim = target("every page, none early", is_met) if "ADDONS" in crawlers[name] else ""
             times = (f"{result[key]:.0f} s" for key in ("took", "cpu"))
-            row(name, f"{found(result):,}", time_to(result, 0.9), *times, *faults, aim)
+            row(name, f"{found(result):,}", f"{result['times'][-1]:.0f} s", *times, *faults, aim)
 
 
 def broad():

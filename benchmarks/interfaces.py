@@ -19,10 +19,17 @@ from .web import AGENT, OrdinaryWeb, Profile, plain_sites
 
 SITES = [Profile(600, 0.06), *plain_sites(30, 30, most_latency=1.0)]
 PROTEGO = """
-import sys, urllib.request, protego
-rules = protego.Protego.parse(urllib.request.urlopen(sys.argv[1] + "/robots.txt").read().decode())
-for url in sys.stdin.read().split():
-    print(rules.can_fetch(url, sys.argv[2]), url)
+import sys, urllib.request, protego, concurrent.futures
+def read(origin):
+    try:
+        body = urllib.request.urlopen(origin + "/robots.txt").read()
+    except urllib.error.HTTPError:
+        body = b""
+    return origin, protego.Protego.parse(body.decode(errors="ignore"))
+urls = [(url[: url.index("/", 8)], url) for url in sys.stdin.read().split()]
+rules = dict(concurrent.futures.ThreadPoolExecutor(32).map(read, dict(urls)))
+for origin, url in urls:
+    print(rules[origin].can_fetch(url, sys.argv[1]), url)
 """
 USP = """
 import sys, usp.tree
@@ -42,15 +49,16 @@ def crawl_header(title):
 
 def mixin():
     crawl_header("The mixin")
-    peer, ours = side_by_side(
-        SITES,
-        {"settings": PLAIN | WIDE, "spider": "Sitemaps"},
-        {"settings": OURS | WIDE, "spider": "Seeded"},
-        has_sitemaps=True,
-    )
-    assert is_whole(peer)
-    assert is_whole(ours)
-    compare(f"{found(ours):,} pages from sitemaps", "`SitemapSpider`", peer, ours)
+    for profiles in (SITES, plain_sites(300, 5)):
+        peer, ours = side_by_side(
+            profiles,
+            {"settings": PLAIN | WIDE, "spider": "Sitemaps"},
+            {"settings": OURS | WIDE, "spider": "Seeded"},
+            has_sitemaps=True,
+        )
+        assert is_whole(peer)
+        assert is_whole(ours)
+        compare(f"The mixin, {len(profiles)} sites", "`SitemapSpider`", peer, ours)
 
 
 def history():
@@ -131,12 +139,15 @@ def command():
         for count in (10, 100_000):
             urls = "\n".join(urls_for(site.routes["/robots.txt"].body, count, random.Random(1)))
             urls = urls.replace("https://site.test", site.url)
-            peer = [PROTEGO, site.url, AGENT]
+            peer = [PROTEGO, AGENT]
             time_command(f"`check`, {count:,} URLs", ["check"], "Protego", peer, count, urls)
         for site in web.sites:
             title, count = f"`sitemap`, {len(site.paths):,} URLs", len(site.paths)
             peer = [USP, site.url]
             time_command(title, ["sitemap", site.url], "ultimate-sitemap-parser", peer, count)
+    with OrdinaryWeb(plain_sites(300, 1)) as web:
+        urls = "\n".join(web.urls)
+        time_command("`check`, 300 sites", ["check"], "Protego", [PROTEGO, AGENT], 300, urls)
 
 
 PARTS = [mixin, history, scrapy_redis, browser, command]

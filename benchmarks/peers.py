@@ -3,6 +3,9 @@
 from scrapy import signals
 from scrapy.utils.httpobj import urlparse_cached
 
+# A slot counts from when it begins a request, which a busy crawler sends some time later.
+MARGIN = 0.25
+
 
 class SlotDelays:
     """Copies Crawl-delay into the download slot, with jitter off, and slows a slot on a 429."""
@@ -19,7 +22,8 @@ class SlotDelays:
 
     def parsed(self, robotparser, request):
         agent = self.crawler.settings["USER_AGENT"]
-        self.stated[urlparse_cached(request).hostname] = robotparser.crawl_delay(agent) or 0
+        delay = robotparser.crawl_delay(agent)
+        self.stated[urlparse_cached(request).hostname] = delay + MARGIN if delay else 0
 
     def downloaded(self, response, request):
         host = urlparse_cached(request).hostname
