@@ -1,5 +1,6 @@
 """Writes the audit log: one JSON line for each decision. `formats/audit.py` reads them."""
 
+import atexit
 import json
 import os
 import platform
@@ -17,6 +18,7 @@ from typing import Any
 import msgspec
 from scrapy import Spider
 
+from ..compat.commands import running_command
 from ..formats.audit import VERSION
 from ..formats.records import as_text, read_lines
 from ..formats.text import count, printable, without_credentials
@@ -58,6 +60,9 @@ class AuditLog:
         self._in_flight: dict[object, tuple[str, dict[str, Any], float]] = {}
 
     def start(self, token: str) -> None:
+        if running_command() == "shell":
+            # It never closes its spider, and a run without an end reads as killed.
+            atexit.register(self.finish, "shutdown")
         job = getattr(self._spider, "_job", None)
         self._write(
             "start",

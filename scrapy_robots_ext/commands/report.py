@@ -147,6 +147,8 @@ def _say_as_text(review: Review, lists: FullLists) -> None:
         say_table([list(titles), *(row for site in review.sites for row in _table_rows(site))])
     for site in review.sites:
         say(*_site_notes(site))
+    if fetches := sum(site.fetches for site in review.sites):
+        say(f"Not counted here: {count(fetches, 'request')} for robots.txt")
     say(*_doubt_lines(review), _last_line(review))
 
 
@@ -212,8 +214,7 @@ def _last_line(review: Review) -> str:
     where = (f" to {review.scope.host}" if review.scope.host else "") + period(review.scope)
     if outcome is Conclusion.NO_REQUESTS:
         first, last = map(show_time, review.span)
-        fetches = sum(site.fetches for site in sites)
-        but = f" but {fetches:,} for robots.txt" if fetches else ""
+        but = " but for robots.txt" if any(site.fetches for site in sites) else ""
         return f"No request{where}{but}. The logs run from {first} to {last}."
     forbidden, early = sum(site.forbidden for site in sites), sum(site.early for site in sites)
     outside = sum(site.out_of_hours for site in sites)

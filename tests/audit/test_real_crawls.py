@@ -1,13 +1,14 @@
 """The report on the logs of real crawls agrees with what the servers saw."""
 
+import json
 import subprocess
 
 import pytest
 from scrapy import Request
 
 from ..support.content import delay, robots
-from ..support.crawling import Recorder, crawl, crawl_together
-from ..support.programs import SCRAPY
+from ..support.crawling import LOOP_SETTINGS, Recorder, crawl, crawl_together
+from ..support.programs import SCRAPY, as_options
 from ..support.server import Reply, in_turn
 from .logs import Job
 
@@ -98,3 +99,16 @@ def test_the_command_writes_its_page_and_exits_1_although_its_reader_leaves(fold
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == ("", 1)
     assert "3,000 asked for a page that the site forbids" in (tmp_path / "a.html").read_text()
+
+
+def test_a_run_of_the_shell_has_an_end(web, report, folder):
+    site = web.site()
+    settings = {
+        "ADDONS": json.dumps({"scrapy_robots_ext.Addon": 100}),
+        "ROBOTS_AUDIT_LOG": folder / "a.jsonl",
+        "TELNETCONSOLE_ENABLED": 0,
+    }
+    command = [*SCRAPY, "shell", site.url, "-c", "1", *as_options(settings | LOOP_SETTINGS)]
+    subprocess.run(command, cwd=folder.parent, check=True, capture_output=True)
+    done = report(folder)
+    assert (done.code, "Not counted here: 1 request for robots.txt" in done.text) == (0, True)
