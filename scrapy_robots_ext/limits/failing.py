@@ -1,6 +1,7 @@
 """A site that has failed: which failures count, and what each end of a request leads to."""
 
 from math import inf
+from typing import Any
 
 from .learner import Learner
 from .pages import Pages
@@ -26,6 +27,7 @@ from .values import (
 _WAIT_FOR_EACH, _LEAST_WAIT = 60.0, 180.0
 # A part of a site that answers only 429 for longer than that is closed to us, not limited.
 _PART_WAIT = 125.0
+_SITES_DOING = (Diagnosis.LOAD, Diagnosis.BACK)
 
 
 class FailingSite:
@@ -96,21 +98,30 @@ class FailingSite:
             return self._ordinary(sent, now, result)
         return self._page_failed(sent, now, result, has_control=has_control)
 
+    def restore(self, snapshot: dict[str, Any], then: float, now: float) -> bool:
+        """Take over another job's limit if it is newer, and tell whether it was."""
+        is_newer, episode = self.learner.restore(snapshot, then, now), self.prober.episode
+        if is_newer and episode and episode.last.at < self.learner.learnt_at:
+            # That job has been served since, and has learnt from the same failures.
+            self.prober.episode = None
+        return is_newer
+
     def _page_failed(
         self, sent: SentRequest, now: float, result: Result, *, has_control: bool
     ) -> Outcome:
         kind, pause = result.failure, result.stated.retry_after or 0.0
         assert kind
         is_probe, may_be_limit = self.pages.is_probe(result.earlier), self._may_be_limit(kind)
-        if self.learner.knows_a_limit and not may_be_limit:
-            # It has passed the limiter, so it counts towards the rate like a served one.
+        is_broken = not may_be_limit or (result.earlier and result.earlier.after_pages)
+        if self.learner.knows_a_limit and is_broken:
+            # It has likely passed the limiter, so it counts towards the rate like a served one.
             self._traffic.failed -= 1
         # Nothing could ever show that a page is broken, so its tries alone have to.
         is_blind = self._traffic.has_served and not (has_control or self._is_part)
         outcome = self.pages.failed(
             now,
             result,
-            may_be_limit=may_be_limit,
+            may_be_limit=self.pages.recoveries[kind] > 0,
             is_paced=may_be_limit and self.learner.gap > 0,
             is_blind=is_blind,
         )
@@ -171,19 +182,23 @@ class FailingSite:
             return
         if result.proxy not in episode.proxies:
             return
-        # A queue that is not ours may offer only new pages as probes.
-        if episode.failed_controls or (diagnosis is Diagnosis.LOAD and not result.earlier):
+        if episode.failed_control:
+            self.pages.count_recovery(episode.failed_control)
+        elif diagnosis in _SITES_DOING and not (result.earlier or episode.has_probed_repeat):
+            # A queue that is not ours may offer only new pages as probes.
             self.pages.count_recovery(kind)
-        is_pages = diagnosis is Diagnosis.PAGES or episode.has_asked_errback
+        # Where 429s have shown a limit, a served control is more likely to come from a cache.
+        is_limit = kind is FailureKind.TOO_MANY and learner.knows_a_limit and self._may_be_limit(kind)
+        is_pages = (diagnosis is Diagnosis.PAGES and not is_limit) or episode.has_asked_errback
         is_pages |= learner.knows_a_limit and not self._may_be_limit(kind)
         # An overloaded server may have caught up between the probe and the control.
         if is_pages and not kind.is_slow:
-            learner.skip(served)
+            learner.skip(episode, served)
             if diagnosis is Diagnosis.PAGES and not learner.knows_a_limit:
                 self.prober.accept_failures()
         elif not learner.learn(episode, served, now):
-            self.prober.accept_failures()
-        elif diagnosis is Diagnosis.LOAD and not learner.knows_a_limit:
+            self.prober.accept_failures(learner.failed_share)
+        elif episode.failures > RECENT / 2:
             self.prober.expect_no_failures()
 
     def _count(

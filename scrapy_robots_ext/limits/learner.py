@@ -1,6 +1,7 @@
 """Keeps a site to the rate and concurrency that its episodes of failures have shown."""
 
 from collections import deque
+from itertools import islice, pairwise
 from math import inf, log
 from typing import Any
 
@@ -8,7 +9,7 @@ from .concurrency import ConcurrencyLimit
 from .probing import Episode
 from .rate import Mark, Rate
 from .traffic import Traffic
-from .values import Hold, LearntLimit, SentRequest
+from .values import FailureKind, Hold, LearntLimit, SentRequest
 
 # A timer that is late by less than this does not make the next start late too.
 _LATENESS = 0.004
@@ -19,8 +20,8 @@ _SAME_TIME = 0.1
 # Seconds until the jobs on a site have made room for a new one.
 _MEETING = 1.0
 # Estimates of a real limit settle. Going slower is in vain when they have fallen to this share
-# over so many episodes, and then again.
-_FALL, _EPISODES = 0.85, 3
+# over so many episodes, and then again. If each came within a few pages, once is enough.
+_FALL, _EPISODES, _FEW_PAGES = 0.85, 3, 15
 # A limit that we are well above shows again within this many pages. Chance seldom does.
 _SOON = 100
 # JSON has no infinity.
@@ -36,11 +37,14 @@ class Learner:
         # The pages that had been served when the latest episode ended.
         self._episode_ended_at: int | None = None
         self._has_skipped = False
+        self._relapses = 0
+        # The requests that had been sent, and had failed, before the site was slowed down.
+        self._before_limit = 0, 0
         self._concurrency = ConcurrencyLimit([traffic.most_beside] * min(traffic.times_most, 50))
         self._estimates: deque[float] = deque(maxlen=2 * _EPISODES + 1)
         # Requests before this one were sent at a pace that has been corrected since.
         self._corrected_at = 0
-        self._learnt_at = -inf
+        self.learnt_at = -inf
         self._last_start = traffic.last_start
         self._reported = LearntLimit()
 
@@ -51,6 +55,12 @@ class Learner:
     @property
     def is_above_estimate(self) -> bool:
         return self._rate.per_second > self._rate.estimate
+
+    @property
+    def failed_share(self) -> float:
+        """The share of requests that have failed since the site was slowed down."""
+        sent, failed = self._before_limit
+        return (self._traffic.failed - failed) / max(self._traffic.sent - sent, 1)
 
     @property
     def gap(self) -> float:
@@ -82,7 +92,9 @@ class Learner:
         end = Mark(served.at, traffic.served_before(served.number))
         if episode.began < traffic.met_at + _MEETING:
             return True
-        self._corrected_at, self._learnt_at = traffic.sent, now
+        self._corrected_at, self.learnt_at = traffic.sent, now
+        if not self.knows_a_limit:
+            self._before_limit = episode.first.number, traffic.failed - episode.failures
         rate.note_burst(episode, end)
         if episode.kind.is_slow:
             concurrency.shorten_queue(episode)
@@ -91,12 +103,14 @@ class Learner:
         # While the rate still climbs steeply, every concurrency is new.
         is_paced = rate.per_second > 0
         may_fit = (concurrency.cap or not is_paced or rate.is_settled) and traffic.jobs(now) == 1
+        before, self._episode_ended_at = self._episode_ended_at, end.served
+        is_relapse = before is not None and self.knows_a_limit and end.served < before + _FEW_PAGES
+        self._relapses = self._relapses + 1 if is_relapse else 0
         if may_fit and concurrency.fits(episode, end.served, is_paced=is_paced):
             rate.start_over(end)
             return True
-        before, self._episode_ended_at = self._episode_ended_at, end.served
         has_returned = before is not None and (
-            episode.failed_controls or end.served < before + _SOON
+            episode.failed_control or end.served < before + _SOON
         )
         # A run of failures that a short silence has ended is a limiter's.
         is_limiter = episode.has_run and not (
@@ -114,10 +128,12 @@ class Learner:
         self._estimates.clear()
         return False
 
-    def skip(self, served: SentRequest) -> None:
+    def skip(self, episode: Episode, served: SentRequest) -> None:
         """Leave the time that broken pages have cost out of the next estimate."""
         self._has_skipped = True
-        if self._rate.per_second:
+        # Between 429s the count goes on, as a cache may be hiding a limit from the controls.
+        if self._rate.per_second or episode.kind is not FailureKind.TOO_MANY:
+            self._episode_ended_at = None
             self._rate.start_over(Mark(served.at, self._traffic.served_before(served.number)))
 
     def news(self) -> LearntLimit | None:
@@ -142,7 +158,7 @@ class Learner:
 
     def snapshot(self, now: float) -> dict[str, Any]:
         return {
-            "age": min(now - self._learnt_at, NEVER),
+            "age": min(now - self.learnt_at, NEVER),
             "rate": self._rate.snapshot(self._mark(now)),
             "crowd": self._concurrency.snapshot(),
         }
@@ -150,21 +166,26 @@ class Learner:
     def restore(self, snapshot: dict[str, Any], then: float, now: float) -> bool:
         """Take over what a job knew at the time `then`, if it learnt that later than we did."""
         learnt_at = then - snapshot["age"]
-        if snapshot["age"] >= NEVER or learnt_at < self._learnt_at + _SAME_TIME:
+        if snapshot["age"] >= NEVER or learnt_at < self.learnt_at + _SAME_TIME:
             return False
         self._rate.restore(snapshot["rate"], self._mark(then), self._mark(now))
         self._concurrency.restore(snapshot["crowd"])
         self._last_start = max(self._last_start, self._traffic.last_start)
-        self._corrected_at, self._learnt_at = self._traffic.sent, learnt_at
+        self._corrected_at, self.learnt_at = self._traffic.sent, learnt_at
         return True
 
     def _is_in_vain(self, estimate: float) -> bool:
         estimates = self._estimates
         estimates.append(estimate)
+        # The first estimate may include a burst.
+        highest = max(islice(estimates, 1, None), default=0.0)
+        if self._relapses > _EPISODES and estimate < _FALL**_EPISODES * highest:
+            return True
         if len(estimates) <= 2 * _EPISODES:
             return False
         first, middle = estimates[0], estimates[_EPISODES]
-        return estimate < _FALL * middle and middle < _FALL * first
+        rises = sum(new > old for old, new in pairwise(estimates))
+        return estimate < _FALL * middle and middle < _FALL * first and rises <= 1
 
     def _mark(self, at: float) -> Mark:
         return Mark(at, self._traffic.served_before(self._traffic.sent))

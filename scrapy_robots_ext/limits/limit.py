@@ -228,7 +228,7 @@ class Limit:
             self._quotas = self._quotas or Quotas(has_served=False)
             self._quotas.restore(snapshot["quotas"], then)
         if snapshot["learnt"] and self._learns:
-            has_new_limit = self._watch_failures().learner.restore(snapshot["learnt"], then, now)
+            has_new_limit = self._watch_failures().restore(snapshot["learnt"], then, now)
             if has_new_limit and self._pause.failure:
                 # It was learnt from a served request, which has ended the pause.
                 self._pause = _NO_PAUSE

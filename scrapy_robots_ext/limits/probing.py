@@ -61,8 +61,10 @@ class Episode:
     # The probe or control that is in flight.
     question: SentRequest | None = None
     failed_probes: int = 0
-    failed_controls: int = 0
     has_failed_alone: bool = False
+    has_probed_repeat: bool = False
+    # How the latest control failed.
+    failed_control: FailureKind | None = None
     # How long a limiter may need for its next token.
     refill: float = 0.0
     # When the latest pause began.
@@ -157,7 +159,7 @@ class Prober:
             # The probe gets as long a rest as the control had, which may have taken the one token.
             rest = min(sent.at - episode.last_heard, episode.refill)
             self._repeats_at = now + max(rest, _SILENCE)
-        if episode.failed_controls or (episode.paused_at is not None and not is_control):
+        if episode.failed_control or (episode.paused_at is not None and not is_control):
             self._share = self._usual_share
             return Diagnosis.BACK
         if not is_control:
@@ -212,8 +214,9 @@ class Prober:
             episode.asked_at, episode.ask_at = now, now + self._silence(kind, gap)
         return None
 
-    def accept_failures(self) -> None:
-        """Take the present share of failures as usual for the site."""
+    def accept_failures(self, share: float = 0.0) -> None:
+        """Take the present share of failures, or a higher one, as usual for the site."""
+        self._share = max(self._share, share)
         # Any more, and a ban could not be told from them.
         self._usual_share = min(self._share, 0.5)
 
@@ -252,7 +255,9 @@ class Prober:
         now, was_control = episode.last_heard, question.role is Role.CONTROL
         length, episode.question = now - episode.asked_at, None
         episode.failed_probes += not was_control
-        episode.failed_controls += was_control
+        episode.has_probed_repeat |= question.role is Role.REPEAT
+        if was_control:
+            episode.failed_control = episode.kind
         # Under a known limit a failed probe is no surprise, so every other one goes unchecked.
         if has_control and not was_control and not (gap and episode.failed_probes % 2):
             # A broken page also takes a limiter's token, so later controls leave time for one.

@@ -8,12 +8,10 @@ from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response, TextResponse
 from scrapy.responsetypes import responsetypes
-from scrapy.utils.gz import gunzip
 
-from ..compat.middlewares import UNPACKERS
 from ..compat.requests import header
 from ..compat.versions import LOST_ERRORS, TIMEOUT_ERRORS
-from ..fetch.responses import challenge_of, tls_fault
+from ..fetch.responses import challenge_of, tls_fault, unpack_once
 from ..formats.rate_limits import NOTHING_STATED, TELLING_HEADERS, Stated, read_limits
 from ..formats.text import printable
 from ..logs import logger
@@ -21,7 +19,6 @@ from ..meta_keys import is_page
 from .values import FAILING_STATUSES, FailureKind
 
 _says_nothing = frozenset(name.lower().encode() for name in TELLING_HEADERS).isdisjoint
-_UNPACKERS: dict[str, Callable[..., bytes]] = {"gzip": gunzip, "x-gzip": gunzip, **UNPACKERS}
 
 
 def is_failure(response: Response) -> bool:
@@ -55,7 +52,6 @@ class ResponseReader:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self._has_raised = False
 
     def failure_in(
@@ -97,7 +93,7 @@ class ResponseReader:
         with suppress(Exception):
             body, headers = response.body, response.headers.copy()
             for name in reversed(labels.split(",")):
-                body = _UNPACKERS[name.strip()](body, max_size=self._max_size)
+                body = unpack_once(name.strip(), body)
             del headers["Content-Encoding"]
             cls = responsetypes.from_args(headers=headers, url=response.url, body=body)
             return cls(response.url, status=response.status, headers=headers, body=body)

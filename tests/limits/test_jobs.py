@@ -67,7 +67,7 @@ def test_jobs_share_a_limit_fairly_and_use_it(fake, make, speed, jobs):
     limiter = make()
     served, refused = run(fake, limiter, jobs, 120)
     assert sum(served) > speed * 120 * limiter.rate
-    assert refused < 0.25 * sum(served)
+    assert refused < 0.12 * sum(served)
     assert min(served) > 0.6 * max(served)
 
 
