@@ -86,7 +86,7 @@ def challenge_of(response: Response) -> str | None:
             return None
         # Each packing has errors of its own. Scrapy's middleware will report them.
         with suppress(Exception):
-            body = _unpack_once(encoding, body)
+            body = unpack_once(encoding, body)
     return challenge_in_page(body)
 
 
@@ -106,15 +106,15 @@ def unpacked(response: Response) -> Response:
         raise ValueError(f"it is packed more than {_MAX_LAYERS} times")
     body = response.body
     for name in reversed(names):
-        body = _unpack_once(name, body)
+        body = unpack_once(name, body)
     if is_gzip(body):
-        body = _unpack_once("gzip", body)
+        body = unpack_once("gzip", body)
     if is_gzip(body):
         raise ValueError("it is packed more often than its Content-Encoding says")
     return response if body is response.body else response.replace(body=body)
 
 
-def _unpack_once(name: str, body: bytes) -> bytes:
+def unpack_once(name: str, body: bytes) -> bytes:
     if name not in _GZIP and name not in UNPACKERS:
         raise ValueError(f"it has the unknown Content-Encoding {printable(name)}")
     if is_gzip(body):

@@ -188,7 +188,9 @@ class FailingSite:
             # A queue that is not ours may offer only new pages as probes.
             self.pages.count_recovery(kind)
         # Where 429s have shown a limit, a served control is more likely to come from a cache.
-        is_limit = kind is FailureKind.TOO_MANY and learner.knows_a_limit and self._may_be_limit(kind)
+        is_limit = (
+            kind is FailureKind.TOO_MANY and learner.knows_a_limit and self._may_be_limit(kind)
+        )
         is_pages = (diagnosis is Diagnosis.PAGES and not is_limit) or episode.has_asked_errback
         is_pages |= learner.knows_a_limit and not self._may_be_limit(kind)
         # An overloaded server may have caught up between the probe and the control.

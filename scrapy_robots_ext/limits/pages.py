@@ -112,7 +112,7 @@ class Pages:
             failures = failures._replace(has_waited=True)
             return Outcome(Action.REQUEUE, page_wait=wait, failures=failures)
         # Where the site has failed by itself before, the last tries may have competed for a token.
-        if missing > 0 and (self.recoveries[kind] or not is_last):
+        if self.recoveries[kind] if is_last else missing > 0:
             return Outcome(Action.REQUEUE, failures=failures)
         # One try more than plain Scrapy makes, as the first may have been the site's fault.
         spent = min(failures.tries - 2 + is_timeout, 2)

@@ -104,3 +104,16 @@ class Changing(Limiter):
 class Closed(Limiter):
     def serves(self, now, until):
         return False
+
+
+class RenewingBan(Banning):
+    """Each request during the ban starts it anew."""
+
+    def serves(self, now, until):
+        if self.bans and now < self.bans[-1] + self.seconds:
+            self.bans.append(now)
+        return super().serves(now, until)
+
+
+def outage(start, seconds):
+    return Changing(Limiter(), start, Changing(Closed(), start + seconds, Limiter()))
