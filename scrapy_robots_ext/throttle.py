@@ -60,6 +60,8 @@ class RobotsThrottle(Component):
             self.end(request, state, end)
             # The error refers to this frame.
             del end
+            if state.outcome:
+                await self._failures.hear_out(request, state)
         return response
 
     def check(self, request: Request, state: RequestState) -> Decision:

@@ -54,11 +54,9 @@ class FailingSite:
         wait = min(max(_WAIT_FOR_EACH * demand.waiting, _LEAST_WAIT), longest)
         asking = self.prober.hold(now, demand, min(short, longest) if has_short_wait else wait)
         pacing = self.learner.hold(now, demand.unsent)
-        if not (asking and pacing):
-            hold = asking or pacing
-        else:
-            hold = asking._replace(until=max(asking.until, pacing.until))
-        return hold._replace(has_short_wait=has_short_wait and short < longest) if hold else None
+        if asking and pacing:
+            return asking._replace(until=max(asking.until, pacing.until))
+        return asking or pacing
 
     def started(self, sent: SentRequest) -> None:
         self.prober.started(sent)
@@ -73,7 +71,9 @@ class FailingSite:
             self._is_closed = False
         elif episode and result.stated.is_cached and self._may_be_limit(episode.kind):
             # It has not reached the limiter, so it speaks neither for the site nor against a page.
-            return self._control_failed(sent, now, Result(0, episode.kind))
+            return self._control_failed(
+                sent, now, Result(0, episode.kind, description=episode.description)
+            )
         else:
             self.pages.control_served(sent, result)
         diagnosis = self.prober.served(sent, now)
@@ -81,9 +81,10 @@ class FailingSite:
             self._conclude(episode, diagnosis, sent, now, result)
         self.learner.served(sent, now)
         learnt = self.learner.news()
-        if not (diagnosis or learnt):
-            return AS_USUAL
-        return Outcome(learnt=learnt, diagnosis=diagnosis, cause=episode.kind if episode else None)
+        if episode and diagnosis:
+            cause, words = episode.kind, episode.description
+            return Outcome(learnt=learnt, diagnosis=diagnosis, cause=cause, description=words)
+        return Outcome(learnt=learnt) if learnt else AS_USUAL
 
     def failed(
         self, sent: SentRequest, now: float, result: Result, *, has_control: bool
@@ -144,28 +145,33 @@ class FailingSite:
             episode = self.prober.episode
             if episode and now - episode.began >= min(_PART_WAIT, self._waits.longest):
                 self._is_closed, self.prober.episode = True, None
-        return outcome._replace(pause=pause, diagnosis=diagnosis, cause=kind)
+        return outcome._replace(
+            pause=pause, diagnosis=diagnosis, cause=kind, description=result.description
+        )
 
     def _control_failed(self, sent: SentRequest, now: float, result: Result) -> Outcome:
         diagnosis = self._count(sent, now, result, is_probe=False, has_control=True)
         pause = result.stated.retry_after or 0.0
-        return Outcome(pause=pause, diagnosis=diagnosis, cause=result.failure)
+        return Outcome(
+            pause=pause, diagnosis=diagnosis, cause=result.failure, description=result.description
+        )
 
     def _ordinary(self, sent: SentRequest, now: float, result: Result) -> Outcome:
         """Leave a failure to Scrapy, unless it may only have run ahead of the site's first page."""
         traffic, earlier, kind = self._traffic, result.earlier, result.failure
         assert kind
         self.prober.undecided(sent, now)
-        if earlier:
-            blamed = earlier._replace(is_blamed=True)
-            return Outcome(Action.BLAME, failures=blamed, spent_retries=min(earlier.tries, 2))
-        if traffic.has_served:
+        if earlier or traffic.has_served:
             return AS_USUAL
         if sent.number < self._first_requests and traffic.in_flight:
             self._first_page_due = now + DRAIN
-            return Outcome(Action.REQUEUE, failures=PageFailures(kind, 1, now))
+            return Outcome(Action.REQUEUE_IF_SERVED, failures=PageFailures(kind, 1, now))
         is_many = traffic.failed >= RECENT
-        return Outcome(diagnosis=Diagnosis.NEVER_SERVED, cause=kind) if is_many else AS_USUAL
+        return (
+            Outcome(diagnosis=Diagnosis.NEVER_SERVED, cause=kind, description=result.description)
+            if is_many
+            else AS_USUAL
+        )
 
     def _conclude(
         self,

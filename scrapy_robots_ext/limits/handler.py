@@ -22,17 +22,17 @@ from twisted.python.failure import Failure
 from ..compat.engine import Engine
 from ..compat.requests import header, repeat_of
 from ..exceptions import RobotsRefusal
-from ..fetch.responses import challenge_of
 from ..formats.rate_limits import NOTHING_STATED
 from ..formats.urls import origin_of
 from ..inflight import RequestState
 from ..logs import logger
-from ..loop import spawn
+from ..loop import sleep, spawn
 from ..meta_keys import (
     BEFORE_REDIRECT_KEY,
     CONTROL_KEY,
     FAILED_REDIRECTS_KEY,
     FAILURES_KEY,
+    HOME_KEY,
     NOT_BEFORE_KEY,
     RETRY_META_KEY,
     ROLE_KEY,
@@ -47,13 +47,18 @@ from ..policy.sites import Sites
 from ..settings import uses_scrapy_redis
 from .limit import Limit
 from .logs import LimitLog
+from .probing import DRAIN
 from .redirects import Redirects, before_redirects, first_url
-from .responses import ResponseReader, failure_in_error, stated_in
+from .responses import ResponseReader, describe, failure_in_error, stated_in
 from .source import SiteLimits, part_of
 from .values import AS_USUAL, Action, FailureKind, Outcome, PageFailures, Result, Role
 
 _LEFT_TO_US = {"dont_retry": True, "dont_cache": True}
+_GOING_BACK = (Action.REQUEUE, Action.REQUEUE_IF_SERVED, Action.ASK_ERRBACK)
 _OUR_KEYS = (ROLE_KEY, FAILURES_KEY, BEFORE_REDIRECT_KEY, FAILED_REDIRECTS_KEY)
+
+# No event tells that a site's first requests have all ended.
+_LOOK_EVERY = 0.02
 
 _CONTROL_META = {
     **_LEFT_TO_US,
@@ -97,7 +102,7 @@ class Failures:
     ) -> None:
         self._crawler = crawler
         self._paces, self._learns = config.paces, config.learn_limits
-        self._wall = clock.wall
+        self._now, self._wall = clock.now, clock.wall
         self._to_wall = clock.wall() - clock.now()
         self._site_of = sites.key
         self._engine = engine
@@ -141,6 +146,17 @@ class Failures:
             state.outcome = self._prepare(request, end, state, result, outcome)
         return result.failure is not None and result.failure.is_block_page
 
+    async def hear_out(self, request: Request, state: RequestState) -> None:
+        if state.outcome.action is not Action.REQUEUE_IF_SERVED or state.target is None:
+            return
+        limit, deadline = self._limits.of(state.target.site), self._now() + DRAIN
+        while limit.in_flight and not limit.has_served and self._now() < deadline:
+            await sleep(_LOOK_EVERY)
+        if not limit.has_served:
+            _restore_meta(request)
+            _forget(request)
+            state.outcome = None
+
     def _read(
         self, request: Request, end: Response | Exception, state: RequestState
     ) -> Result | None:
@@ -169,6 +185,7 @@ class Failures:
             control=control,
             has_query="?" in url,
             has_errback=state.is_scheduled and request.errback is not None,
+            description=describe(kind, end) if kind else "",
         )
 
     def _earlier_failures(self, request: Request) -> PageFailures | None:
@@ -203,7 +220,7 @@ class Failures:
         if kind is None or (state.is_scheduled and self._is_handled(request, result.status)):
             return Settlement(page_wait=wait)
         is_block_page = kind.is_block_page and self._learns
-        goes_back = action in (Action.REQUEUE, Action.ASK_ERRBACK)
+        goes_back = action in _GOING_BACK
         if goes_back and not self._may_repeat(request, end, state):
             action, goes_back = Action.DELIVER, False
         elif failures := outcome.failures:
@@ -212,6 +229,9 @@ class Failures:
         if goes_back or is_block_page:
             meta.setdefault(RETRY_META_KEY, {key: meta[key] for key in _LEFT_TO_US if key in meta})
             meta.update(_LEFT_TO_US)
+            if not (_is_harmless(request, state) or kind.is_plain):
+                # The site may have carried it out, so it is sent no more often than Scrapy would.
+                meta["retry_times"] = meta.get("retry_times", 0) + 1
         elif outcome.spent_retries:
             meta["retry_times"] = meta.get("retry_times", 0) + outcome.spent_retries
         return Settlement(action, wait, kind if goes_back or is_block_page else None, result.status)
@@ -233,10 +253,7 @@ class Failures:
         meta, settings = request.meta, self._crawler.settings
         if meta.get(RETRY_META_KEY, meta).get("dont_retry"):
             return False
-        # A POST to a service only asks it for the page.
-        if request.method in ("GET", "HEAD") or state.site_url != request.url:
-            return True
-        if isinstance(end, Response) and end.status == 429:
+        if _is_harmless(request, state) or (isinstance(end, Response) and end.status == 429):
             return True
         most = meta.get("max_retry_times")
         most = settings.getint("RETRY_TIMES") if most is None else most
@@ -250,7 +267,7 @@ class Failures:
 
     def goes_back_after(self, request: Request, error: Exception, state: RequestState) -> bool:
         settlement: Settlement = state.outcome or Settlement()
-        goes_back = settlement.action in (Action.REQUEUE, Action.ASK_ERRBACK)
+        goes_back = settlement.action in _GOING_BACK
         if goes_back and not isinstance(error, CloseSpider | RobotsRefusal):
             return True
         if state.outcome or (isinstance(error, RobotsRefusal) and error.is_passing):
@@ -294,7 +311,7 @@ class Failures:
     ) -> Response | Request | Refuse:
         action, wait, kind, _ = state.outcome
         self._redirects.failed(request)
-        if response is None or action is Action.REQUEUE:
+        if response is None or action in (Action.REQUEUE, Action.REQUEUE_IF_SERVED):
             return self._repeat(request, kind, wait, is_scheduled=state.is_scheduled)
         if action is Action.ASK_ERRBACK:
             self._watch_errback(request)
@@ -302,8 +319,7 @@ class Failures:
         _forget(request)
         if request.meta.get("dont_retry") and response.status >= 400:
             return response
-        what = f"{vendor}'s bot challenge" if (vendor := challenge_of(response)) else kind
-        detail = f"the site answered with {what}, and waiting may not help"
+        detail = f"the site answers with {describe(kind, response)} (waiting may not help)"
         return Refuse(Reason.BLOCKED, detail, is_passing=True)
 
     def _repeat(
@@ -327,7 +343,8 @@ class Failures:
     async def _send_control(self, site: str, limit: Limit, control: Any) -> None:
         url, headers, meta = control
         kept = {key: meta[key] for key in meta if not str(key).startswith(_NOT_FOR_CONTROLS)}
-        kept |= {TOKEN_KEY: meta[TOKEN_KEY]} if TOKEN_KEY in meta else {}
+        # Without its home, a page on another site's host would get the user's secrets.
+        kept |= {key: meta[key] for key in (TOKEN_KEY, HOME_KEY) if key in meta}
         try:
             self._log.control_sent()
             request = Request(url, headers=headers, meta=kept | _CONTROL_META, dont_filter=True)
@@ -372,14 +389,21 @@ class Failures:
         return False
 
 
+def _is_harmless(request: Request, state: RequestState) -> bool:
+    # A POST to a service only asks it for the page.
+    return request.method in ("GET", "HEAD") or state.site_url != request.url
+
+
 def _control_for(request: Request, response: Response) -> tuple[str, Any, dict[str, Any]] | None:
     """Return how to ask for a served page again, if that is harmless."""
     meta = request.meta
-    if request.method != "GET" or len(response.body) > _LARGEST_CONTROL or not is_page(request):
+    if request.method != "GET" or len(response.body) > _LARGEST_CONTROL:
         return None
-    if not _NO_CONTROL_KEYS.isdisjoint(meta):
+    if not _NO_CONTROL_KEYS.isdisjoint(meta) or CONTROL_KEY in meta:
         return None
-    kept = {key: value for key, value in meta.items() if type(value) in _KEPT_TYPES}
+    kept = {
+        key: value for key, value in meta.items() if type(value) in _KEPT_TYPES or key == HOME_KEY
+    }
     return request.url, request.headers, kept
 
 

@@ -133,7 +133,14 @@ class Limit:
         episode = self._failing.prober.episode if self._failing else None
         if episode is None or episode.paused_at is None:
             return None
-        return Hold(episode.ask_at, episode.kind, episode.last_heard - episode.began)
+        return Hold(episode.ask_at, episode.kind, episode.description)
+
+    def opens_at(self, now: float) -> float:
+        """Return when a pause, or a wait for last tries, ends. It is infinite during a probe."""
+        hold = self.pause() or self.hold(now)
+        if hold and (hold.failure or hold.is_stated):
+            return max(hold.until, now)
+        return self._failing.pages.next_try_at if self._failing else -inf
 
     def take_control(self) -> Any:
         """Return the control that a hold needs, unless it is on its way. Call `control_ended`."""
@@ -213,7 +220,7 @@ class Limit:
             "has_served": traffic.has_served,
             "quotas": self._quotas.snapshot(now, traffic.in_flight) if self._quotas else {},
             "learnt": self._failing and self._failing.learner.snapshot(now),
-            "pause": [pause.until - now, failure] if pause.until > now else None,
+            "pause": [pause.until - now, failure, pause.description] if pause.until > now else None,
             "parts": {name: part.snapshot(now) for name, part in (self.parts or {}).items()},
         }
 
@@ -232,13 +239,13 @@ class Limit:
             if has_new_limit and self._pause.failure:
                 # It was learnt from a served request, which has ended the pause.
                 self._pause = _NO_PAUSE
-        seconds, failure = snapshot.get("pause") or (0.0, None)
+        seconds, failure, description = snapshot.get("pause") or (0.0, None, "")
         if seconds and failure is None:
             self._extend_pause(Hold(then + float(seconds), is_stated=True))
         elif seconds and self._learns:
             longest = self._waits.longest if traffic.has_served else self._waits.short
             until = then + min(float(seconds), longest)
-            self._extend_pause(Hold(until, FailureKind[str(failure)]))
+            self._extend_pause(Hold(until, FailureKind[str(failure)], str(description)))
         for name, part in snapshot.get("parts", {}).items():
             if limit := self._split_off(name):
                 limit.restore(part, age, now)

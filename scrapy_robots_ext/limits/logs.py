@@ -15,11 +15,11 @@ from .values import AS_USUAL, Diagnosis, FailureKind, LearntLimit, Outcome, Resu
 _TURN_OFF = "ROBOTS_LEARN_LIMITS = False turns this off."
 _DIAGNOSES = {
     Diagnosis.SITE: "%(site)s fails every request with %(kind)s, so it is %(state)s. Its requests "
-    "wait with their retries unspent, and a probe asks now and then.%(caveat)s",
+    f"wait with their retries unspent, and a probe asks now and then.%(caveat)s {_TURN_OFF}",
     Diagnosis.PAGES: "%(site)s fails some pages with %(kind)s but still serves a page that it "
     "served before, so those pages are probably at fault. The crawl goes on at full speed.",
     Diagnosis.PART: "%(site)s fails only pages under /%(part)s with %(kind)s, so that part is "
-    "paused and paced as a site of its own.",
+    f"paused and paced as a site of its own. {_TURN_OFF}",
     Diagnosis.NEVER_SERVED: "%(site)s has served no page, and has failed many with %(kind)s. As "
     "nothing shows that waiting would help, they fail as under plain Scrapy.",
 }
@@ -72,32 +72,30 @@ class LimitLog:
                 self._reporter.paused(url, hold.until - now, "rate_limit")
             elif result.failure and hold.failure and hold.until < inf:
                 self._reporter.paused(url, hold.until - now, "probe")
-        if outcome.diagnosis in _DIAGNOSES and outcome.cause and self._paces:
-            self._found(
-                site if outcome.part else name, outcome.diagnosis, outcome.cause, outcome.part
-            )
+        if outcome.diagnosis in _DIAGNOSES and self._paces:
+            self._diagnosed(site if outcome.part else name, outcome)
         if learnt := outcome.learnt:
             if not is_part:
                 self._reporter.limited(url, site, learnt.rate, "learnt", learnt.concurrency)
             self._learnt(name, learnt)
 
-    def _found(self, name: str, diagnosis: Diagnosis, kind: FailureKind, part: str) -> None:
+    def _diagnosed(self, name: str, outcome: Outcome) -> None:
+        diagnosis, kind = outcome.diagnosis, outcome.cause
+        assert diagnosis
+        assert kind
         cause = cause_of(kind)
-        if not self._reporter.is_new(name, diagnosis, cause, part):
+        if not self._reporter.is_new(name, diagnosis, cause, outcome.part):
             return
-        is_trouble = diagnosis is Diagnosis.SITE and cause is not Cause.RATE_LIMIT
         words = {
             "site": printable(name),
-            "part": printable(part),
-            "kind": kind,
+            "part": printable(outcome.part),
+            "kind": outcome.description,
             "state": _STATES[cause],
             "caveat": " Waiting may not help." if kind.is_block_page else "",
         }
-        level = (
-            logging.WARNING if is_trouble or diagnosis is Diagnosis.NEVER_SERVED else logging.INFO
-        )
-        is_ours = diagnosis in (Diagnosis.SITE, Diagnosis.PART)
-        logger.log(level, _DIAGNOSES[diagnosis] + f" {_TURN_OFF}" * is_ours, words)
+        is_trouble = diagnosis is Diagnosis.SITE and cause is not Cause.RATE_LIMIT
+        is_trouble |= diagnosis is Diagnosis.NEVER_SERVED
+        logger.log(logging.WARNING if is_trouble else logging.INFO, _DIAGNOSES[diagnosis], words)
 
     def _learnt(self, name: str, learnt: LearntLimit) -> None:
         told = self._told.get(name)

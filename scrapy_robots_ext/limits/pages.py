@@ -35,7 +35,9 @@ class Pages:
         # Since the latest served page: the first failure, and how many pages have failed.
         self._failing_since = inf
         self._failed = 0
-        self._next_try_at = self._probe_failed_at = -inf
+        self._probe_failed_at = -inf
+        # When those of them go again that wait for a last try.
+        self.next_try_at = -inf
         # The part and time of the latest pages' first failures, unless the part has served since.
         self._failed_parts: deque[tuple[str, float]] = deque(maxlen=RECENT)
         # How often a page or the site was served after all, by how it had failed.
@@ -63,7 +65,7 @@ class Pages:
         if result.earlier:
             self.count_recovery(result.earlier.kind)
         self._page_served_at = max(self._page_served_at, sent.at)
-        self._failing_since, self._failed = inf, 0
+        self._failing_since, self._failed, self.next_try_at = inf, 0, -inf
         for part, at in list(self._failed_parts):
             if part == result.part and at < sent.at:
                 self._failed_parts.remove((part, at))
@@ -107,7 +109,9 @@ class Pages:
         # A small crawl can end before any limit has shown itself.
         is_proven &= self._traffic.sent >= RECENT
         may_wait = is_last or (missing <= 1 and failures.after_controls and not is_proven)
-        wait = may_wait and self._until_next_try(now, kind, is_paced=is_paced, is_blind=is_blind)
+        wait = may_wait and self._until_next_try(
+            now, kind, failures.after_pages, is_paced=is_paced, is_blind=is_blind
+        )
         if wait:
             failures = failures._replace(has_waited=True)
             return Outcome(Action.REQUEUE, page_wait=wait, failures=failures)
@@ -121,11 +125,11 @@ class Pages:
         )
 
     def _until_next_try(
-        self, now: float, kind: FailureKind, *, is_paced: bool, is_blind: bool
+        self, now: float, kind: FailureKind, after_pages: int, *, is_paced: bool, is_blind: bool
     ) -> float:
         """Return 0 when the page has had its last try."""
         is_429, is_cached = kind is FailureKind.TOO_MANY, self._is_control_cached
-        if is_cached and self._failed >= _MANY:
+        if is_cached and self._failed >= _MANY and not after_pages:
             seconds = _PAST_OUTAGE
         elif is_429 or is_paced:
             seconds = _PAST_MINUTE
@@ -135,7 +139,7 @@ class Pages:
             return 0.0
         length = now - self._failing_since
         left = min(seconds, self._longest_wait) - length
-        if left > 0 and self._next_try_at <= now:
+        if left > 0 and self.next_try_at <= now:
             # One time for all, so that they share a lane of the queue.
-            self._next_try_at = now + min(max(length, 1.0 if is_429 else _PAST_RESTART), left)
-        return max(self._next_try_at - now, 0.0) if left > 0 else 0.0
+            self.next_try_at = now + min(max(length, 1.0 if is_429 else _PAST_RESTART), left)
+        return max(self.next_try_at - now, 0.0) if left > 0 else 0.0

@@ -41,6 +41,7 @@ class Episode:
     last: SentRequest
     last_heard: float
     kind: FailureKind
+    description: str = ""
     failures: int = 0
     proxies: set[str | None] = field(default_factory=set)
     # Whether several came in a row, and whether the site said when to come back.
@@ -190,6 +191,7 @@ class Prober:
             episode = self.episode = Episode(sent, now, served, sent, now, kind)
             self._repeats_at = max(self._repeats_at, now + _SILENCE * may_ask)
         episode.kind, episode.last, episode.last_heard = kind, max(episode.last, sent), now
+        episode.description = result.description
         episode.failures += 1
         episode.is_stated |= result.is_stated
         episode.proxies.add(result.proxy)
@@ -304,4 +306,8 @@ class Prober:
             until, needs_control = inf, False
         if until <= now:
             return None
-        return Hold(until, episode.kind, length, is_overdue=is_overdue, needs_control=needs_control)
+        return Hold(
+            *(until, episode.kind, episode.description, length, deadline - episode.began),
+            is_overdue=is_overdue,
+            needs_control=needs_control,
+        )

@@ -115,7 +115,12 @@ class Redirects:
         self._followed.clear()
 
     def _dropped(self, request: Request) -> None:
-        if _first_of(request) and (followed := self._followed.get(request.url)):
+        if _first_of(request) is None:
+            return
+        if request.url in self._failed:
+            # The first redirect has failed while this one was on its way to the filter.
+            self._put_back([request])
+        elif followed := self._followed.get(request.url):
             followed.count -= 1
             followed.filtered.append(request)
             if not followed.count:

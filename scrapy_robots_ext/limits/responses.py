@@ -98,3 +98,12 @@ class ResponseReader:
             cls = responsetypes.from_args(headers=headers, url=response.url, body=body)
             return cls(response.url, status=response.status, headers=headers, body=body)
         return response
+
+
+def describe(kind: FailureKind, end: Response | Exception) -> str:
+    if isinstance(end, Exception):
+        return "a time-out" if kind is FailureKind.TIMEOUT else "a lost connection"
+    if kind is FailureKind.BAN_PAGE:
+        return "a page that robots_is_ban names"
+    vendor = challenge_of(end)
+    return f"{vendor}'s bot challenge" if vendor else f"HTTP {end.status}"

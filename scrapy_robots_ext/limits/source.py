@@ -4,12 +4,13 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from math import inf
+from math import inf, isclose
 from typing import Any
 
 from msgspec.structs import replace
 
 from ..formats.dates import show_time
+from ..formats.text import printable
 from ..policy.clock import Clock
 from ..policy.config import Config
 from ..policy.decisions import THIS_LANE, Cause, Target, Wait, until_time
@@ -61,7 +62,7 @@ class SiteLimits(PaceSource):
         self._clock = clock
         self._pauses = pauses
         self._waiting = waiting
-        self._max_wait = config.max_wait
+        self._short_wait, self._max_wait = config.unreachable_wait, config.max_wait
         waits = MaxWaits(config.unreachable_wait, config.max_wait)
         learns = config.learn_limits and (config.paces or config.report_only)
         self._limits = Recent(clock, lambda: Limit(waits, learns=learns), self._is_in_use)
@@ -91,11 +92,11 @@ class SiteLimits(PaceSource):
 
     def opens_in(self, site: str) -> float:
         now, limit = self._clock.now(), self._limits.get(site)
-        hold = limit and (limit.pause() or limit.hold(now))
-        if not (hold and (hold.failure or hold.is_stated)):
+        seconds = limit.opens_at(now) - now if limit else -inf
+        if seconds < 0:
             return 0.0
         # While a probe is out, nothing says that it will be served.
-        return max(hold.until - now, 1.0) if hold.until < inf else 1.0
+        return max(seconds, 1.0) if seconds < inf else 1.0
 
     def wait(self, query: TurnQuery) -> Wait | None:
         now, target, site = self._clock.now(), query.target, self._limits.get(query.target.site)
@@ -181,15 +182,16 @@ class SiteLimits(PaceSource):
         now, until = self._clock.now(), hold.until
         who = f"/{target.part} of the site" if target.part else "the site"
         if kind := hold.failure:
-            detail = f"{who} has failed with {kind} for {hold.failing_for:.0f} s"
+            detail = f"{who} fails with {printable(hold.description)}"
+            if hold.failing_for >= 1:
+                detail += f", and has for {hold.failing_for:.0f} s"
             if kind.is_block_page:
-                detail += ", and waiting may not help"
+                detail += " (waiting may not help)"
+            pursue = partial(self._ask_control, target.site, limit) if hold.needs_control else None
             return Wait(
                 *(cause_of(kind), until, THIS_LANE, detail, until, hold.is_overdue),
-                pursue=partial(self._ask_control, target.site, limit)
-                if hold.needs_control
-                else None,
-                setting="ROBOTS_UNREACHABLE_WAIT" if hold.has_short_wait else "ROBOTS_MAX_WAIT",
+                pursue=pursue,
+                setting=self._name_of_wait(hold.longest_wait),
             )
         if until == inf or until - now < _BRIEF or not (hold.is_stated or limit.gap):
             return Wait(Cause.RATE_LIMIT if limit.is_known else Cause.BUSY, until, THIS_LANE)
@@ -197,6 +199,13 @@ class SiteLimits(PaceSource):
         detail = f"{why} no request before {show_time(self._clock.to_wall(until))}"
         wait = until_time(Cause.RATE_LIMIT, detail, until, now, self._max_wait)
         return replace(wait, on=THIS_LANE, setting="ROBOTS_MAX_WAIT")
+
+    def _name_of_wait(self, seconds: float) -> str:
+        if not seconds or isclose(seconds, self._max_wait, abs_tol=1e-6):
+            return "ROBOTS_MAX_WAIT"
+        if isclose(seconds, self._short_wait, abs_tol=1e-6):
+            return "ROBOTS_UNREACHABLE_WAIT"
+        return "a minute for each waiting request (three at least)"
 
     def _ask_control(self, site: str, limit: Limit) -> None:
         if (control := limit.take_control()) is not None:

@@ -8,18 +8,18 @@ from msgspec import Struct
 from ..formats.rate_limits import NOTHING_STATED, Stated
 
 
-class FailureKind(StrEnum):
-    """The ways in which a site does not serve a request, in the words of the log."""
+class FailureKind(Enum):
+    """The ways in which a site does not serve a request. The names are stored."""
 
-    TOO_MANY = "HTTP 429"
-    UNAVAILABLE = "HTTP 503"
-    FORBIDDEN = "HTTP 403 or the like"
-    CHALLENGE = "a bot challenge"
-    BAN_PAGE = "a ban page"
-    SERVER_ERROR = "a server error"
-    GATEWAY_TIMEOUT = "a gateway time-out"
-    TIMEOUT = "a time-out"
-    LOST = "a lost connection"
+    TOO_MANY = auto()
+    UNAVAILABLE = auto()
+    FORBIDDEN = auto()
+    CHALLENGE = auto()
+    BAN_PAGE = auto()
+    SERVER_ERROR = auto()
+    GATEWAY_TIMEOUT = auto()
+    TIMEOUT = auto()
+    LOST = auto()
 
     @property
     def is_block_page(self) -> bool:
@@ -105,6 +105,8 @@ class Result(Struct, frozen=True):
     control: Any = None
     has_query: bool = False
     has_errback: bool = False
+    # The failure in the words of the log, such as "HTTP 403".
+    description: str = ""
 
     @property
     def is_stated(self) -> bool:
@@ -132,10 +134,11 @@ class Hold(NamedTuple):
     """Why a request may not start, and when to ask again. Any response may end it sooner."""
 
     until: float
-    # While the site is probed: how it fails, for how long it has, and which wait applies.
+    # While the site is probed: how it fails, for how long it has, and how long it is waited for.
     failure: FailureKind | None = None
+    description: str = ""
     failing_for: float = 0.0
-    has_short_wait: bool = False
+    longest_wait: float = 0.0
     is_overdue: bool = False
     # The site's headers say that no request remains until then.
     is_stated: bool = False
@@ -151,6 +154,8 @@ class Action(Enum):
     REQUEUE = auto()
     # The page is at fault: Scrapy's retries get it, less `spent_retries`.
     BLAME = auto()
+    # The same, if a request that is in flight is served. The site has served none yet.
+    REQUEUE_IF_SERVED = auto()
     # To its errback, which may log in again.
     ASK_ERRBACK = auto()
 
@@ -192,6 +197,7 @@ class Outcome(NamedTuple):
     diagnosis: Diagnosis | None = None
     # The failure, and the part of the site, that the diagnosis is about.
     cause: FailureKind | None = None
+    description: str = ""
     part: str = ""
 
 

@@ -10,6 +10,7 @@ from math import inf
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED
 from scrapy_robots_ext.limits.limit import Limit
 from scrapy_robots_ext.limits.values import (
+    AS_USUAL,
     FAILING_STATUSES,
     Action,
     Demand,
@@ -197,6 +198,14 @@ class Crawl:
             self.served.append(self.now)
             self.served_at[page] = self.now
             return
+        self._settle(page, way, outcome, limit)
+
+    def _settle(self, page, way, outcome, limit):
+        if outcome.action is Action.REQUEUE_IF_SERVED:
+            if limit.in_flight and not limit.has_served:
+                self._at(self.now + 0.02, self._settle, page, way, outcome, limit)
+                return
+            outcome = outcome._replace(action=Action.REQUEUE) if limit.has_served else AS_USUAL
         self._earlier[page] = outcome.failures
         self.retries[page] += outcome.spent_retries
         if outcome.action is not Action.REQUEUE:

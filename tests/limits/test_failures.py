@@ -132,7 +132,7 @@ def test_a_site_is_waited_for_a_minute_for_each_request(left, seconds):
 def test_on_a_site_that_never_served_a_page_most_failures_are_ordinary(status, concurrency):
     crawl = Crawl(Closed(), 50, concurrency=concurrency, status=status).run()
     assert (len(crawl.failed), crawl.controls, crawl.now < 3) == (50, [], True)
-    assert len(crawl.hits) <= (50 + concurrency if status == 403 else 150)
+    assert len(crawl.hits) == (50 if status == 403 else 150)
 
 
 @pytest.mark.parametrize("status", [403, 502])
@@ -219,7 +219,7 @@ def mixed_crawl(seed):
     if cache:
         # Its controls are always served, so only last tries tell trouble from broken pages.
         pages, is_chain, status = max(pages, 40), False, draw.choice([429, 503, 502])
-        troubles = [Limiter(), Bucket(draw.choice([4, 20]), 5), outage(0.2, draw.choice([1, 10]))]
+        troubles = [Limiter(), Bucket(draw.choice([4, 20]), 35), outage(0.2, draw.choice([1, 10]))]
     count = 0 if is_chain else draw.choice([0, 0, 1, 2, pages // 4])
     first = draw.randrange(1, pages - count + 1)
     in_a_row, scattered = range(first, first + count), draw.sample(range(1, pages), count)

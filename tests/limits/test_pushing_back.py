@@ -9,9 +9,9 @@ from scrapy import FormRequest, Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse
 
-from scrapy_robots_ext import WaitTooLong
+from scrapy_robots_ext import SitemapSeedMixin, WaitTooLong
 
-from ..support.content import page
+from ..support.content import index, page
 from ..support.crawling import Recorder, crawl
 from ..support.server import Reply, in_turn, redirect
 
@@ -27,6 +27,14 @@ def _short_waits(monkeypatch):
     monkeypatch.setattr("scrapy_robots_ext.limits.probing._LOGIN_AFTER", 0.3)
     monkeypatch.setattr("scrapy_robots_ext.limits.pages._PAST_RESTART", 0.3)
     monkeypatch.setattr("scrapy_robots_ext.limits.pages._PAST_MINUTE", 0.3)
+
+
+@pytest.fixture
+def _no_suffix_list(web, monkeypatch):
+    """With cookies, Scrapy downloads the list of public suffixes."""
+    proxy = web.site()
+    proxy.default = FORBIDDEN
+    monkeypatch.setenv("https_proxy", proxy.url)
 
 
 def ban(site, reply, after=10, requests=14):
@@ -77,7 +85,7 @@ def test_a_site_that_stays_away_is_deferred_with_the_reason(web, log, reply, rea
     assert (len(result.items), result.reason) == (3, "robots_deferred")
     assert result.stats[f"robots/refused/{reason}"] == 17
     assert log.count("ROBOTS_MAX_WAIT", logging.ERROR) == 1
-    assert log.count("waiting may not help", logging.ERROR) == (reply is CHALLENGE)
+    assert log.count("AWS WAF's bot challenge", logging.ERROR) == (reply is CHALLENGE)
 
 
 def test_broken_pages_fail_as_under_plain_scrapy_and_the_crawl_finishes(web, log, queue):
@@ -87,6 +95,7 @@ def test_broken_pages_fail_as_under_plain_scrapy_and_the_crawl_finishes(web, log
     assert [error.response.status for error in result.errors] == [503] * 30
 
 
+@pytest.mark.usefixtures("_no_suffix_list")
 def test_a_control_is_a_served_page_that_reaches_no_callback_and_keeps_no_cookie(web, tmp_path):
     cookies = [Reply(headers={"Set-Cookie": f"visit={number}"}) for number in range(9)]
     routes = {"/": in_turn(*cookies), "/broken": FORBIDDEN}
@@ -111,6 +120,17 @@ def test_a_control_is_a_served_page_that_reaches_no_callback_and_keeps_no_cookie
     assert sum(each["event"] == "sent" for each in records) == len(site.pages)
 
 
+def test_a_control_on_another_host_gets_none_of_the_users_secrets(web):
+    class Seeded(SitemapSeedMixin, Recorder):
+        pass
+
+    other = web.site(routes={"/map.xml": index("/a.xml"), "/a.xml": Reply("", 503)})
+    site = web.site(f"Sitemap: {other.url}/map.xml")
+    result = crawl([site.url], Seeded, DEFAULT_REQUEST_HEADERS={"X-Key": "secret"}, **ONE)
+    assert result.stats["robots/controls"] > 0
+    assert not [hit for hit in other.pages if "x-key" in hit.headers]
+
+
 def test_a_lone_challenge_goes_to_the_errback_and_counts_as_deferred(web, log, tmp_path):
     site = web.site(routes={"/p3": CHALLENGE})
     job = {"JOBDIR": str(tmp_path / "job"), "HTTPCACHE_ENABLED": True}
@@ -118,7 +138,7 @@ def test_a_lone_challenge_goes_to_the_errback_and_counts_as_deferred(web, log, t
     result = crawl(site.urls(8), **job)
     assert (len(result.items), result.reason) == (7, "robots_deferred")
     assert [(type(error), error.reason) for error in result.errors] == [(WaitTooLong, "blocked")]
-    assert log.count("AWS WAF's bot challenge, and waiting may not help", logging.ERROR) == 1
+    assert log.count("AWS WAF's bot challenge (waiting may not help", logging.ERROR) == 1
     del site.routes["/p3"]
     assert urls_of(crawl(**job)) == [f"{site.url}/p3"]
 
@@ -208,6 +228,7 @@ def expiring(site, pages, token_of):
     return site
 
 
+@pytest.mark.usefixtures("_no_suffix_list")
 def test_a_middleware_that_renews_a_token_keeps_working(web):
     class Renewing:
         token = "0"
@@ -234,6 +255,7 @@ def test_a_middleware_that_renews_a_token_keeps_working(web):
     assert (len(result.items), result.errors) == (20, [])
 
 
+@pytest.mark.usefixtures("_no_suffix_list")
 def test_a_spider_that_logs_in_again_from_its_errback_keeps_working(web):
     class LoggingIn(Recorder):
         def failed(self, failure):
@@ -307,7 +329,7 @@ def test_a_limit_on_one_part_holds_no_other(web, log):
 
 def test_many_ordinary_errors_on_a_site_that_never_served_a_page_get_one_warning(web, log):
     site = ban(web.site(), FORBIDDEN, after=0, requests=100)
-    result = crawl(site.urls(30), **ONE)
+    result = crawl(site.urls(30), **EIGHT)
     assert (len(site.pages), len(result.errors), result.reason) == (30, 30, "finished")
     assert log.count("has served no page", logging.WARNING) == 1
 
@@ -336,10 +358,10 @@ def test_a_later_job_keeps_the_pause_of_a_ban(web, tmp_path, keeps):
 
 def test_the_forecast_counts_a_pause(web, log):
     def down(hit):
-        return Reply() if log.count("Pacing:") > 2 else Reply("", 502)
+        return Reply() if log.count("closed for another") > 2 else Reply("", 502)
 
-    site = web.site(routes={"/": page("/a", "/b", "/c", "/d")})
+    site = web.site(routes={"/": in_turn(page("/a", "/b", "/c", "/d"), Reply("", 502))})
     site.default = down
     crawl([f"{site.url}/"], LOGSTATS_INTERVAL=0.1)
-    assert log.count("closed for another") > 0
+    assert log.count("closed for another") > 2
     assert not [line for line in log.lines() if "closed for" in line and "0:00:00" in line]
