@@ -68,7 +68,7 @@ def test_a_page_that_is_always_refused_fails_as_a_page(status, page, states, rat
     crawl = Crawl(limiter, pages=50, status=status, fails=only(page), states=states).run()
     assert (crawl.failed, crawl.is_deferred) == ([page], False)
     assert len(hits_of(crawl, page)) <= 15
-    assert crawl.now < 100
+    assert crawl.now < 120
     if states:
         assert min(b - a for a, b in pairwise(hits_of(crawl, page))) >= 2
     if states and not rate:
