@@ -1,6 +1,7 @@
 """What each request in the downloader holds, from taking it to giving it back."""
 
 import asyncio
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,7 +21,10 @@ from .policy.ready import WaitQueues
 from .services import Services
 
 # With its task, as every task and timer that is started meanwhile inherits the value.
-_enclosing: ContextVar[tuple[object, Callable[[], None]]] = ContextVar("enclosing turn")
+# The task is not kept alive, since its result may be a response.
+_enclosing: ContextVar[tuple[Callable[[], object], Callable[[], None]]] = ContextVar(
+    "enclosing turn"
+)
 
 
 class TurnLost(Exception):
@@ -207,13 +211,14 @@ def note_verdict(request: Request, url: str, go: Go) -> None:
 
 def enclose(end_turn: Callable[[], None]) -> None:
     """Note how to end the turn within which the calling code runs."""
-    _enclosing.set((_current_task(), end_turn))
+    task = _current_task()
+    _enclosing.set((weakref.ref(task) if task else lambda: None, end_turn))
 
 
 def enclosing_turn() -> Callable[[], None]:
     """Return how to end it. Code that waited for a turn while it held one could wait for itself."""
     enclosing = _enclosing.get(None)
-    return enclosing[1] if enclosing and enclosing[0] is _current_task() else lambda: None
+    return enclosing[1] if enclosing and enclosing[0]() is _current_task() else lambda: None
 
 
 def _current_task() -> object:

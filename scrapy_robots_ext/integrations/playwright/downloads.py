@@ -62,6 +62,13 @@ class BrowserDownloads:
         is_certain = self._handlers.is_from("scrapy_playwright", request)
         first = self._turns.hand_over(request, state, is_certain=is_certain)
         tab = Tab(request, state, first, self._turns, self._calls)
+        try:
+            return await self._download_in(tab, send, state)
+        finally:
+            tab.drop_content()
+
+    async def _download_in(self, tab: Tab, send: Send, state: RequestState) -> Response:
+        request = tab.request
         request.meta["robots_blocked"] = tab.blocked
         self._deadlocks.pages[request] = tab.give_up_turn
         self._deadlocks.check_soon()

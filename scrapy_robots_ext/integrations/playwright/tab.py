@@ -265,6 +265,11 @@ class Tab:
         self.end_turn(_as_download_error(error) if error and self._is_navigating else None)
         self._is_downloaded = True
 
+    def drop_content(self) -> None:
+        """Keep only statuses and headers. Playwright's objects and timers outlive the download."""
+        self.response = self.response and self.response.replace(body=b"")
+        self.failure = self.failure and self.failure.replace(body=b"")
+
     def closed(self) -> None:
         for task in self._popup_waits:
             task.cancel()

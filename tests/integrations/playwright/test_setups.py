@@ -1,6 +1,7 @@
 """Other ways to run the browser, and what happens when it fails."""
 
 import asyncio
+import gc
 import json
 import subprocess
 from contextlib import contextmanager
@@ -9,7 +10,10 @@ from urllib.request import Request as ClientRequest
 from urllib.request import urlopen
 
 import playwright
+import pytest
 from scrapy import Request
+from scrapy.http import HtmlResponse
+from scrapy.utils.trackref import live_refs
 
 from scrapy_robots_ext import Disallowed
 
@@ -182,3 +186,24 @@ def test_a_page_is_closed_although_chromium_forgets_the_first_request(web, monke
     result = render(list(map(rendered, site.urls(2))), PLAYWRIGHT_MAX_PAGES_PER_CONTEXT=1)
     assert (len(result.spider.responses), result.spider.failures) == (2, {})
     assert [path for path in site.paths if "favicon" not in path] == ["/p0", "/p1"]
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_rendered_page_does_not_outlive_its_callback(web, status):
+    """Scrapy counts it against RESPONSE_MAX_ACTIVE_SIZE, and stands still at that limit."""
+
+    class Counting(Keeper):
+        def parse(self, response):
+            pages = live_refs[HtmlResponse]
+            alive.append(len({each.url for each in pages if site.url in each.url and each.body}))
+
+    alive, site = [], web.site()
+    site.default = Reply(status=status)
+    requests = [rendered(url, handle_httpstatus_all=True, dont_retry=True) for url in site.urls(5)]
+    gc.disable()
+    try:
+        render(requests, Counting, CONCURRENT_REQUESTS=1)
+    finally:
+        gc.enable()
+    assert len(alive) == 5
+    assert max(alive) <= 2
