@@ -66,7 +66,7 @@ def parser():
         works = (partial(run_all, check, work) for check in (protego, ours))
         peer, us = (each / len(work) for each in best_times(*works, repeat=repeat))
         title = f"Parse and {checks} check{'s' * (checks > 1)}"
-        row(title, ms(peer), ms(us), f"{peer / us:.1f}x", target("3.5x", peer / us >= 3.5))
+        row(title, ms(peer), ms(us), f"{peer / us:.2f}x", target("3.5x", peer / us >= 3.5))
     work = [(body, urls[:1]) for body, urls in work]
     peer, us = held_bytes(protego, work), held_bytes(ours, work)
     sizes = f"{peer / 1024:.1f} KiB", f"{us / 1024:.1f} KiB"
@@ -95,7 +95,7 @@ def sitemap_reader():
         assert min(every_field(body), with_scrapy(body)) >= 10_000 * (1 - damaged)
         peer, us = best_times(partial(with_scrapy, body), partial(every_field, body))
         title = kind.capitalize() + (f", {damaged:.0%} damaged" if damaged else "")
-        row(title, ms(peer), ms(us), f"{peer / us:.1f}x", target("1.8x", peer / us >= 1.8))
+        row(title, ms(peer), ms(us), f"{peer / us:.2f}x", target("1.8x", peer / us >= 1.8))
 
 
 def hostile_files():

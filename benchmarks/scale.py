@@ -112,7 +112,7 @@ def stress(hosts=2000):
         job = {"spider": "Accounted", "urls": urls, "proxy": proxy, "cache": folder}
         first = crawl(settings | {"CLOSESPIDER_PAGECOUNT": hosts * 2}, **job)
         for case in cases:
-            case.mend()
+            case.repair()
         second = crawl(settings, **job)
     ends = [first[key] + second[key] for key in ("handled", "failed")]
     faults = stress_web.faults(cases, *ends)
