@@ -12,9 +12,11 @@ LOOP := $(if $(filter none,$(REACTOR)),-p no:twisted,--reactor=$(REACTOR))
 demo: $(VENV)/.has-redis
 	@$(BIN)/python example_project/demo.py
 
-# More workers than cores, as the crawls mostly wait for their turns.
+# More workers than cores, as the crawls mostly wait for their turns. Bytecode is kept whatever
+# the environment says, or each of the many child processes would compile the package again.
 test: $(VENV)/.has-test
-	REACTOR=$(REACTOR) $(BIN)/python -m pytest -q -n 5 --dist worksteal $(LOOP) $(ARGS)
+	PYTHONDONTWRITEBYTECODE= REACTOR=$(REACTOR) \
+	  $(BIN)/python -m pytest -q -n 6 --dist worksteal $(LOOP) $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
