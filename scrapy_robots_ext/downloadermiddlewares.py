@@ -9,7 +9,7 @@ from scrapy.http import Response
 from .exceptions import error_for
 from .inflight import RequestState, note_verdict
 from .logs.messages import log_reuse
-from .meta_keys import FINAL_URL_KEY, REFRESH_CACHE_KEY, is_own_fetch, is_page
+from .meta_keys import FINAL_URL_KEY, is_own_fetch, is_page
 from .policy.decisions import Decision, Go, Reason, Refuse, Target, Wait
 from .spidermiddlewares import note_directives
 from .waiting import Waiter
@@ -149,8 +149,6 @@ class RobotsGate(Component):
         is_awaited = not state.is_scheduled and is_page(request)
         if is_awaited or part != state.target.part:
             state.target = replace(state.target, part=part, is_awaited=is_awaited)
-        if request.meta.pop(REFRESH_CACHE_KEY, False):
-            request.meta.pop("dont_cache", None)
         self._inflight.end_claim(state, state.target.site)
 
     async def hold(

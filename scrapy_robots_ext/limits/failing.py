@@ -45,6 +45,8 @@ class FailingSite:
         self._first_requests = traffic.sent
         self._first_page_due = -inf
         self._is_closed = False
+        # An earlier run or another job has seen a control fail with a 403.
+        self.has_banned = False
 
     def hold(self, now: float, demand: Demand) -> Hold | None:
         traffic, (short, longest) = self._traffic, self._waits
@@ -230,4 +232,6 @@ class FailingSite:
         assert kind
         if result.is_stated or kind.is_plain:
             return True
-        return has_control if kind is FailureKind.FORBIDDEN else self._traffic.has_served
+        if kind is FailureKind.FORBIDDEN:
+            return has_control or self.has_banned
+        return self._traffic.has_served

@@ -34,15 +34,17 @@ from ..meta_keys import (
     FAILURES_KEY,
     HOME_KEY,
     NOT_BEFORE_KEY,
+    REFRESH_CACHE_KEY,
     RETRY_META_KEY,
     ROLE_KEY,
+    SITEMAP_KEY,
     TOKEN_KEY,
     is_own_fetch,
-    is_page,
 )
 from ..policy.clock import Clock
 from ..policy.config import Config
 from ..policy.decisions import Reason, Refuse
+from ..policy.recent import Seen
 from ..policy.sites import Sites
 from ..settings import uses_scrapy_redis
 from .limit import Limit
@@ -109,6 +111,7 @@ class Failures:
         self._limits = limits
         self._log = log
         self._wake = wake
+        self._with_sitemap = Seen()
         self._reader = ResponseReader(crawler)
         self._redirects = Redirects(crawler.signals, engine.crawl)
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
@@ -118,6 +121,8 @@ class Failures:
     # As the download ends
 
     def learn(self, request: Request, end: Response | Exception, state: RequestState) -> bool:
+        if request.meta.pop(REFRESH_CACHE_KEY, False):
+            request.meta.pop("dont_cache", None)
         result = self._read(request, end, state)
         if result is None:
             return False
@@ -173,9 +178,13 @@ class Failures:
             status, stated = 0, NOTHING_STATED
         else:
             return None
-        # We guess where sitemaps are, so a 403 or a 500 there says nothing of the site.
-        if kind and not (is_control or is_page(request) or stated.retry_after or kind.is_plain):
-            return None
+        if SITEMAP_KEY in meta and state.target:
+            # Until one is found, we guess where sitemaps are, and a 403 or a 500 says nothing.
+            is_guess = state.target.site not in self._with_sitemap
+            if not kind and status == 200:
+                self._with_sitemap.add(state.target.site)
+            elif kind and is_guess and not (stated.retry_after or kind.is_plain):
+                return None
         # One gateway may lead to many proxies, told apart by their credentials.
         proxy = meta.get("proxy") and f"{meta['proxy']} {header(request, 'Proxy-Authorization')}"
         return Result(

@@ -220,7 +220,9 @@ class Limit:
             "has_served": traffic.has_served,
             "quotas": self._quotas.snapshot(now, traffic.in_flight) if self._quotas else {},
             "learnt": self._failing and self._failing.learner.snapshot(now),
-            "pause": [pause.until - now, failure, pause.description] if pause.until > now else None,
+            "pause": [pause.until - now, failure, pause.description]
+            if failure or pause.until > now
+            else None,
             "parts": {name: part.snapshot(now) for name, part in (self.parts or {}).items()},
         }
 
@@ -243,6 +245,7 @@ class Limit:
         if seconds and failure is None:
             self._extend_pause(Hold(then + float(seconds), is_stated=True))
         elif seconds and self._learns:
+            self._watch_failures().has_banned |= failure == FailureKind.FORBIDDEN.name
             longest = self._waits.longest if traffic.has_served else self._waits.short
             until = then + min(float(seconds), longest)
             self._extend_pause(Hold(until, FailureKind[str(failure)], str(description)))

@@ -32,9 +32,10 @@ class Pages:
         # When the latest page that was served left, and the latest control with no new page since.
         self._page_served_at = self._control_served_at = -inf
         self._is_control_cached = False
-        # Since the latest served page: the first failure, and how many pages have failed.
+        # Since the latest served page: the first failure, the pages that failed, and those
+        # of them that did so for the first time.
         self._failing_since = inf
-        self._failed = 0
+        self._failed = self._failed_first = 0
         self._probe_failed_at = -inf
         # When those of them go again that wait for a last try.
         self.next_try_at = -inf
@@ -65,7 +66,9 @@ class Pages:
         if result.earlier:
             self.count_recovery(result.earlier.kind)
         self._page_served_at = max(self._page_served_at, sent.at)
-        self._failing_since, self._failed, self.next_try_at = inf, 0, -inf
+        if sent.at >= self._failing_since:
+            self._failing_since, self.next_try_at = inf, -inf
+            self._failed = self._failed_first = 0
         for part, at in list(self._failed_parts):
             if part == result.part and at < sent.at:
                 self._failed_parts.remove((part, at))
@@ -85,6 +88,7 @@ class Pages:
         self._failing_since = min(self._failing_since, now)
         self._failed += earlier is None or earlier.last_at < self._failing_since
         if earlier is None:
+            self._failed_first += 1
             self._failed_parts.append((result.part, now))
             return Outcome(Action.REQUEUE, failures=PageFailures(kind, 1, now))
         if self.is_probe(earlier):
@@ -129,11 +133,12 @@ class Pages:
     ) -> float:
         """Return 0 when the page has had its last try."""
         is_429, is_cached = kind is FailureKind.TOO_MANY, self._is_control_cached
+        is_several = (self._failed if after_pages else self._failed_first) > 1
         if is_cached and self._failed >= _MANY and not after_pages:
             seconds = _PAST_OUTAGE
         elif is_429 or is_paced:
             seconds = _PAST_MINUTE
-        elif is_cached or is_blind or not (self.is_alone or kind is FailureKind.FORBIDDEN):
+        elif is_cached or is_blind or (is_several and kind is not FailureKind.FORBIDDEN):
             seconds = _PAST_RESTART
         else:
             return 0.0

@@ -27,9 +27,12 @@ def is_failure(response: Response) -> bool:
 
 def failure_in_error(error: Exception) -> FailureKind | None:
     """Return None for an error that waiting cannot mend, or that is not the site's."""
-    if isinstance(error, TIMEOUT_ERRORS):
+    # Clients in the manner of Requests, such as curl_cffi, have classes of their own for these.
+    names = {each.__name__ for each in type(error).__mro__} if isinstance(error, OSError) else ()
+    if isinstance(error, TIMEOUT_ERRORS) or "Timeout" in names:
         return FailureKind.TIMEOUT
-    return FailureKind.LOST if isinstance(error, LOST_ERRORS) and not tls_fault(error) else None
+    is_lost = isinstance(error, LOST_ERRORS) or "ConnectionError" in names
+    return FailureKind.LOST if is_lost and not ("SSLError" in names or tls_fault(error)) else None
 
 
 def stated_in(response: Response, timestamp: float, *, is_control: bool) -> Stated:

@@ -83,6 +83,13 @@ def test_a_run_of_broken_pages_holds_no_other_up(concurrency, status):
     assert crawl.now < Crawl(**shape).run().now + 4
 
 
+@each_concurrency
+def test_pages_that_fail_again_after_new_ones_were_served_get_no_last_try(concurrency):
+    shape = {"pages": 300, "concurrency": concurrency}
+    crawl = Crawl(status=500, fails=broken(range(9, 300, 10)), **shape).run()
+    assert (len(crawl.failed), crawl.now < Crawl(**shape).run().now + 10) == (30, True)
+
+
 @pytest.mark.parametrize("status", [403, 500])
 def test_a_lone_failure_slows_no_other_page(status):
     shape = {"pages": 100, "concurrency": 1, "spread": 0}

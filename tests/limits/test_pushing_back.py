@@ -10,8 +10,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import HtmlResponse
 
 from scrapy_robots_ext import SitemapSeedMixin, WaitTooLong
+from scrapy_robots_ext.limits.responses import failure_in_error
 
-from ..support.content import index, page
+from ..support.content import index, page, urlset
 from ..support.crawling import Recorder, crawl
 from ..support.server import Reply, in_turn, redirect
 
@@ -181,6 +182,38 @@ def test_pages_that_were_redirected_to_a_block_page_go_back(web, tmp_path, is_el
     result = crawl(site.urls(30), CONCURRENT_REQUESTS_PER_DOMAIN=4, **cache)
     assert (urls_of(result), result.errors) == (sorted(site.urls(30)), [])
     assert not any("redirect_urls" in meta for meta in result.spider.metas.values())
+
+
+@pytest.mark.parametrize("reply", [FORBIDDEN, CHALLENGE], ids=["403", "challenge"])
+def test_a_job_that_was_deferred_at_a_block_page_resumes_whole(web, tmp_path, reply):
+    site = ban(web.site(routes={"/blocked": reply}), redirect("/blocked"), after=4, requests=900)
+    job = {"JOBDIR": str(tmp_path / "job"), "HTTPCACHE_DIR": str(tmp_path / "pages"), **EIGHT}
+    first = crawl(site.urls(20), ROBOTS_MAX_WAIT=0.3, HTTPCACHE_ENABLED=True, **job)
+    site.default = Reply()
+    second = crawl(HTTPCACHE_ENABLED=True, **job)
+    assert sorted(urls_of(first) + urls_of(second)) == sorted(site.urls(20))
+
+
+def test_a_ban_while_sitemaps_are_read_costs_no_seed(web):
+    class Seeded(SitemapSeedMixin, Recorder):
+        pass
+
+    def reply(hit):
+        if 4 < len(site.pages) <= 10:
+            return FORBIDDEN
+        return urlset(hit.path.removesuffix(".xml")) if hit.path.endswith(".xml") else Reply()
+
+    children = index(*(f"/m{number}.xml" for number in range(8)))
+    site = web.site("Sitemap: /map.xml", {"/map.xml": children})
+    site.default = reply
+    assert len(crawl([site.url], Seeded, **ONE).items) == 9
+
+
+@pytest.mark.parametrize(("name", "kind"), [("Timeout", "TIMEOUT"), ("ConnectionError", "LOST")])
+def test_another_clients_errors_are_known_by_their_names(name, kind):
+    error = type(name, (OSError,), {})
+    assert failure_in_error(error()).name == kind
+    assert kind == "TIMEOUT" or failure_in_error(type("SSLError", (error,), {})()) is None
 
 
 def test_redirects_to_one_page_that_is_served_are_filtered_as_ever(web):
