@@ -1,28 +1,30 @@
 """A limit on the requests that a site serves at once: its connections, or its workers."""
 
 from collections import deque
-from collections.abc import Iterable
 from math import inf
 from typing import Any
 
 from .probing import Episode
 from .values import SentRequest
 
+# Enough served requests to have seen each concurrency several times.
 _REMEMBERED = 50
 # A site that limits its rate fails at a concurrency at which it has often served.
 _OFTEN = 5
 # In pages served with the cap reached. A failed trial costs one failure, or 0.25% at the rarest.
-_TRIAL, _RAREST_TRIAL = 6, 400
+_TRIAL, _RAREST_TRIAL, _RARER = 6, 400, 8
+# Past this share of a server's time-out, more requests would only wait longer in its queue.
+_BUSY_SHARE = 1 / 3
 
 
 class ConcurrencyLimit:
     """Now and then the cap is raised by one, on trial. Each failed trial makes the next rarer."""
 
-    def __init__(self, served_beside: Iterable[int] = ()) -> None:
+    def __init__(self, most_beside: int = 0, times: int = 0) -> None:
+        """So many requests were so often in flight beside a served one before any failure."""
         self.cap: int | None = None
-        # A trial closes up its starts slowly, so that it does not run into a limit on bursts.
-        self.trial_gap = 0.0
-        self._served_beside = deque(served_beside, _REMEMBERED)
+        self._is_on_trial = False
+        self._served_beside = deque([most_beside] * min(times, _REMEMBERED), _REMEMBERED)
         self._served_at: deque[float] = deque(maxlen=_REMEMBERED)
         self._latency = 0.0
         # After how long a server that queues its requests gave up on them.
@@ -32,7 +34,7 @@ class ConcurrencyLimit:
 
     @property
     def is_settled(self) -> bool:
-        return self._between_trials > _TRIAL or self._latency > self._timeout / 3
+        return self._between_trials > _TRIAL or self._latency > _BUSY_SHARE * self._timeout
 
     def served(self, sent: SentRequest, now: float) -> None:
         self._served_beside.append(sent.beside)
@@ -40,12 +42,9 @@ class ConcurrencyLimit:
         self._latency += (now - sent.at - self._latency) / (8 if self._latency else 1)
         if self.cap is None:
             return
-        if self.trial_gap:
-            self.trial_gap *= 0.96
-            self._trial_pages += 1
+        self._trial_pages += self._is_on_trial
         if sent.beside >= self.cap - 1:
-            # More requests would only wait longer in the server's queue.
-            self._until_trial -= now - sent.at < self._timeout / 3
+            self._until_trial -= now - sent.at < _BUSY_SHARE * self._timeout
             if self._until_trial <= 0:
                 self._start_trial(self.cap)
         elif self._trial_pages > _RAREST_TRIAL:
@@ -54,9 +53,9 @@ class ConcurrencyLimit:
 
     def ends_trial(self, sent: SentRequest) -> bool:
         """Tell whether a failure is that of a trial, and take the trial back if so."""
-        if not (self.cap and self.trial_gap and sent.beside >= self.cap - 1):
+        if not (self.cap and self._is_on_trial and sent.beside >= self.cap - 1):
             return False
-        self._between_trials = min(8 * self._between_trials, _RAREST_TRIAL)
+        self._between_trials = min(_RARER * self._between_trials, _RAREST_TRIAL)
         self._set_cap(self.cap - 1)
         return True
 
@@ -105,14 +104,14 @@ class ConcurrencyLimit:
 
     @property
     def proven_cap(self) -> int:
-        return self.cap - bool(self.trial_gap) if self.cap else 0
+        return self.cap - self._is_on_trial if self.cap else 0
 
     def _start_trial(self, cap: int) -> None:
-        if self.trial_gap:
+        if self._is_on_trial:
             self._between_trials = _TRIAL
-        self.trial_gap = self.trial_gap or max(self._latency / cap, 1e-6)
+        self._is_on_trial = True
         self.cap, self._until_trial, self._trial_pages = cap + 1, _TRIAL, 0
 
     def _set_cap(self, cap: int | None) -> None:
         self.cap, self._until_trial = cap, self._between_trials
-        self.trial_gap, self._trial_pages = 0.0, 0
+        self._is_on_trial, self._trial_pages = False, 0

@@ -10,16 +10,16 @@ from .traffic import Traffic
 from .values import (
     AS_USUAL,
     Action,
-    Demand,
     Diagnosis,
+    DownloadResult,
     FailureKind,
     Hold,
     MaxWaits,
     Outcome,
     PageFailures,
-    Result,
     Role,
     SentRequest,
+    StartQuery,
 )
 
 # A site that names no time is waited for a minute for each waiting request, and at least for
@@ -48,14 +48,14 @@ class FailingSite:
         # An earlier run or another job has seen a control fail with a 403.
         self.has_banned = False
 
-    def hold(self, now: float, demand: Demand) -> Hold | None:
+    def hold(self, now: float, query: StartQuery) -> Hold | None:
         traffic, (short, longest) = self._traffic, self._waits
         if now < self._first_page_due and traffic.in_flight and not traffic.has_served:
             return Hold(self._first_page_due)
-        has_short_wait = demand.is_awaited or not traffic.has_served
-        wait = min(max(_WAIT_FOR_EACH * demand.waiting, _LEAST_WAIT), longest)
-        asking = self.prober.hold(now, demand, min(short, longest) if has_short_wait else wait)
-        pacing = self.learner.hold(now, demand.unsent)
+        has_short_wait = query.is_awaited or not traffic.has_served
+        wait = min(max(_WAIT_FOR_EACH * query.waiting, _LEAST_WAIT), longest)
+        asking = self.prober.hold(now, query, min(short, longest) if has_short_wait else wait)
+        pacing = self.learner.hold(now, query.unsent)
         if asking and pacing:
             return asking._replace(until=max(asking.until, pacing.until))
         return asking or pacing
@@ -66,7 +66,7 @@ class FailingSite:
         if sent.role is Role.NEW:
             self.pages.new_page_started()
 
-    def served(self, sent: SentRequest, now: float, result: Result) -> Outcome:
+    def served(self, sent: SentRequest, now: float, result: DownloadResult) -> Outcome:
         episode = self.prober.episode
         if sent.role is not Role.CONTROL:
             self.pages.served(sent, result)
@@ -74,7 +74,7 @@ class FailingSite:
         elif episode and result.stated.is_cached and self._may_be_limit(episode.kind):
             # It has not reached the limiter, so it speaks neither for the site nor against a page.
             return self._control_failed(
-                sent, now, Result(0, episode.kind, description=episode.description)
+                sent, now, DownloadResult(0, episode.kind, description=episode.description)
             )
         else:
             self.pages.control_served(sent, result)
@@ -89,7 +89,7 @@ class FailingSite:
         return Outcome(learnt=learnt) if learnt else AS_USUAL
 
     def failed(
-        self, sent: SentRequest, now: float, result: Result, *, has_control: bool
+        self, sent: SentRequest, now: float, result: DownloadResult, *, has_control: bool
     ) -> Outcome:
         earlier, retry_after = result.earlier, result.stated.retry_after or 0.0
         if sent.role is Role.CONTROL:
@@ -110,7 +110,7 @@ class FailingSite:
         return is_newer
 
     def _page_failed(
-        self, sent: SentRequest, now: float, result: Result, *, has_control: bool
+        self, sent: SentRequest, now: float, result: DownloadResult, *, has_control: bool
     ) -> Outcome:
         kind, pause = result.failure, result.stated.retry_after or 0.0
         assert kind
@@ -151,14 +151,14 @@ class FailingSite:
             pause=pause, diagnosis=diagnosis, cause=kind, description=result.description
         )
 
-    def _control_failed(self, sent: SentRequest, now: float, result: Result) -> Outcome:
+    def _control_failed(self, sent: SentRequest, now: float, result: DownloadResult) -> Outcome:
         diagnosis = self._count(sent, now, result, is_probe=False, has_control=True)
         pause = result.stated.retry_after or 0.0
         return Outcome(
             pause=pause, diagnosis=diagnosis, cause=result.failure, description=result.description
         )
 
-    def _ordinary(self, sent: SentRequest, now: float, result: Result) -> Outcome:
+    def _ordinary(self, sent: SentRequest, now: float, result: DownloadResult) -> Outcome:
         """Leave a failure to Scrapy, unless it may only have run ahead of the site's first page."""
         traffic, earlier, kind = self._traffic, result.earlier, result.failure
         assert kind
@@ -181,7 +181,7 @@ class FailingSite:
         diagnosis: Diagnosis | None,
         served: SentRequest,
         now: float,
-        result: Result,
+        result: DownloadResult,
     ) -> None:
         """Learn from an episode that has ended, if it was the site's doing."""
         learner, kind = self.learner, episode.kind
@@ -212,7 +212,13 @@ class FailingSite:
             self.prober.expect_no_failures()
 
     def _count(
-        self, sent: SentRequest, now: float, result: Result, *, is_probe: bool, has_control: bool
+        self,
+        sent: SentRequest,
+        now: float,
+        result: DownloadResult,
+        *,
+        is_probe: bool,
+        has_control: bool,
     ) -> Diagnosis | None:
         assert result.failure
         if not self.prober.is_asking and self.learner.explains(sent):
@@ -227,10 +233,10 @@ class FailingSite:
         is_likely = self.learner.knows_a_limit or kind is FailureKind.TOO_MANY
         return self.pages.recoveries[kind] + is_likely > 1
 
-    def _is_worth_waiting_for(self, result: Result, *, has_control: bool) -> bool:
+    def _is_worth_waiting_for(self, result: DownloadResult, *, has_control: bool) -> bool:
         kind = result.failure
         assert kind
-        if result.is_stated or kind.is_plain:
+        if result.is_stated or kind.means_not_now:
             return True
         if kind is FailureKind.FORBIDDEN:
             return has_control or self.has_banned

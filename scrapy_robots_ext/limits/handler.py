@@ -53,7 +53,7 @@ from .probing import DRAIN
 from .redirects import Redirects, before_redirects, first_url
 from .responses import ResponseReader, describe, failure_in_error, stated_in
 from .source import SiteLimits, part_of
-from .values import AS_USUAL, Action, FailureKind, Outcome, PageFailures, Result, Role
+from .values import AS_USUAL, Action, DownloadResult, FailureKind, Outcome, PageFailures, Role
 
 _LEFT_TO_US = {"dont_retry": True, "dont_cache": True}
 _GOING_BACK = (Action.REQUEUE, Action.REQUEUE_IF_SERVED, Action.ASK_ERRBACK)
@@ -79,7 +79,7 @@ _KEPT_TYPES = frozenset((str, bool, int, float, dict, type(None)))
 _NOT_FOR_CONTROLS = ("_robots", "_httpcache", "_delay", "redirect_", "retry_", "is_start", "delay")
 
 
-class Settlement(NamedTuple):
+class FailurePlan(NamedTuple):
     """What is to become of a request once the middlewares have seen its failure."""
 
     action: Action = Action.DELIVER
@@ -134,9 +134,9 @@ class Failures:
         if site is None:
             return False
         if not target or site != target.site or is_own_fetch(request):
-            outcome = self._limits.overhear(site, result)
+            outcome = self._limits.learn_stated(site, result)
         elif blocking_site := self._site_that_blocks(request, site, result):
-            self._log.heard(url, site, result, self._limits.overhear(site, result))
+            self._log.heard(url, site, result, self._limits.learn_stated(site, result))
             site, url = blocking_site, first_url(request) or url
             outcome = self._limits.learn_late(site, target, result)
             self._wake(site)
@@ -164,7 +164,7 @@ class Failures:
 
     def _read(
         self, request: Request, end: Response | Exception, state: RequestState
-    ) -> Result | None:
+    ) -> DownloadResult | None:
         meta, url, control = request.meta, state.site_url, None
         is_control = CONTROL_KEY in meta
         if isinstance(end, Response):
@@ -183,11 +183,11 @@ class Failures:
             is_guess = state.target.site not in self._with_sitemap
             if not kind and status == 200:
                 self._with_sitemap.add(state.target.site)
-            elif kind and is_guess and not (stated.retry_after or kind.is_plain):
+            elif kind and is_guess and not (stated.retry_after or kind.means_not_now):
                 return None
         # One gateway may lead to many proxies, told apart by their credentials.
         proxy = meta.get("proxy") and f"{meta['proxy']} {header(request, 'Proxy-Authorization')}"
-        return Result(
+        return DownloadResult(
             *(status, kind, stated, self._earlier_failures(request)),
             part=part_of((kind and first_url(request)) or url),
             proxy=proxy or None,
@@ -208,7 +208,7 @@ class Failures:
         origin = origin_of(url)
         return self._site_of(origin.host) if origin else None
 
-    def _site_that_blocks(self, request: Request, site: str, result: Result) -> str | None:
+    def _site_that_blocks(self, request: Request, site: str, result: DownloadResult) -> str | None:
         """Return the site that has sent the request to a block page on another host."""
         url = first_url(request) if result.failure and result.failure.is_ban else None
         first = self._site_at(url) if url else None
@@ -219,15 +219,15 @@ class Failures:
         request: Request,
         end: Response | Exception,
         state: RequestState,
-        result: Result,
+        result: DownloadResult,
         outcome: Outcome,
-    ) -> Settlement:
+    ) -> FailurePlan:
         """Tell Scrapy's middlewares what to do, before they see the failure."""
         meta, action, kind = request.meta, outcome.action, result.failure
         # Another worker could take it from a shared queue before it has heard of the pause.
         wait = max(outcome.page_wait, outcome.pause if self._is_queue_shared else 0.0)
         if kind is None or (state.is_scheduled and self._is_handled(request, result.status)):
-            return Settlement(page_wait=wait)
+            return FailurePlan(page_wait=wait)
         is_block_page = kind.is_block_page and self._learns
         goes_back = action in _GOING_BACK
         if goes_back and not self._may_repeat(request, end, state):
@@ -238,12 +238,14 @@ class Failures:
         if goes_back or is_block_page:
             meta.setdefault(RETRY_META_KEY, {key: meta[key] for key in _LEFT_TO_US if key in meta})
             meta.update(_LEFT_TO_US)
-            if not (_is_harmless(request, state) or kind.is_plain):
+            if not (_is_harmless(request, state) or kind.means_not_now):
                 # The site may have carried it out, so it is sent no more often than Scrapy would.
                 meta["retry_times"] = meta.get("retry_times", 0) + 1
         elif outcome.spent_retries:
             meta["retry_times"] = meta.get("retry_times", 0) + outcome.spent_retries
-        return Settlement(action, wait, kind if goes_back or is_block_page else None, result.status)
+        return FailurePlan(
+            action, wait, kind if goes_back or is_block_page else None, result.status
+        )
 
     def _is_handled(self, request: Request, status: int) -> bool:
         """Tell whether the spider has asked for responses with this status."""
@@ -275,8 +277,8 @@ class Failures:
     # After the middlewares
 
     def goes_back_after(self, request: Request, error: Exception, state: RequestState) -> bool:
-        settlement: Settlement = state.outcome or Settlement()
-        goes_back = settlement.action in _GOING_BACK
+        plan: FailurePlan = state.outcome or FailurePlan()
+        goes_back = plan.action in _GOING_BACK
         if goes_back and not isinstance(error, CloseSpider | RobotsRefusal):
             return True
         if state.outcome or (isinstance(error, RobotsRefusal) and error.is_passing):
@@ -288,19 +290,19 @@ class Failures:
     def settle(
         self, request: Request, result: Response | Request | None, state: RequestState
     ) -> Response | Request | Refuse:
-        settlement: Settlement | None = state.outcome
-        if settlement:
+        plan: FailurePlan | None = state.outcome
+        if plan:
             _restore_meta(request)
             if not isinstance(result, Request) and self._still_fails(request, result, state):
                 return self._settle_failure(request, result, state)
         assert result is not None
         if isinstance(result, Response):
-            (self._redirects.failed if settlement else self._redirects.served)(request)
+            (self._redirects.failed if plan else self._redirects.served)(request)
             _forget(request)
             return result
         _restore_meta(result)
-        if settlement:
-            self._put_off(result, settlement.page_wait)
+        if plan:
+            self._put_off(result, plan.page_wait)
         if self._paces and result.meta.get("redirect_times") != request.meta.get("redirect_times"):
             return self._redirects.follow(request, result, is_scheduled=state.is_scheduled)
         return result

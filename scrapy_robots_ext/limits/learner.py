@@ -7,7 +7,7 @@ from typing import Any
 
 from .concurrency import ConcurrencyLimit
 from .probing import Episode
-from .rate import Mark, Rate
+from .rate import Checkpoint, Rate
 from .traffic import Traffic
 from .values import FailureKind, Hold, LearntLimit, SentRequest
 
@@ -18,12 +18,14 @@ _NEWS = 0.1
 # A limit that has gone through a store comes back with its time off by a little.
 _SAME_TIME = 0.1
 # Seconds until the jobs on a site have made room for a new one.
-_MEETING = 1.0
+_JOINING = 1.0
 # Estimates of a real limit settle. Going slower is in vain when they have fallen to this share
 # over so many episodes, and then again. If each came within a few pages, once is enough.
 _FALL, _EPISODES, _FEW_PAGES = 0.85, 3, 15
 # A limit that we are well above shows again within this many pages. Chance seldom does.
 _SOON = 100
+# More pages than this from another job would only take the rate past any limit.
+_MOST_PAGES_AT_ONCE = 1000
 # JSON has no infinity.
 NEVER = 1e9
 
@@ -33,14 +35,14 @@ class Learner:
 
     def __init__(self, traffic: Traffic) -> None:
         self._traffic = traffic
-        self._rate = Rate(Mark(traffic.run_began, traffic.sent_before_run))
+        self._rate = Rate(Checkpoint(traffic.run_began, traffic.sent_before_run))
         # The pages that had been served when the latest episode ended.
         self._episode_ended_at: int | None = None
         self._has_skipped = False
         self._relapses = 0
         # The requests that had been sent, and had failed, before the site was slowed down.
         self._before_limit = 0, 0
-        self._concurrency = ConcurrencyLimit([traffic.most_beside] * min(traffic.times_most, 50))
+        self._concurrency = ConcurrencyLimit(traffic.most_beside, traffic.times_most)
         self._estimates: deque[float] = deque(maxlen=2 * _EPISODES + 1)
         # Requests before this one were sent at a pace that has been corrected since.
         self._corrected_at = 0
@@ -65,7 +67,7 @@ class Learner:
     @property
     def gap(self) -> float:
         rate = self._rate.per_second
-        return max(1 / rate if rate else 0.0, self._concurrency.trial_gap)
+        return 1 / rate if rate else 0.0
 
     def hold(self, now: float, unsent: int) -> Hold | None:
         cap, gap = self._concurrency.cap, self.gap
@@ -79,7 +81,7 @@ class Learner:
         self._last_start = due if is_on_time else sent.at
 
     def served(self, sent: SentRequest, now: float) -> None:
-        self._rate.speed_up(Mark(sent.at, self._traffic.served_before(sent.number)))
+        self._rate.speed_up(Checkpoint(sent.at, self._traffic.served_before(sent.number)))
         self._concurrency.served(sent, now)
 
     def explains(self, sent: SentRequest) -> bool:
@@ -89,8 +91,8 @@ class Learner:
     def learn(self, episode: Episode, served: SentRequest, now: float) -> bool:
         """Learn from an episode that a served request has ended. False if that is in vain."""
         traffic, rate, concurrency = self._traffic, self._rate, self._concurrency
-        end = Mark(served.at, traffic.served_before(served.number))
-        if episode.began < traffic.met_at + _MEETING:
+        end = Checkpoint(served.at, traffic.served_before(served.number))
+        if episode.began < traffic.joined_at + _JOINING:
             return True
         self._corrected_at, self.learnt_at = traffic.sent, now
         if not self.knows_a_limit:
@@ -134,7 +136,7 @@ class Learner:
         # Between 429s the count goes on, as a cache may be hiding a limit from the controls.
         if self._rate.per_second or episode.kind is not FailureKind.TOO_MANY:
             self._episode_ended_at = None
-            self._rate.start_over(Mark(served.at, self._traffic.served_before(served.number)))
+            self._rate.start_over(Checkpoint(served.at, self._traffic.served_before(served.number)))
 
     def news(self) -> LearntLimit | None:
         """Return the limit, if it has changed enough to be reported."""
@@ -152,14 +154,14 @@ class Learner:
     def served_elsewhere(self, pages: int, now: float) -> None:
         if self._concurrency.cap and self._traffic.jobs(now) > 1:
             # Jobs cannot count each other's open connections in time, but they can share a rate.
-            self._rate.assume(self._concurrency.as_rate(), self._mark(now))
+            self._rate.assume(self._concurrency.as_rate(), self._checkpoint(now))
         else:
-            self._rate.speed_up_by(min(pages, 1000), self._mark(now))
+            self._rate.speed_up_by(min(pages, _MOST_PAGES_AT_ONCE), self._checkpoint(now))
 
     def snapshot(self, now: float) -> dict[str, Any]:
         return {
             "age": min(now - self.learnt_at, NEVER),
-            "rate": self._rate.snapshot(self._mark(now)),
+            "rate": self._rate.snapshot(self._checkpoint(now)),
             "crowd": self._concurrency.snapshot(),
         }
 
@@ -168,7 +170,7 @@ class Learner:
         learnt_at = then - snapshot["age"]
         if snapshot["age"] >= NEVER or learnt_at < self.learnt_at + _SAME_TIME:
             return False
-        self._rate.restore(snapshot["rate"], self._mark(then), self._mark(now))
+        self._rate.restore(snapshot["rate"], self._checkpoint(then), self._checkpoint(now))
         self._concurrency.restore(snapshot["crowd"])
         self._last_start = max(self._last_start, self._traffic.last_start)
         self._corrected_at, self.learnt_at = self._traffic.sent, learnt_at
@@ -187,5 +189,5 @@ class Learner:
         rises = sum(new > old for old, new in pairwise(estimates))
         return estimate < _FALL * middle and middle < _FALL * first and rises <= 1
 
-    def _mark(self, at: float) -> Mark:
-        return Mark(at, self._traffic.served_before(self._traffic.sent))
+    def _checkpoint(self, at: float) -> Checkpoint:
+        return Checkpoint(at, self._traffic.served_before(self._traffic.sent))

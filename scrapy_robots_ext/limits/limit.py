@@ -9,18 +9,18 @@ from .quotas import Quotas
 from .traffic import Proxies, Traffic
 from .values import (
     AS_USUAL,
-    Demand,
     Diagnosis,
+    DownloadResult,
     FailureKind,
     Hold,
     MaxWaits,
     Outcome,
-    Result,
     Role,
     SentRequest,
+    StartQuery,
 )
 
-_ANY_REQUEST = Demand()
+_ANY_REQUEST = StartQuery()
 _NO_PAUSE = Hold(-inf)
 # A site has a few sections with limits of their own, not one for each page.
 _MOST_PARTS = 8
@@ -113,15 +113,15 @@ class Limit:
 
     # When a request may start
 
-    def hold(self, now: float, demand: Demand = _ANY_REQUEST) -> Hold | None:
+    def hold(self, now: float, query: StartQuery = _ANY_REQUEST) -> Hold | None:
         """Return why a request may not start now."""
-        hold = self._failing.hold(now, demand) if self._failing else None
+        hold = self._failing.hold(now, query) if self._failing else None
         if hold and hold.is_overdue:
             return hold
         if self._pause.until > now:
             return self._pause
         if self._quotas:
-            own = self._traffic.in_flight + demand.unsent
+            own = self._traffic.in_flight + query.unsent
             # Any other job is taken to be about as busy as this one.
             until = self._quotas.next_start(now, own, (own + 1) * self.jobs(now) - 1)
             if until > now and (not hold or until > hold.until or hold.needs_control):
@@ -164,7 +164,7 @@ class Limit:
             self._failing.started(sent)
         return sent
 
-    def end(self, sent: SentRequest, now: float, result: Result | None) -> Outcome:
+    def end(self, sent: SentRequest, now: float, result: DownloadResult | None) -> Outcome:
         """Learn from how a request ended. Without a result, it shows nothing of the site."""
         traffic = self._traffic
         traffic.in_flight -= 1
@@ -187,7 +187,7 @@ class Limit:
         wait = result.stated.retry_after if result else None
         return Outcome(page_wait=wait) if wait else AS_USUAL
 
-    def overhear(self, now: float, result: Result) -> None:
+    def learn_stated(self, now: float, result: DownloadResult) -> None:
         """Take the site's word on its quota from a fetch that had no turn, as of robots.txt."""
         self._quota_part = _ALL_PARTS
         self._hear(now, now, result, 0)
@@ -253,7 +253,7 @@ class Limit:
             if limit := self._split_off(name):
                 limit.restore(part, age, now)
 
-    def _served(self, sent: SentRequest, now: float, result: Result) -> Outcome:
+    def _served(self, sent: SentRequest, now: float, result: DownloadResult) -> Outcome:
         self._traffic.served(sent)
         if self._proxies:
             self._proxies.served(result.proxy)
@@ -269,7 +269,7 @@ class Limit:
             return outcome._replace(diagnosis=Diagnosis.PART, part=part)
         return outcome
 
-    def _failed(self, sent: SentRequest, now: float, result: Result) -> Outcome:
+    def _failed(self, sent: SentRequest, now: float, result: DownloadResult) -> Outcome:
         self._traffic.failed += 1
         is_proxys = self._proxies is not None and self._proxies.is_at_fault(result.proxy)
         is_asking = self._failing is not None and self._failing.prober.is_asking
@@ -289,7 +289,9 @@ class Limit:
         if self._failing:
             self._failing.prober.undecided(sent, now)
 
-    def _hear(self, sent_at: float, now: float, result: Result | None, overlapping: int) -> None:
+    def _hear(
+        self, sent_at: float, now: float, result: DownloadResult | None, overlapping: int
+    ) -> None:
         if self._quotas is None:
             is_stated_429 = result and result.status == 429 and result.is_stated
             if not (is_stated_429 or (result and result.stated.quotas)):
@@ -297,7 +299,7 @@ class Limit:
             self._quotas = Quotas(has_served=self._traffic.has_served and not self._is_part)
         self._quotas.hear(sent_at, now, result, (overlapping + 1) * self.jobs(now) - 1)
 
-    def _confine_quota(self, result: Result) -> None:
+    def _confine_quota(self, result: DownloadResult) -> None:
         """Keep a quota to its part, while only that part names it and others are served."""
         part = self._quota_part
         if not result.stated.quotas:

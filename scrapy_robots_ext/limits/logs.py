@@ -10,7 +10,7 @@ from ..logs.reporter import Reporter
 from ..logs.stats import never_raises
 from ..policy.decisions import Cause
 from .source import SiteLimits, cause_of
-from .values import AS_USUAL, Diagnosis, FailureKind, LearntLimit, Outcome, Result
+from .values import AS_USUAL, Diagnosis, DownloadResult, FailureKind, LearntLimit, Outcome
 
 _TURN_OFF = "ROBOTS_LEARN_LIMITS = False turns this off."
 _DIAGNOSES = {
@@ -45,7 +45,7 @@ class LimitLog:
         self._untold: dict[str, LearntLimit] = {}
         self._told: dict[str, LearntLimit] = {}
 
-    def heard(self, url: str, site: str, result: Result, outcome: Outcome) -> None:
+    def heard(self, url: str, site: str, result: DownloadResult, outcome: Outcome) -> None:
         if outcome is not AS_USUAL or result.is_stated:
             self._report(url, site, result, outcome)
 
@@ -61,7 +61,7 @@ class LimitLog:
             self._tell(name, learnt)
 
     @never_raises
-    def _report(self, url: str, site: str, result: Result, outcome: Outcome) -> None:
+    def _report(self, url: str, site: str, result: DownloadResult, outcome: Outcome) -> None:
         now, limit = self._now(), self._limits.of(site)
         is_part = limit.of(result.part) is not limit
         name = f"{site}/{result.part}" if is_part else site

@@ -8,7 +8,7 @@ from math import inf
 
 from .probing import RECENT
 from .traffic import Traffic
-from .values import Action, FailureKind, Outcome, PageFailures, Result, SentRequest
+from .values import Action, DownloadResult, FailureKind, Outcome, PageFailures, SentRequest
 
 # How often a page must fail again. Once is not enough, as it may be the first to meet a new ban.
 # A time-out costs too much for more.
@@ -62,7 +62,7 @@ class Pages:
         """While new pages are left, a served control blames nothing."""
         self._control_served_at = -inf
 
-    def served(self, sent: SentRequest, result: Result) -> None:
+    def served(self, sent: SentRequest, result: DownloadResult) -> None:
         if result.earlier:
             self.count_recovery(result.earlier.kind)
         self._page_served_at = max(self._page_served_at, sent.at)
@@ -73,14 +73,20 @@ class Pages:
             if part == result.part and at < sent.at:
                 self._failed_parts.remove((part, at))
 
-    def control_served(self, sent: SentRequest, result: Result) -> None:
+    def control_served(self, sent: SentRequest, result: DownloadResult) -> None:
         self._control_served_at, self._is_control_cached = sent.at, result.stated.is_cached
 
     def count_recovery(self, kind: FailureKind) -> None:
         self.recoveries[kind] += 1
 
     def failed(
-        self, now: float, result: Result, *, may_be_limit: bool, is_paced: bool, is_blind: bool
+        self,
+        now: float,
+        result: DownloadResult,
+        *,
+        may_be_limit: bool,
+        is_paced: bool,
+        is_blind: bool,
     ) -> Outcome:
         """`is_blind` says that there is no control. A lone page's tries then count instead."""
         kind, earlier = result.failure, result.earlier

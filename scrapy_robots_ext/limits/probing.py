@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from math import inf, sqrt
 
 from .traffic import Traffic
-from .values import Demand, Diagnosis, FailureKind, Hold, Result, Role, SentRequest
+from .values import Diagnosis, DownloadResult, FailureKind, Hold, Role, SentRequest, StartQuery
 
 # Failures are "several" when this many of the recent requests have failed. Errors at 1% of the
 # responses then raise a question once in some thousand requests.
@@ -27,6 +27,10 @@ _BRAKE, DRAIN = 2.0, 5.0
 _LONGEST_OUTAGE_PAUSE = 60.0
 # By then a short ban is over, and an expired session is the likelier cause of 403s.
 _LOGIN_AFTER = 10.0
+# Above this share of failures that are taken as usual, a ban could not be told from them.
+_MOST_USUAL_SHARE = 0.5
+# So many requests tell the share of failures to within a few percent.
+_SHARE_OVER = 100
 
 
 @dataclass(slots=True)
@@ -89,8 +93,6 @@ class Prober:
         # After PAGES, no question is asked before the request with this number.
         self._ask_from = 0
         self._repeats_at = -inf
-        # How often in a row a control was served, with no page served between.
-        self._controls_served = 0
         self._is_control_out = self._is_control_unheard = False
 
     @property
@@ -101,11 +103,11 @@ class Prober:
     def is_paused(self) -> bool:
         return self.episode is not None and self.episode.paused_at is not None
 
-    def hold(self, now: float, demand: Demand, longest_wait: float) -> Hold | None:
+    def hold(self, now: float, query: StartQuery, longest_wait: float) -> Hold | None:
         episode = self.episode
         if episode and episode.asks:
-            return self._hold_while_asking(episode, now, demand, episode.began + longest_wait)
-        until = self._repeats_at if demand.role is Role.REPEAT else -inf
+            return self._hold_while_asking(episode, now, query, episode.began + longest_wait)
+        until = self._repeats_at if query.role is Role.REPEAT else -inf
         is_unusual = self._traffic.sent >= self._ask_from and self._usual_share < 1 / RECENT
         if episode and is_unusual and self._traffic.in_flight and self._recent[-1]:
             until = max(until, episode.last_heard + _BRAKE)
@@ -146,7 +148,7 @@ class Prober:
             self._is_control_unheard = False
         else:
             self._count(has_failed=False)
-            self._controls_served, self._repeats_at = 0, -inf
+            self._repeats_at = -inf
         if episode is None:
             return None
         if episode.question is not sent:
@@ -165,7 +167,6 @@ class Prober:
             return Diagnosis.BACK
         if not is_control:
             return Diagnosis.LOAD
-        self._controls_served += 1
         self._ask_from = self._traffic.sent + RECENT
         return Diagnosis.PAGES
 
@@ -173,7 +174,7 @@ class Prober:
         self,
         sent: SentRequest,
         now: float,
-        result: Result,
+        result: DownloadResult,
         gap: float,
         *,
         is_probe: bool,
@@ -213,14 +214,13 @@ class Prober:
             # A probe that times out may take minutes.
             is_control_first = has_control and kind is FailureKind.TIMEOUT
             episode.asks = Role.CONTROL if is_control_first else Role.REPEAT
-            episode.asked_at, episode.ask_at = now, now + self._silence(kind, gap)
+            episode.asked_at, episode.ask_at = now, now + (gap or _SILENCE)
         return None
 
     def accept_failures(self, share: float = 0.0) -> None:
         """Take the present share of failures, or a higher one, as usual for the site."""
         self._share = max(self._share, share)
-        # Any more, and a ban could not be told from them.
-        self._usual_share = min(self._share, 0.5)
+        self._usual_share = min(self._share, _MOST_USUAL_SHARE)
 
     def expect_no_failures(self) -> None:
         self._usual_share = 0.0
@@ -236,7 +236,7 @@ class Prober:
     def _count(self, *, has_failed: bool) -> None:
         self._recent.append(has_failed)
         self._counted += 1
-        self._share += (has_failed - self._share) / min(self._counted, 5 * RECENT)
+        self._share += (has_failed - self._share) / min(self._counted, _SHARE_OVER)
         # What was usual is forgotten once the failures have clearly become fewer.
         self._usual_share = min(self._usual_share, 1.5 * self._share)
 
@@ -244,12 +244,6 @@ class Prober:
         """Return how many recent failures are too many for chance: three standard deviations."""
         usual = RECENT * self._usual_share
         return SEVERAL - is_paced + usual + 3 * sqrt(usual * (1 - self._usual_share))
-
-    def _silence(self, kind: FailureKind, gap: float) -> float:
-        if kind is FailureKind.TOO_MANY and self._controls_served:
-            # Nothing but controls is served, perhaps by a cache in front of a limiter.
-            return _SILENCE * 4.0 ** min(self._controls_served, 3)
-        return gap or _SILENCE
 
     def _question_failed(
         self, episode: Episode, question: SentRequest, gap: float, *, has_control: bool
@@ -281,7 +275,7 @@ class Prober:
         return Diagnosis.SITE if was_control or not has_control else None
 
     def _hold_while_asking(
-        self, episode: Episode, now: float, demand: Demand, deadline: float
+        self, episode: Episode, now: float, query: StartQuery, deadline: float
     ) -> Hold | None:
         until, length = episode.ask_at, episode.last_heard - episode.began
         is_overdue = episode.paused_at is not None and episode.paused_at >= deadline
@@ -294,15 +288,15 @@ class Prober:
             until = max(until, episode.last_heard + max(DRAIN, 2 * self._slowest))
         until = max(until, min(episode.not_before, deadline))
         needs_control = False
-        if demand.role is Role.LOGIN:
+        if query.role is Role.LOGIN:
             until, is_overdue = now, False
-        elif episode.asks is Role.CONTROL and demand.role is not Role.CONTROL:
+        elif episode.asks is Role.CONTROL and query.role is not Role.CONTROL:
             needs_control = until <= now
             until = inf if needs_control else until
-        elif demand.role is not episode.asks:
+        elif query.role is not episode.asks:
             # Any request will do if none of the wanted kind turns up, as a delay allows.
             until += _SILENCE / 3 + 2 * self._usual_gap
-        if episode.question or demand.unsent:
+        if episode.question or query.unsent:
             until, needs_control = inf, False
         if until <= now:
             return None

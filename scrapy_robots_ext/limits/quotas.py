@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from ..formats.rate_limits import Quota
-from .values import Result
+from .values import DownloadResult
 
 # Resets come in whole seconds, so 0 may mean "in under a second".
 _ROUNDING = 1.0
@@ -85,7 +85,9 @@ class Quotas:
                 start = max(start, inf if in_flight and now >= due else due)
         return start
 
-    def hear(self, sent_at: float, now: float, result: Result | None, overlapping: int) -> None:
+    def hear(
+        self, sent_at: float, now: float, result: DownloadResult | None, overlapping: int
+    ) -> None:
         """Note the end of a request, with how many others were in flight during it."""
         if result is None:
             for left in self._left.values():

@@ -21,14 +21,14 @@ from ..store.leases import Leases
 from .limit import Limit
 from .values import (
     AS_USUAL,
-    Demand,
+    DownloadResult,
     FailureKind,
     Hold,
     MaxWaits,
     Outcome,
-    Result,
     Role,
     SentRequest,
+    StartQuery,
 )
 
 # A longer wait is spent in the queue, where a request takes none of CONCURRENT_REQUESTS.
@@ -106,10 +106,10 @@ class SiteLimits(PaceSource):
         # Of those that have a turn, the first to reach its sending goes.
         unsent = 0 if query.turn else self._unsent[target.site, target.part]
         waiting = self._waiting.size(target.site) if limit.pause() else 0
-        demand = Demand(_role_of(target), unsent, waiting, target.is_awaited)
-        if hold := limit.hold(now, demand):
+        start = StartQuery(_role_of(target), unsent, waiting, target.is_awaited)
+        if hold := limit.hold(now, start):
             return self._wait_for(hold, target, limit)
-        is_behind = now < query.behind and limit.hold(now, demand._replace(unsent=unsent + 1))
+        is_behind = now < query.behind and limit.hold(now, start._replace(unsent=unsent + 1))
         return Wait(Cause.BUSY, query.behind, THIS_LANE) if is_behind else None
 
     def last_wait(self, query: TurnQuery) -> Wait | None:
@@ -131,22 +131,22 @@ class SiteLimits(PaceSource):
         self._sent[turn] = limit, limit.start(self._clock.now(), _role_of(turn.target))
         self._tell_peers(turn.name, site)
 
-    def learn(self, turn: Turn, result: Result | None) -> Outcome:
+    def learn(self, turn: Turn, result: DownloadResult | None) -> Outcome:
         """Learn from how the turn's request ended. Without a result, it shows nothing."""
         if (sent := self._sent.get(turn)) is None:
             return AS_USUAL
         self._sent[turn] = None
         return self._end(turn.name, *sent, result)
 
-    def learn_late(self, site: str, target: Target, result: Result) -> Outcome:
+    def learn_late(self, site: str, target: Target, result: DownloadResult) -> Outcome:
         """Learn of a failure that showed only after its request's turn at the site had ended."""
         limit = self.of(site).of(result.part)
         return self._end(site, limit, limit.start(self._clock.now(), _role_of(target)), result)
 
-    def overhear(self, site: str, result: Result) -> Outcome:
+    def learn_stated(self, site: str, result: DownloadResult) -> Outcome:
         """Take only the site's word from a response, such as that for robots.txt."""
         if result.stated.quotas:
-            self.of(site).overhear(self._clock.now(), result)
+            self.of(site).learn_stated(self._clock.now(), result)
         if result.failure and (seconds := result.stated.retry_after):
             self._pauses.begin(site, seconds)
             return Outcome(pause=seconds)
@@ -171,7 +171,9 @@ class SiteLimits(PaceSource):
         for name, (saved_at, limit) in snapshot.get("limits", {}).items():
             self.of(site_of(name)).restore(limit, wall - saved_at, now)
 
-    def _end(self, site: str, limit: Limit, attempt: SentRequest, result: Result | None) -> Outcome:
+    def _end(
+        self, site: str, limit: Limit, attempt: SentRequest, result: DownloadResult | None
+    ) -> Outcome:
         outcome = limit.end(attempt, self._clock.now(), result)
         if outcome.pause:
             self._pauses.begin(site, outcome.pause)

@@ -30,7 +30,7 @@ class Traffic:
     others: dict[str, tuple[int, float]] | None = None
     served_elsewhere: int = 0
     # When another job joined this one, or this one others.
-    met_at: float = -inf
+    joined_at: float = -inf
 
     def jobs(self, now: float) -> int:
         return 1 + sum(until > now for _, until in self.others.values()) if self.others else 1
@@ -48,7 +48,7 @@ class Traffic:
         before = others[job][0] if job in others else 0 if is_learning else pages
         news = max(pages - before, 0)
         if job not in others and busy_until > now and not is_learning:
-            self.met_at = now
+            self.joined_at = now
         self.others = {name: each for name, each in others.items() if each[1] > now - _REST}
         self.others[job] = pages, busy_until
         self.served_elsewhere += news
@@ -58,7 +58,7 @@ class Traffic:
         if now - self.last_start > _REST:
             self.run_began, self.sent_before_run = now, self.sent
         if not self.sent and self.jobs(now) > 1:
-            self.met_at = now
+            self.joined_at = now
         sent = SentRequest(now, self.sent, self.in_flight, role)
         self.sent += 1
         self.in_flight += 1

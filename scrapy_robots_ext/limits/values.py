@@ -31,7 +31,7 @@ class FailureKind(Enum):
         return self in (FailureKind.TOO_MANY, FailureKind.FORBIDDEN) or self.is_block_page
 
     @property
-    def is_plain(self) -> bool:
+    def means_not_now(self) -> bool:
         """Whether it says "not now" even where the site has never served a page."""
         return self in (FailureKind.TOO_MANY, FailureKind.UNAVAILABLE) or self.is_block_page
 
@@ -91,7 +91,7 @@ class PageFailures(NamedTuple):
     is_blamed: bool = False
 
 
-class Result(Struct, frozen=True):
+class DownloadResult(Struct, frozen=True):
     """How a request ended. The status is 0 when no response came."""
 
     status: int
@@ -119,7 +119,7 @@ class Result(Struct, frozen=True):
         return self.status in (301, 302, 303, 307, 308)
 
 
-class Demand(NamedTuple):
+class StartQuery(NamedTuple):
     """The request that asks to start, and those around it."""
 
     role: Role = Role.NEW

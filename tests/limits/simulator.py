@@ -13,11 +13,11 @@ from scrapy_robots_ext.limits.values import (
     AS_USUAL,
     FAILING_STATUSES,
     Action,
-    Demand,
+    DownloadResult,
     FailureKind,
     MaxWaits,
-    Result,
     Role,
+    StartQuery,
 )
 
 from .limiters import Limiter
@@ -122,7 +122,7 @@ class Crawl:
             holds = []
             for role, part in sorted(filter(self._lanes.get, self._lanes), key=self._rank):
                 limit, waiting = self.limit.of(part), sum(map(len, self._lanes.values()))
-                hold = limit.hold(self.now, Demand(role, waiting=waiting))
+                hold = limit.hold(self.now, StartQuery(role, waiting=waiting))
                 if hold is None:
                     self._send(self._lanes[role, part].popleft(), role, limit)
                     break
@@ -159,7 +159,9 @@ class Crawl:
         status, failure = _WITHOUT_STATUS.get(way) or (way, FAILING_STATUSES.get(way))
         control = page if self.has_controls and way == 200 else None
         earlier = None if role is Role.CONTROL else self._earlier.get(page)
-        result = Result(status, failure, stated, earlier, self.part_of(page), proxy, control)
+        result = DownloadResult(
+            status, failure, stated, earlier, self.part_of(page), proxy, control
+        )
         self._at(
             self.now + took + self._one_way(), self._end, page, role, limit, attempt, result, way
         )

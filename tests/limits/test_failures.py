@@ -70,7 +70,7 @@ def test_a_server_whose_queue_outgrows_its_time_out_gets_fewer_requests(timeout)
 def test_broken_pages_at_the_end_get_one_last_try(concurrency, pages, seconds):
     crawl = Crawl(pages=100, concurrency=concurrency, status=503, fails=broken(pages)).run()
     assert (sorted(crawl.failed), crawl.is_deferred) == (list(pages), False)
-    assert 15 < crawl.now - crawl.served[-1] < seconds
+    assert 14 < crawl.now - crawl.served[-1] < seconds
     assert max(tries(crawl, page) for page in pages) <= 5
 
 

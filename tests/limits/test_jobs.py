@@ -7,8 +7,8 @@ import pytest
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
 from scrapy_robots_ext.limits.limit import Limit
 from scrapy_robots_ext.limits.values import (
+    DownloadResult,
     FailureKind,
-    Result,
 )
 from scrapy_robots_ext.policy.decisions import Go
 from scrapy_robots_ext.store.backends import MemoryStore
@@ -45,7 +45,7 @@ def run(fake, limiter, jobs, seconds, states=lambda: NOTHING_STATED):
                 is_served = limiter.serves(fake.now, fake.now + WORK - STEP)
                 served[job] += is_served
                 refused += not is_served
-                answer = Result(
+                answer = DownloadResult(
                     *((200, None) if is_served else (429, FailureKind.TOO_MANY)), states()
                 )
                 flying[job].append((fake.now + WORK * is_served, turn, answer))

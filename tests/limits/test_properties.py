@@ -11,11 +11,11 @@ from scrapy_robots_ext.limits.limit import Limit
 from scrapy_robots_ext.limits.values import (
     FAILING_STATUSES,
     Action,
-    Demand,
+    DownloadResult,
     FailureKind,
     PageFailures,
-    Result,
     Role,
+    StartQuery,
 )
 
 from .simulator import WAITS
@@ -29,7 +29,7 @@ def random_result(draw, failing, now):
     status = draw.choice([429, 503, 403, 500, 504] if draw.random() < failing else [200, 302, 404])
     kind = FAILING_STATUSES.get(status)
     earlier = PageFailures(kind or FailureKind.LOST, 1, now - draw.random(), draw.randrange(3))
-    return Result(
+    return DownloadResult(
         *(status, kind, stated, draw.choice([None, earlier]), draw.choice("pq")),
         proxy=draw.choice([None] * 9 + ["proxy"]),
         control="page" if status == 200 else None,
@@ -49,7 +49,7 @@ def test_no_responses_make_a_limit_hang_or_fail(seed):
             limit.hear_job(draw.choice("xy"), step, 3, snapshot, draw.choice([0, 1, 100]), now)
         now += draw.choice([0, 0, 0.001, 0.1, 2])
         role = draw.choice([Role.NEW, Role.REPEAT])
-        hold = limit.hold(now, Demand(role))
+        hold = limit.hold(now, StartQuery(role))
         if attempts and (hold or draw.random() < 0.5):
             attempt = attempts.pop(draw.randrange(len(attempts)))
             result = random_result(draw, failing, now)
@@ -71,7 +71,7 @@ def test_no_responses_make_a_limit_hang_or_fail(seed):
 @pytest.mark.parametrize("damage", [{"rate": -1}, {"rate": float("nan")}, {"plateau": 0}])
 def test_a_damaged_snapshot_is_refused(damage):
     limit = Limit(WAITS, learns=True)
-    limit.end(limit.start(0), 1, Result(429, FailureKind.TOO_MANY, Stated()))
+    limit.end(limit.start(0), 1, DownloadResult(429, FailureKind.TOO_MANY, Stated()))
     snapshot = limit.snapshot(1)
     snapshot["learnt"]["age"] = 0
     snapshot["learnt"]["rate"] |= damage

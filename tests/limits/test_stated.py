@@ -9,9 +9,9 @@ import pytest
 from scrapy_robots_ext.formats.rate_limits import NOTHING_STATED, Quota, Stated
 from scrapy_robots_ext.limits.limit import Limit
 from scrapy_robots_ext.limits.values import (
-    Demand,
+    DownloadResult,
     FailureKind,
-    Result,
+    StartQuery,
 )
 
 from .limiters import Bucket, FixedWindow, SlidingWindow
@@ -64,13 +64,16 @@ def test_one_retry_after_teaches_no_rate():
 
 
 def answer(*quotas):
-    return Result(200, None, Stated(quotas=quotas))
+    return DownloadResult(200, None, Stated(quotas=quotas))
 
 
 def test_the_tightest_policy_binds_and_one_request_goes_after_its_reset():
     limit = Limit(WAITS, learns=True)
     limit.end(limit.start(0), 1, answer(Quota("second", 5, 1), Quota("hour", 2, 100)))
-    assert (limit.hold(1, Demand(unsent=1)), limit.hold(1, Demand(unsent=2)).until) == (None, 101)
+    assert (limit.hold(1, StartQuery(unsent=1)), limit.hold(1, StartQuery(unsent=2)).until) == (
+        None,
+        101,
+    )
     for flight in [limit.start(1), limit.start(1)]:
         limit.end(flight, 2, None)
     assert limit.hold(100).until == 101
@@ -78,7 +81,7 @@ def test_the_tightest_policy_binds_and_one_request_goes_after_its_reset():
     flight = limit.start(101)
     assert limit.hold(101)
     limit.end(flight, 102, answer())
-    assert (limit.hold(102, Demand(unsent=50)), limit.is_known) == (None, False)
+    assert (limit.hold(102, StartQuery(unsent=50)), limit.is_known) == (None, False)
 
 
 def test_a_snapshot_keeps_the_quota():
@@ -120,7 +123,7 @@ def test_a_true_zero_is_doubted_with_one_request_and_only_once():
 
 def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
     limit = Limit(WAITS, learns=True)
-    for each in (answer(Quota("", 1, 100)), Result(200, None, Stated(is_cached=True))):
+    for each in (answer(Quota("", 1, 100)), DownloadResult(200, None, Stated(is_cached=True))):
         limit.end(limit.start(1), 1, each)
     limit.end(limit.start(1), 1, answer(Quota("", 0, 100)))
     assert limit.hold(1).until == 101
@@ -130,6 +133,9 @@ def test_a_copy_from_a_cache_is_no_reason_to_doubt_a_zero():
 def test_retry_after_on_a_429_outranks_the_reset(quotas):
     limit = Limit(WAITS, learns=True)
     slow, refused = limit.start(0), limit.start(0)
-    assert limit.end(refused, 1, Result(429, FailureKind.TOO_MANY, Stated(5, quotas))).pause == 5
+    assert (
+        limit.end(refused, 1, DownloadResult(429, FailureKind.TOO_MANY, Stated(5, quotas))).pause
+        == 5
+    )
     limit.end(slow, 2, answer(Quota("", 0, 3600)))
     assert limit.hold(6) is None

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import astuple, replace
 
 from scrapy_robots_ext.formats.rate_limits import Quota, Stated
-from scrapy_robots_ext.limits.values import Result
+from scrapy_robots_ext.limits.values import DownloadResult
 from scrapy_robots_ext.policy.decisions import Cause, Go, Reason, Refuse, Wait
 
 from ..support.content import robots
@@ -168,6 +168,8 @@ def test_an_agent_that_is_new_to_a_site_keeps_its_own_hours(fake):
 
 def test_a_quota_that_an_earlier_run_used_up_binds_the_first_request(fake):
     earlier, core = knowing(fake), knowing(fake)
-    earlier.limits.overhear(TARGET.site, Result(200, None, Stated(None, (Quota("", 0, 30),))))
+    earlier.limits.learn_stated(
+        TARGET.site, DownloadResult(200, None, Stated(None, (Quota("", 0, 30),)))
+    )
     core.pacer.restore(earlier.pacer.snapshot(), str)
     assert outcome(core) == (Wait, Cause.RATE_LIMIT)
