@@ -133,10 +133,11 @@ class Learner:
     def skip(self, episode: Episode, served: SentRequest) -> None:
         """Leave the time that broken pages have cost out of the next estimate."""
         self._has_skipped = True
+        served_before = self._traffic.served_before(served.number)
         # Between 429s the count goes on, as a cache may be hiding a limit from the controls.
         if self._rate.per_second or episode.kind is not FailureKind.TOO_MANY:
-            self._episode_ended_at = None
-            self._rate.start_over(Checkpoint(served.at, self._traffic.served_before(served.number)))
+            self._episode_ended_at = served_before if self.knows_a_limit else None
+            self._rate.start_over(Checkpoint(served.at, served_before))
 
     def news(self) -> LearntLimit | None:
         """Return the limit, if it has changed enough to be reported."""
