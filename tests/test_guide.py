@@ -2,14 +2,21 @@
 
 import shlex
 import sys
+import time
+from contextlib import closing
 
 import pytest
 import scrapy
 from scrapy.http import HtmlResponse
 from scrapy.utils.spider import iterate_spider_output
 
+from scrapy_robots_ext.policy.clock import Clock
+from scrapy_robots_ext.policy.config import Config
+from scrapy_robots_ext.store.sharing import open_configured_store
+
 from .support.content import closed_hours, delay, page, robots, urlset
 from .support.crawling import LOOP_SETTINGS, REACTOR, crawl
+from .support.jobs import StoreJob
 from .support.manual import NO_SOURCE, PAGES, block_with, example, run_examples
 from .support.programs import SCRAPY, as_options, free_port
 from .support.server import Reply, in_turn
@@ -159,3 +166,15 @@ def test_a_block_page_that_looks_like_a_page_is_waited_out(web):
     result = crawl((), spider, {"start_urls": site.urls(8)}, **NO_SOURCE)
     assert sorted(item["url"] for item in result.items) == site.urls(8)
     assert result.stats["robots/blocked/requeued"] == 3
+
+
+def test_the_shell_gives_its_turn_back_before_it_exits(web, in_project):
+    site = web.site(delay(0.2))
+    in_project("scrapy shell https://shop.example/ -c 1", site).output()
+    time.sleep(0.2)
+    with closing(open_configured_store(Config())) as store:
+        job = StoreJob(store, Clock())
+        job.leases.ask(site.host, 0.2)
+        job.sync()
+        assert job.leases.use(site.host)
+    assert site.paths == ["/"]

@@ -1,13 +1,17 @@
 """Opens the store that the settings name, and keeps a crawl connected to it."""
 
+import atexit
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
+from ..batches import RunInThread
+from ..compat.commands import running_command
 from ..formats.text import printable
 from ..logs import logger
 from ..loop import Alarm, Worker, sleep
@@ -49,8 +53,13 @@ class StoreConnection:
         self.shares_files = is_named and not config.report_only
         aliases = turns.SiteAliases(sites, config.pace_groups, _turn_keys(store, config))
         session = StoreSession(store, clock.now)
+        run: RunInThread = self._thread.run
+        if running_command() == "shell":
+            # It exits without closing its spider, and Python then takes no work for a thread.
+            run = _run_at_once
+            atexit.register(self._wait_until_flushed)
         self.client = StoreClient(
-            session, clock, self._thread.run, self._schedule, waiting, config.unreachable_wait
+            session, clock, run, self._schedule, waiting, config.unreachable_wait
         )
         self.leases = Leases(self.client, clock, waiting, aliases, pauses)
         self.site_of, self.doubt = aliases.site_of, session.doubt
@@ -76,9 +85,19 @@ class StoreConnection:
             await self._thread.result(self._store.close)
         self._thread.close()
 
+    def _wait_until_flushed(self) -> None:
+        """Let the loop's thread give the last turn back, or the site's next job would wait."""
+        deadline = self._now() + _CLOSING_WAIT
+        while self._alarm and not self.client.is_flushed and self._now() < deadline:
+            time.sleep(0.005)
+
     def _schedule(self, moment: float) -> None:
         if self._alarm:
             self._alarm.set(moment)
+
+
+def _run_at_once(work: Callable[[], object], then: Callable[[object], None]) -> None:
+    then(work())
 
 
 def _turn_keys(store: Store, config: Config) -> list[str]:
