@@ -50,10 +50,19 @@ from ..settings import uses_scrapy_redis
 from .limit import Limit
 from .logs import LimitLog
 from .probing import DRAIN
-from .redirects import Redirects, before_redirects, first_url
+from .redirects import Redirects, before_redirects, first_url, is_redirect_from_before
 from .responses import ResponseReader, describe, failure_in_error, stated_in
 from .source import SiteLimits, part_of
-from .values import AS_USUAL, Action, DownloadResult, FailureKind, Outcome, PageFailures, Role
+from .values import (
+    AS_USUAL,
+    Action,
+    Diagnosis,
+    DownloadResult,
+    FailureKind,
+    Outcome,
+    PageFailures,
+    Role,
+)
 
 _LEFT_TO_US = {"dont_retry": True, "dont_cache": True}
 _GOING_BACK = (Action.REQUEUE, Action.REQUEUE_IF_SERVED, Action.ASK_ERRBACK)
@@ -113,9 +122,12 @@ class Failures:
         self._wake = wake
         self._with_sitemap = Seen()
         self._reader = ResponseReader(crawler)
-        self._redirects = Redirects(crawler.signals, engine.crawl)
+        self._redirects = Redirects(crawler.signals, engine.crawl, limits.block_pages)
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
         self.close = self._redirects.close
+        # The Unix times at which this run began, and at which it last paused each site.
+        self._began = clock.wall()
+        self._paused_at: dict[str, float] = {}
         limits.send_control = lambda *control: spawn(self._send_control(*control))
 
     # As the download ends
@@ -135,6 +147,9 @@ class Failures:
             return False
         if not target or site != target.site or is_own_fetch(request):
             outcome = self._limits.learn_stated(site, result)
+        elif result.failure and self._is_stale_redirect(request):
+            # The ban that sent it there may be over, and a block page fails for ever.
+            outcome = self._limits.learn_stated(site, result)._replace(action=Action.REQUEUE)
         elif blocking_site := self._site_that_blocks(request, site, result):
             self._log.heard(url, site, result, self._limits.learn_stated(site, result))
             site, url = blocking_site, first_url(request) or url
@@ -145,6 +160,8 @@ class Failures:
         else:
             outcome = self._limits.learn_late(site, target, result) if result.failure else AS_USUAL
         self._log.heard(url, site, result, outcome)
+        if outcome.diagnosis is Diagnosis.SITE:
+            self._paused_at[site] = self._wall()
         # One that went in spite of a wait would do so again at once, if it were put back.
         is_ours = self._paces and not state.has_skipped_a_wait and CONTROL_KEY not in request.meta
         if is_ours and (result.failure or outcome.page_wait) and not is_own_fetch(request):
@@ -207,6 +224,12 @@ class Failures:
     def _site_at(self, url: str) -> str | None:
         origin = origin_of(url)
         return self._site_of(origin.host) if origin else None
+
+    def _is_stale_redirect(self, request: Request) -> bool:
+        """Tell whether it has waited in the queue through a pause, or since an earlier run."""
+        site = self._site_at(url) if (url := first_url(request)) else None
+        since = self._paused_at.get(site or "", self._began)
+        return self._learns and is_redirect_from_before(request, since)
 
     def _site_that_blocks(self, request: Request, site: str, result: DownloadResult) -> str | None:
         """Return the site that has sent the request to a block page on another host."""
@@ -297,7 +320,11 @@ class Failures:
                 return self._settle_failure(request, result, state)
         assert result is not None
         if isinstance(result, Response):
-            (self._redirects.failed if plan else self._redirects.served)(request)
+            if plan:
+                self._redirects.failed(request)
+            # A control has no plan even when it fails.
+            elif CONTROL_KEY not in request.meta:
+                self._redirects.served(request)
             _forget(request)
             return result
         _restore_meta(result)

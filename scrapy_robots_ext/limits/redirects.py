@@ -6,6 +6,7 @@ through. So the others are kept until that one has shown whether the page fails.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from time import time
 from typing import NamedTuple
 
 from scrapy import Request, signals
@@ -28,6 +29,8 @@ class _FirstRequest(NamedTuple):
     url: str
     priority: int
     headers: dict[str, list[bytes]]
+    # The Unix time of the chain's first redirect.
+    at: float
 
 
 @dataclass(slots=True)
@@ -42,6 +45,11 @@ def first_url(request: Request) -> str | None:
     """Return the URL that the spider asked for, if the request is a redirect from there."""
     first = _first_of(request)
     return first.url if first else None
+
+
+def is_redirect_from_before(request: Request, timestamp: float) -> bool:
+    first = _first_of(request)
+    return first is not None and first.at < timestamp
 
 
 def before_redirects(request: Request) -> Request:
@@ -69,11 +77,15 @@ def _first_of(request: Request) -> _FirstRequest | None:
 class Redirects:
     """Keeps the duplicate filter from dropping a page because it led to a block page."""
 
-    def __init__(self, signal_manager: SignalManager, crawl: Callable[[Request], None]) -> None:
+    def __init__(
+        self,
+        signal_manager: SignalManager,
+        crawl: Callable[[Request], None],
+        block_pages: dict[str, None],
+    ) -> None:
         self._crawl = crawl
         self._followed: dict[str, _Followed] = {}
-        # The URLs to which a redirect has failed, and that have not been served since.
-        self._failed: dict[str, None] = {}
+        self._failed = block_pages
         signal_manager.connect(self._dropped, signals.request_dropped)
 
     def follow(self, request: Request, redirect: Request, *, is_scheduled: bool) -> Request:
@@ -82,7 +94,7 @@ class Redirects:
         if first is None and request.method == redirect.method:
             names = _LOST_HEADERS if has_headers(request) else ()
             headers = {name: values for name in names if (values := request.headers.getlist(name))}
-            first = _FirstRequest("", request.url, request.priority, headers)
+            first = _FirstRequest("", request.url, request.priority, headers, time())
         if first is None:
             # The POST has done its work, so only the GET after it may be sent again.
             return redirect

@@ -69,6 +69,9 @@ class SiteLimits(PaceSource):
         # By site and part: the turns whose requests have yet to leave.
         self._unsent: Counter[tuple[str, str]] = Counter()
         self._sent: dict[Turn, tuple[Limit, SentRequest] | None] = {}
+        # The URLs to which a redirect has failed, and that have not been served since. A JOBDIR
+        # keeps them, as its duplicate filter has seen them.
+        self.block_pages: dict[str, None] = {}
         # A job that keeps no limit must not teach one to the others.
         self._peers = _Peers(leases, clock.now, self.of) if config.paces else None
 
@@ -164,10 +167,12 @@ class SiteLimits(PaceSource):
     def snapshot(self) -> dict[str, Any]:
         now, wall = self._clock.now(), self._clock.wall()
         known = ((site, limit) for site, limit in self._limits.items() if limit.is_known)
-        return {"limits": {site: [wall, limit.snapshot(now)] for site, limit in known}}
+        limits = {site: [wall, limit.snapshot(now)] for site, limit in known}
+        return {"limits": limits, "block_pages": list(self.block_pages)}
 
     def restore(self, snapshot: dict[str, Any], site_of: Callable[[str], str]) -> None:
         now, wall = self._clock.now(), self._clock.wall()
+        self.block_pages.update(dict.fromkeys(snapshot.get("block_pages", ())))
         for name, (saved_at, limit) in snapshot.get("limits", {}).items():
             self.of(site_of(name)).restore(limit, wall - saved_at, now)
 

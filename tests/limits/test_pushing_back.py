@@ -60,7 +60,8 @@ def urls_of(result):
     ids=["403", "challenge", "521", "reset", "cut"],
 )
 def test_a_ban_costs_no_page_and_no_retry(web, log, queue, reply, cause):
-    site = ban(web.site(), reply, requests=9)
+    # Clients send a request again by themselves when a reused connection is reset.
+    site = ban(web.site(), reply, requests=14 if reply.fault == "reset" else 9)
     result = crawl(site.urls(30), RETRY_TIMES=0, CONCURRENT_REQUESTS_PER_DOMAIN=2, **queue)
     assert (urls_of(result), result.reason) == (sorted(site.urls(30)), "finished")
     assert result.stats[f"robots/{cause}/requeued"] >= 2
@@ -189,7 +190,7 @@ def test_a_job_that_was_deferred_at_a_block_page_resumes_whole(web, tmp_path, re
     site = ban(web.site(routes={"/blocked": reply}), redirect("/blocked"), after=4, requests=900)
     job = {"JOBDIR": str(tmp_path / "job"), "HTTPCACHE_DIR": str(tmp_path / "pages"), **EIGHT}
     first = crawl(site.urls(20), ROBOTS_MAX_WAIT=0.3, HTTPCACHE_ENABLED=True, **job)
-    site.default = Reply()
+    site.default = in_turn(*[redirect("/blocked")] * 3, Reply())
     second = crawl(HTTPCACHE_ENABLED=True, **job)
     assert sorted(urls_of(first) + urls_of(second)) == sorted(site.urls(20))
 
