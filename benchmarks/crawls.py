@@ -49,7 +49,7 @@ def whole():
     }
     title = f"{len(profiles)} hosts, {sum(each.pages for each in profiles):,} pages"
     header(title, "Pages", "Last page", "End", "CPU", "Early", "Forbidden", "429s", "Target")
-    names = list(crawlers)
+    names, last_requests = list(crawlers), {}
     for both in zip(names[::2], names[1::2], strict=True):
         for name, result in zip(both, pair(profiles, *map(crawlers.get, both)), strict=True):
             faults = [result["web"].count(each) for each in ("early", "forbidden", "turned_away")]
@@ -57,6 +57,11 @@ def whole():
             aim = target("every page, none early", is_met) if "ADDONS" in crawlers[name] else ""
             times = (f"{result[key]:.0f} s" for key in ("took", "cpu"))
             row(name, f"{found(result):,}", f"{result['times'][-1]:.0f} s", *times, *faults, aim)
+            last_requests[name] = result["web"].last_requests
+    kinds = sorted(last_requests[names[0]])
+    header("Last request to a site that is", *kinds)
+    for name, seconds in last_requests.items():
+        row(name, *(f"{seconds[kind]:.0f} s" for kind in kinds))
 
 
 def broad():

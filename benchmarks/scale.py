@@ -41,9 +41,8 @@ def memory():
         title = f"A robots.txt of {len(rules) / 1e6:.0f} MB"
         compare(title, job | {"settings": PLAIN}, job | {"settings": OURS}, 200)
 
-        rules = robots(*(f"Disallow: /private/{number}/" for number in range(11)))
-        job = {"spider": "Broad", "count": 30_000, "proxy": web.site(rules).url}
-        compare("30,000 origins", job | {"settings": PLAIN}, job | {"settings": OURS}, 200)
+        job = {"spider": "Broad", "count": 20_000, "proxy": web.site(robots("Disallow: /x")).url}
+        compare("20,000 origins", job | {"settings": PLAIN}, job | {"settings": OURS}, 200)
 
         date = "<lastmod>2026-05-01T10:00:00+00:00</lastmod>"
         template = urlset(*((f"BASE-{number}", date) for number in range(50_000)))

@@ -251,6 +251,14 @@ class OrdinaryWeb(Web):
         return sum(getattr(site, name) for site in self.sites)
 
     @property
+    def last_requests(self):
+        """For each kind of site, the seconds from the crawl's first request to that kind's last."""
+        asked = [site for site in self.sites if site.server.hits]
+        start = min(site.server.hits[0].at for site in asked)
+        asked.sort(key=lambda site: site.server.hits[-1].at)
+        return {site.profile.kind: site.server.hits[-1].at - start for site in asked}
+
+    @property
     def longest_standstill(self):
         """The longest time in which no site had a request to answer."""
         hits = sorted((hit for site in self.sites for hit in site.server.hits), key=lambda h: h.at)
