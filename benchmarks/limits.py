@@ -95,8 +95,13 @@ def servers():
     header("Server", "Crawler", "Pages", "Failures", "Time, of the least allowed", "Target")
     # The crawls mostly wait, and each has a server of its own.
     with ThreadPoolExecutor(8) as pool:
-        for cells in pool.map(lambda each: measure(*each), runs):
-            row(*cells)
+        rows = []
+        for site, crawler in runs:
+            rows.append(pool.submit(measure, site, crawler))
+            # A crawler that has to share the CPU as it starts sends less, and so fails less.
+            time.sleep(2)
+        for each in rows:
+            row(*each.result())
 
 
 PARTS = [servers]
