@@ -65,7 +65,9 @@ def test_dead_sitemap_lines_hold_up_neither_each_other_nor_the_crawl(web):
     lines = [f"Sitemap: {url}" for url in [*far.urls(3), "/1.xml", "/2.xml", "/map.xml"]]
     site = web.site(robots(*lines), {"/map.xml": urlset("/a")})
     site.routes |= dict.fromkeys(["/1.xml", "/2.xml"], far.default)
-    assert seed(site, Spider, {"CONCURRENT_REQUESTS": 2, "RETRY_ENABLED": False}) == ["/a"]
+    # Closing the servers is an outage, which the crawl would otherwise wait out.
+    settings = {"CONCURRENT_REQUESTS": 2, "RETRY_ENABLED": False, "ROBOTS_LEARN_LIMITS": False}
+    assert seed(site, Spider, settings) == ["/a"]
 
 
 def test_indexes_without_end_stop_at_the_limit(web, log, monkeypatch):
