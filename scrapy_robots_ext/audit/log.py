@@ -44,6 +44,7 @@ class AuditLog:
         self._config = config
         self._spider = spider
         self._pacer = pacer
+        self._now = now
         template = config.audit_log
         assert template
         try:
@@ -153,8 +154,14 @@ class AuditLog:
             more = {"ban": True} if is_ban else {} if is_connected else {"connected": False}
             self._write("answer", url=request["url"], sent=sent, status=status, **more)
 
-    def paused(self, url: str, seconds: float, cause: str) -> None:
-        self._write("pause", url=url, seconds=round(seconds, 6), cause=cause)
+    def paused(self, url: str, site: str, seconds: float, cause: str) -> None:
+        time = _time()
+        fields = {"url": url, "seconds": round(seconds, 6), "cause": cause}
+        if cause == "retry_after":
+            # It began before this record. Measured after `time`, so the end never reads as later.
+            left = self._pacer.paused_until(site) - self._now()
+            fields["elapsed"] = round(min(seconds, max(0.0, seconds - left)), 6)
+        self._file.write(self._line("pause", time, fields))
 
     def limited(self, url: str, rate: float | None, source: str, concurrency: int | None) -> None:
         self._write("limit", url=url, rate=rate, concurrency=concurrency, source=source)

@@ -19,6 +19,8 @@ REJECTIONS = frozenset((401, 403, 420, 429, 430, 503, 999))
 ASKED_PAUSES = ("retry_after", "rate_limit")
 # How every line that we write begins.
 LINE_START = b'{"v":'
+# No record is written later than this, so a pause that claims more was cut short.
+_LONGEST_STALL = 5.0
 
 
 class UnknownVersion(ValueError):
@@ -141,6 +143,12 @@ class PauseRecord(BaseRecord):
     url: str
     seconds: float
     cause: str
+    # How much of it had passed by `time`, as on a busy machine.
+    elapsed: float = 0.0
+
+    @property
+    def end(self) -> float:
+        return self.time + self.seconds - min(self.elapsed, _LONGEST_STALL)
 
 
 class LimitRecord(BaseRecord):

@@ -66,12 +66,12 @@ class LimitLog:
         is_part = limit.of(result.part) is not limit
         name = f"{site}/{result.part}" if is_part else site
         if outcome.pause:
-            self._reporter.paused(url, outcome.pause, "retry_after")
+            self._reporter.paused(url, site, outcome.pause, "retry_after")
         elif not is_part and (hold := limit.hold(now)):
             if hold.is_stated and result.is_stated:
-                self._reporter.paused(url, hold.until - now, "rate_limit")
+                self._reporter.paused(url, site, hold.until - now, "rate_limit")
             elif result.failure and hold.failure and hold.until < inf:
-                self._reporter.paused(url, hold.until - now, "probe")
+                self._reporter.paused(url, site, hold.until - now, "probe")
         if outcome.diagnosis in _DIAGNOSES and self._paces:
             self._diagnosed(site if outcome.part else name, outcome)
         if learnt := outcome.learnt:

@@ -252,10 +252,10 @@ class Reporter:
                 self.progress.served(key, pace, sent_at)
 
     @never_raises
-    def paused(self, url: str, seconds: float, cause: str) -> None:
+    def paused(self, url: str, site: str, seconds: float, cause: str) -> None:
         """Report that the response to this URL has paused its whole site."""
         if self._listener:
-            self._listener.paused(url, seconds, cause)
+            self._listener.paused(url, site, seconds, cause)
 
     @never_raises
     def limited(

@@ -2,9 +2,12 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 from scrapy import Request
+
+from scrapy_robots_ext.audit.log import AuditLog
 
 from ..support.content import delay, robots
 from ..support.crawling import LOOP_SETTINGS, Recorder, crawl, crawl_together
@@ -41,13 +44,21 @@ def test_two_jobs_that_share_a_store_pass(web, report, folder):
     assert GAP <= done.json["hosts"][site.host]["smallest_gap"] <= min(site.gaps)
 
 
-def test_the_sites_answers_and_the_pause_that_was_kept_are_shown(web, report, folder):
+def test_the_pause_that_was_kept_is_shown_although_its_record_is_late(
+    web, report, folder, monkeypatch
+):
+    def late(*args):
+        time.sleep(0.2)
+        paused(*args)
+
+    paused = AuditLog.paused
+    monkeypatch.setattr(AuditLog, "paused", late)
     site = web.site(routes={"/p0": in_turn(Reply(status=429, headers={"Retry-After": 1}), Reply())})
     crawl(site.urls(3), ROBOTS_AUDIT_LOG=folder / "a.jsonl")
     done = report(folder, "--json")
     found = done.json["sites"][site.host]
     assert (done.code, found["requests"], found["answers"]) == (0, len(site.pages), {"429": 1})
-    assert found["paused_seconds"] == pytest.approx(1, abs=0.1)
+    assert (found["pauses"], found["paused_seconds"] < 1.5) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class KeptPause:
         return self.next_request is not None and self.next_request < self.asked_until - slack
 
     def add(self, record: PauseRecord) -> None:
-        end = record.time + record.seconds
+        end = record.end
         if record.cause not in ASKED_PAUSES:
             self.own_until = max(self.own_until, end)
         elif record.cause == self.cause == "rate_limit":

@@ -35,7 +35,7 @@ class SiteTraffic:
 
     def pause(self, pause: PauseRecord, host: str) -> None:
         if pause.cause in ASKED_PAUSES:
-            self._paused_until = max(self._paused_until, pause.time + pause.seconds)
+            self._paused_until = max(self._paused_until, pause.end)
             running = [each for each in self._pauses if _outlasts(each[0], pause)]
             self._pauses = [*running, (pause, host)]
 
@@ -60,7 +60,7 @@ class SiteTraffic:
             if pause.cause == "rate_limit":
                 skew += RESET_ROUNDING
             known_after = _PAUSE_SPREADS_IN + self._clock_skew if other else 0.0
-            if known_after < kept < pause.seconds - skew:
+            if known_after < kept and sent.time < pause.end - skew:
                 return _early(Breach.PAUSE, sent, pause.seconds, kept, other, asked_by != host)
         return None
 
@@ -71,7 +71,7 @@ class SiteTraffic:
 def _outlasts(old: PauseRecord, new: PauseRecord) -> bool:
     """A site's later word on its rate limit replaces the earlier, unlike a Retry-After."""
     is_replaced = old.cause == new.cause == "rate_limit" and old.run == new.run
-    return old.time + old.seconds > new.time and not is_replaced
+    return old.end > new.time and not is_replaced
 
 
 def _early(
