@@ -131,14 +131,21 @@ class BrowserDownloads:
             if users_callback:
                 await load_object(users_callback)(page, request)
 
+        # Not the task's result: up to 1.64, Playwright leaves its caller's task in a cycle.
+        responses: list[Response] = []
+
+        async def render() -> None:
+            responses.append(await send(tab.request))
+
         meta[_INIT_KEY] = init_page
-        rendering = asyncio.ensure_future(send(tab.request))
+        rendering = asyncio.create_task(render())
         try:
             either: list[asyncio.Future[Any]] = [rendering, tab.error]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if tab.error.done():
                 raise tab.error.result() from (rendering.exception() if rendering.done() else None)
-            return rendering.result()
+            rendering.result()
+            return responses.pop()
         finally:
             del meta[_INIT_KEY]
             if users_callback:

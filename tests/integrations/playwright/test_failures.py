@@ -18,7 +18,10 @@ XHR = (
     "<body><script>const call = new XMLHttpRequest(); call.open('POST', '%s');"
     f"call.onload = () => ({SHOW})(call.responseText); call.send()</script>"
 )
-PASS = "<script>document.cookie = 'passed=1'; setTimeout(() => location.reload(), 50)</script>"
+PASS = (
+    "<script>document.cookie = 'passed=1';"
+    "onload = () => setTimeout(() => location.reload(), 50)</script>"
+)
 
 
 def headings(result):
