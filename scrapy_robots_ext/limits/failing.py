@@ -128,8 +128,9 @@ class FailingSite:
             is_paced=may_be_limit and self.learner.gap > 0,
             is_blind=is_blind,
         )
-        failures = outcome.failures
-        assert failures
+        if (failures := outcome.failures) is None:
+            self.prober.undecided(sent, now)
+            return outcome._replace(pause=pause)
         if failures.after_pages and self.pages.is_alone and not may_be_limit:
             # The site serves the others, so its Retry-After is about this page.
             outcome, pause = outcome._replace(page_wait=max(outcome.page_wait, pause)), 0.0

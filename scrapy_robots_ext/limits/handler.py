@@ -26,7 +26,7 @@ from ..formats.rate_limits import NOTHING_STATED
 from ..formats.urls import origin_of
 from ..inflight import RequestState
 from ..logs import logger
-from ..loop import sleep, spawn
+from ..loop import Alarm, sleep, spawn
 from ..meta_keys import (
     BEFORE_REDIRECT_KEY,
     CONTROL_KEY,
@@ -52,7 +52,7 @@ from .logs import LimitLog
 from .probing import DRAIN
 from .redirects import Redirects, before_redirects, first_url, is_redirect_from_before
 from .responses import ResponseReader, describe, failure_in_error, stated_in
-from .source import SiteLimits, part_of
+from .source import SiteLimits, cause_of, part_of
 from .values import (
     AS_USUAL,
     Action,
@@ -70,6 +70,8 @@ _OUR_KEYS = (ROLE_KEY, FAILURES_KEY, BEFORE_REDIRECT_KEY, FAILED_REDIRECTS_KEY)
 
 # No event tells that a site's first requests have all ended.
 _LOOK_EVERY = 0.02
+# Another worker has to download it, and each reads the store once a second.
+_NEWS_OF_A_BLOCK_PAGE = 3.0
 
 _CONTROL_META = {
     **_LEFT_TO_US,
@@ -98,7 +100,7 @@ class FailurePlan(NamedTuple):
 
 
 class Failures:
-    """The `FailureHandler` of a crawl, and a `WorkSource` that only has to hear of closing."""
+    """The `FailureHandler` of a crawl, and a `WorkSource` for the sake of filtered redirects."""
 
     def __init__(
         self,
@@ -122,9 +124,11 @@ class Failures:
         self._wake = wake
         self._with_sitemap = Seen()
         self._reader = ResponseReader(crawler)
-        self._redirects = Redirects(crawler.signals, engine.crawl, limits.block_pages)
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
-        self.close = self._redirects.close
+        share = limits.share_block_pages if self._is_queue_shared else None
+        self._redirects = Redirects(crawler.signals, engine.crawl, limits.block_pages, share)
+        limits.on_block_pages = self._redirects.add_block_pages
+        self._alarm = Alarm(clock.now, engine.wake)
         # The Unix times at which this run began, and at which it last paused each site.
         self._began = clock.wall()
         self._paused_at: dict[str, float] = {}
@@ -251,24 +255,22 @@ class Failures:
         wait = max(outcome.page_wait, outcome.pause if self._is_queue_shared else 0.0)
         if kind is None or (state.is_scheduled and self._is_handled(request, result.status)):
             return FailurePlan(page_wait=wait)
-        is_block_page = kind.is_block_page and self._learns
+        is_deferred = action is Action.DEFER or (kind.is_block_page and self._learns)
         goes_back = action in _GOING_BACK
         if goes_back and not self._may_repeat(request, end, state):
             action, goes_back = Action.DELIVER, False
         elif failures := outcome.failures:
             meta[ROLE_KEY] = Role.REPEAT.value
             meta[FAILURES_KEY] = self._to_wall, failures.kind.name, *failures[1:]
-        if goes_back or is_block_page:
+        if goes_back or is_deferred:
             meta.setdefault(RETRY_META_KEY, {key: meta[key] for key in _LEFT_TO_US if key in meta})
             meta.update(_LEFT_TO_US)
-            if not (_is_harmless(request, state) or kind.means_not_now):
+            if not (_is_harmless(request, state) or result.status == 429):
                 # The site may have carried it out, so it is sent no more often than Scrapy would.
                 meta["retry_times"] = meta.get("retry_times", 0) + 1
         elif outcome.spent_retries:
             meta["retry_times"] = meta.get("retry_times", 0) + outcome.spent_retries
-        return FailurePlan(
-            action, wait, kind if goes_back or is_block_page else None, result.status
-        )
+        return FailurePlan(action, wait, kind if goes_back or is_deferred else None, result.status)
 
     def _is_handled(self, request: Request, status: int) -> bool:
         """Tell whether the spider has asked for responses with this status."""
@@ -301,7 +303,7 @@ class Failures:
 
     def goes_back_after(self, request: Request, error: Exception, state: RequestState) -> bool:
         plan: FailurePlan = state.outcome or FailurePlan()
-        goes_back = plan.action in _GOING_BACK
+        goes_back = plan.action in (*_GOING_BACK, Action.DEFER)
         if goes_back and not isinstance(error, CloseSpider | RobotsRefusal):
             return True
         if state.outcome or (isinstance(error, RobotsRefusal) and error.is_passing):
@@ -349,6 +351,10 @@ class Failures:
     ) -> Response | Request | Refuse:
         action, wait, kind, _ = state.outcome
         self._redirects.failed(request)
+        if action is Action.DEFER and (response is None or not kind.is_block_page):
+            _forget(request)
+            detail = "many pages in a row have failed, while only the site's cache has answered"
+            return Refuse(Reason(cause_of(kind)), detail, is_passing=True)
         if response is None or action in (Action.REQUEUE, Action.REQUEUE_IF_SERVED):
             return self._repeat(request, kind, wait, is_scheduled=state.is_scheduled)
         if action is Action.ASK_ERRBACK:
@@ -421,7 +427,15 @@ class Failures:
     # As a source of work
 
     def continue_work(self) -> bool:
-        return False
+        """Keep a worker open until it could have heard that a filtered redirect was blocked."""
+        seconds = self._redirects.filtered_at + _NEWS_OF_A_BLOCK_PAGE - self._wall()
+        if is_waiting := 0 < seconds <= _NEWS_OF_A_BLOCK_PAGE:
+            self._alarm.set(self._now() + seconds)
+        return is_waiting
+
+    def close(self) -> None:
+        self._alarm.cancel()
+        self._redirects.close()
 
     def finish(self) -> bool:
         return False

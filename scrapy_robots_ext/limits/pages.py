@@ -128,11 +128,16 @@ class Pages:
         # Where the site has failed by itself before, the last tries may have competed for a token.
         if self.recoveries[kind] if is_last else missing > 0:
             return Outcome(Action.REQUEUE, failures=failures)
+        if self._may_be_outage(failures.after_pages):
+            return Outcome(Action.DEFER)
         # One try more than plain Scrapy makes, as the first may have been the site's fault.
         spent = min(failures.tries - 2 + is_timeout, 2)
         return Outcome(
             Action.BLAME, failures=failures._replace(is_blamed=True), spent_retries=spent
         )
+
+    def _may_be_outage(self, after_pages: int) -> bool:
+        return self._is_control_cached and self._failed >= _MANY and not after_pages
 
     def _until_next_try(
         self, now: float, kind: FailureKind, after_pages: int, *, is_paced: bool, is_blind: bool
@@ -140,7 +145,7 @@ class Pages:
         """Return 0 when the page has had its last try."""
         is_429, is_cached = kind is FailureKind.TOO_MANY, self._is_control_cached
         is_several = (self._failed if after_pages else self._failed_first) > 1
-        if is_cached and self._failed >= _MANY and not after_pages:
+        if self._may_be_outage(after_pages):
             seconds = _PAST_OUTAGE
         elif is_429 or is_paced:
             seconds = _PAST_MINUTE

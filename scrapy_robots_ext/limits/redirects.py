@@ -4,6 +4,7 @@ Many pages may be sent to one block page, and the duplicate filter lets only the
 through. So the others are kept until that one has shown whether the page fails.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import time
@@ -18,6 +19,8 @@ from ..policy.recent import CAPACITY
 
 # Scrapy leaves these out of a redirect to another host, or changes them.
 _LOST_HEADERS = ("Authorization", "Cookie", "Referer")
+# Far more than a worker sends in the second or two that news of a block page takes.
+_KEPT_FOR_OTHER_WORKERS = 2000
 _REDIRECT_KEYS = ("redirect_times", "redirect_ttl", "redirect_urls", "redirect_reasons")
 
 
@@ -75,17 +78,25 @@ def _first_of(request: Request) -> _FirstRequest | None:
 
 
 class Redirects:
-    """Keeps the duplicate filter from dropping a page because it led to a block page."""
+    """Keeps the duplicate filter from dropping a page because it led to a block page.
+
+    `share` tells the other workers of block pages, where they share the queue and its filter.
+    """
 
     def __init__(
         self,
         signal_manager: SignalManager,
         crawl: Callable[[Request], None],
         block_pages: dict[str, None],
+        share: Callable[[list[str]], None] | None,
     ) -> None:
         self._crawl = crawl
+        self._share = share
         self._followed: dict[str, _Followed] = {}
         self._failed = block_pages
+        # In a shared queue any worker may have the first redirect, so the latest are all kept.
+        self._filtered_lately: deque[Request] = deque(maxlen=_KEPT_FOR_OTHER_WORKERS)
+        self.filtered_at = 0.0
         signal_manager.connect(self._dropped, signals.request_dropped)
 
     def follow(self, request: Request, redirect: Request, *, is_scheduled: bool) -> Request:
@@ -117,9 +128,20 @@ class Redirects:
     def failed(self, request: Request) -> None:
         """Put back the pages whose redirects to the same URL were filtered."""
         if _first_of(request):
-            self._failed |= dict.fromkeys([*request.meta.get("redirect_urls", ())[1:], request.url])
-            _trim(self._failed)
+            urls = [*request.meta.get("redirect_urls", ())[1:], request.url]
+            if self._share and any(url not in self._failed for url in urls):
+                self._share(urls)
+            self.add_block_pages(urls)
             self._put_back(self._take_filtered(request))
+
+    def add_block_pages(self, urls: list[str]) -> None:
+        """Note block pages, whichever worker has met them."""
+        self._failed |= dict.fromkeys(urls)
+        _trim(self._failed)
+        blocked = [request for request in self._filtered_lately if request.url in urls]
+        for request in blocked:
+            self._filtered_lately.remove(request)
+        self._put_back(blocked)
 
     def close(self) -> None:
         for followed in self._followed.values():
@@ -132,6 +154,11 @@ class Redirects:
         if request.url in self._failed:
             # The first redirect has failed while this one was on its way to the filter.
             self._put_back([request])
+        elif self._share:
+            self._filtered_lately.append(request)
+            # Sites block with temporary redirects.
+            if not {301, 308}.issuperset(request.meta.get("redirect_reasons", ())):
+                self.filtered_at = time()
         elif followed := self._followed.get(request.url):
             followed.count -= 1
             followed.filtered.append(request)

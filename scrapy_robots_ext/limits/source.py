@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from math import inf, isclose
 from typing import Any
+from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -33,7 +34,7 @@ from .values import (
 
 # A longer wait is spent in the queue, where a request takes none of CONCURRENT_REQUESTS.
 _BRIEF = 0.5
-_NOTE_KIND = "limit"
+_NOTE_KIND, _BLOCK_PAGES_KIND = "limit", "block pages"
 # For how long a job that starts later takes a limit over.
 _NOTE_LIFE = 600.0
 
@@ -55,6 +56,8 @@ class SiteLimits(PaceSource):
 
     # Sends a site's control, and calls the limit's `control_ended`.
     send_control: Callable[[str, Limit, Any], None]
+    # Hears the URLs of another job's block pages.
+    on_block_pages: Callable[[list[str]], None]
 
     def __init__(
         self, config: Config, clock: Clock, pauses: Pauses, waiting: WaitQueues, leases: Leases
@@ -72,6 +75,8 @@ class SiteLimits(PaceSource):
         # The URLs to which a redirect has failed, and that have not been served since. A JOBDIR
         # keeps them, as its duplicate filter has seen them.
         self.block_pages: dict[str, None] = {}
+        self._notes = leases.notes
+        leases.notes.listen(_BLOCK_PAGES_KIND, self._hear_block_pages)
         # A job that keeps no limit must not teach one to the others.
         self._peers = _Peers(leases, clock.now, self.of) if config.paces else None
 
@@ -162,7 +167,14 @@ class SiteLimits(PaceSource):
         else:
             self._no_longer_unsent(turn)
 
-    # A JOBDIR
+    # Other jobs, and a JOBDIR
+
+    def share_block_pages(self, urls: list[str]) -> None:
+        # A note replaces the last one under its name, so each block page has its own.
+        self._notes.post(_BLOCK_PAGES_KIND, f"{crc32(urls[-1].encode()):x}", urls, _NOTE_LIFE)
+
+    def _hear_block_pages(self, name: str, urls: Any, age: float) -> None:
+        self.on_block_pages([str(url) for url in urls])
 
     def snapshot(self) -> dict[str, Any]:
         now, wall = self._clock.now(), self._clock.wall()

@@ -156,6 +156,8 @@ class Action(Enum):
     BLAME = auto()
     # The same, if a request that is in flight is served. The site has served none yet.
     REQUEUE_IF_SERVED = auto()
+    # Only a cache speaks against the page, so it is left for a later run.
+    DEFER = auto()
     # To its errback, which may log in again.
     ASK_ERRBACK = auto()
 

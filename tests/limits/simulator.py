@@ -76,7 +76,7 @@ class Crawl:
         self._events, self._order, self._free_at = [], count(), [0.0] * self.workers
         self._lanes, self._earlier = defaultdict(deque), {}
         self._found = self._flying = 0
-        while self.now < self.seconds and self._left:
+        while self.now < self.seconds and self._left and not self.is_deferred:
             due = self._send_what_may_go()
             if self.is_deferred:
                 break
@@ -208,6 +208,9 @@ class Crawl:
                 self._at(self.now + 0.02, self._settle, page, way, outcome, limit)
                 return
             outcome = outcome._replace(action=Action.REQUEUE) if limit.has_served else AS_USUAL
+        if outcome.action is Action.DEFER:
+            self.is_deferred = True
+            return
         self._earlier[page] = outcome.failures
         self.retries[page] += outcome.spent_retries
         if outcome.action is not Action.REQUEUE:

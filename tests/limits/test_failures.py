@@ -208,6 +208,11 @@ def test_an_outage_behind_a_cache_costs_no_page(concurrency, cache, seconds):
     assert is_whole(Crawl(outage(0.3, seconds), 200, **shape).run())
 
 
+def test_a_long_outage_behind_a_cache_that_says_so_is_deferred():
+    crawl = Crawl(outage(0.3, 1000), 200, status=502, cache="age").run()
+    assert (crawl.is_deferred, crawl.failed) == (True, [])
+
+
 def mixed_crawl(seed):
     """Return a crawl of a site with a random trouble and broken pages, and those pages."""
     draw = random.Random(seed)

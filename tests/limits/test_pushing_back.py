@@ -336,6 +336,24 @@ def test_a_post_goes_back_only_after_a_429_or_where_scrapy_would_retry_it(
     assert site.paths.count("/order") == sent
 
 
+def test_a_post_that_keeps_failing_is_sent_as_often_as_by_plain_scrapy(web):
+    site = web.site(routes={"/order": Reply("", 503)})
+    post = FormRequest(f"{site.url}/order", formdata={"a": "1"}, priority=-1)
+    crawl([*site.urls(2), post], CONCURRENT_REQUESTS=1)
+    assert site.paths.count("/order") == 3
+
+
+@pytest.mark.parametrize("reply", [Reply("", 502), Reply(fault="cut")], ids=["502", "cut"])
+def test_many_pages_that_fail_while_only_a_cache_answers_are_deferred(web, monkeypatch, reply):
+    monkeypatch.setattr("scrapy_robots_ext.limits.pages._PAST_OUTAGE", 0.3)
+    home = Reply(page(*(f"/p{number}" for number in range(8))), headers={"Age": "5"})
+    site = web.site(routes={"/": home})
+    site.default = reply
+    result = crawl([f"{site.url}/"], **ONE)
+    assert (result.reason, len(result.errors)) == ("robots_deferred", 8)
+    assert {(type(error), error.reason) for error in result.errors} == {(WaitTooLong, "down")}
+
+
 def test_an_image_host_that_fails_holds_the_pages_only_for_the_short_wait(web, log, tmp_path):
     class WithFiles(Recorder):
         def parse(self, response):
@@ -379,7 +397,9 @@ def test_turned_off_or_only_reporting_it_sends_what_plain_scrapy_sends(web, sett
 
 
 @pytest.mark.parametrize("keeps", ["store", "JOBDIR"])
-def test_a_later_job_keeps_the_pause_of_a_ban(web, tmp_path, keeps):
+def test_a_later_job_keeps_the_pause_of_a_ban(web, tmp_path, monkeypatch, keeps):
+    # No pause is shorter than this.
+    monkeypatch.setattr("scrapy_robots_ext.limits.probing._SILENCE", 1.0)
     site = ban(web.site(), Reply("", 430), after=2, requests=100)
     job = (
         {"JOBDIR": str(tmp_path / "job"), "ROBOTS_STORE": "memory://"} if keeps == "JOBDIR" else {}
@@ -387,7 +407,7 @@ def test_a_later_job_keeps_the_pause_of_a_ban(web, tmp_path, keeps):
     assert crawl(site.urls(9), ROBOTS_MAX_WAIT=0.6, **ONE, **job).reason == "robots_deferred"
     asked, site.default = len(site.pages), Reply()
     crawl(site.urls(1, "/later"), **job)
-    assert site.gaps[asked - 1] >= 0.4
+    assert site.gaps[asked - 1] >= 0.95
 
 
 def test_the_forecast_counts_a_pause(web, log):
