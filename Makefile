@@ -16,7 +16,7 @@ demo: $(VENV)/.has-redis
 # the environment says, or each of the many child processes would compile the package again.
 test: $(VENV)/.has-test
 	PYTHONDONTWRITEBYTECODE= REACTOR=$(REACTOR) \
-	  $(BIN)/python -m pytest -q -n 6 --dist worksteal $(LOOP) $(ARGS)
+	  $(BIN)/python -m pytest -q -n 5 --dist worksteal $(LOOP) $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -303,8 +303,9 @@ def test_hostnames_of_one_group_share_one_limit(web, log, monkeypatch):
 
 
 def test_a_later_job_on_the_store_starts_at_the_learnt_rate(web):
-    site = limit(web.site(), Bucket(10, 3))
-    crawl(site.urls(15), **EIGHT)
+    site = limit(web.site(), Bucket(5, 3))
+    # One at a time, or the failures could also fit a limit on concurrency.
+    crawl(site.urls(15), CONCURRENT_REQUESTS=1)
     site.default, site.hits = Reply(), []
     crawl(site.urls(8), **EIGHT)
     assert site.pages[-1].at - site.pages[0].at > 7 / 50

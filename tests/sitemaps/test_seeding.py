@@ -28,7 +28,8 @@ def test_indexes_are_followed_once_each_and_a_broken_sitemap_stops_no_other(web,
         "/b.gz": "/b\n/a\n",
     }
     site = web.site(MAP, routes)
-    assert seed(site, settings=queue) == ["/a", "/b"]
+    # The resets could make a control of a seed, and so ask for it again.
+    assert seed(site, settings=queue | {"ROBOTS_LEARN_LIMITS": False}) == ["/a", "/b"]
     assert [site.paths.count(path) for path in ("/map.xml", "/a")] == [1, 1]
     assert (log.count("gone.xml"), log.count("reset.xml"), log.count("listed again")) == (1, 1, 1)
 

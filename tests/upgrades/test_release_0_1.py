@@ -16,7 +16,7 @@ class Shop(scrapy_robots_ext.SitemapSeedMixin, scrapy.Spider):
     name = "shop"
 
     async def start(self):
-        print("running", scrapy_robots_ext.__file__)
+        print("running " + scrapy_robots_ext.__file__)
         yield scrapy.Request("http://www.shop.test/")
 
     def parse(self, response):

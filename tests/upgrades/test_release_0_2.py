@@ -19,7 +19,7 @@ class Shop(scrapy_robots_ext.SitemapSeedMixin, scrapy.Spider):
     name = "shop"
 
     async def start(self):
-        print("running", scrapy_robots_ext.__file__)
+        print("running " + scrapy_robots_ext.__file__)
         yield scrapy.Request(self.url, dont_filter=True)
 
     def parse(self, response):

@@ -21,7 +21,7 @@ class Shop(scrapy_robots_ext.SitemapSeedMixin, scrapy.Spider):
     allowed_domains = ["www.shop.test"]
 
     async def start(self):
-        print("running", scrapy_robots_ext.__file__)
+        print("running " + scrapy_robots_ext.__file__)
         yield scrapy.Request("http://www.shop.test/")
 
     def parse(self, response):
@@ -69,7 +69,7 @@ class Shop(scrapy_robots_ext.SitemapSeedMixin, scrapy.Spider):
     name = "shop"
 
     async def start(self):
-        print("running", scrapy_robots_ext.__file__)
+        print("running " + scrapy_robots_ext.__file__)
         yield scrapy.Request(self.url)
 
     def parse(self, response):
