@@ -77,7 +77,7 @@ class FailureHandler(Protocol):
     def learn(self, request: Request, end: Response | Exception, state: RequestState) -> bool:
         """Hear how the download ended, before its turn is given back. True is a block page."""
 
-    async def hear_out(self, request: Request, state: RequestState) -> None:
+    async def wait_for_first_page(self, request: Request, state: RequestState) -> None:
         """Keep a failure from the middlewares while it may have run ahead of the first page."""
 
     def goes_back_after(self, request: Request, error: Exception, state: RequestState) -> bool:

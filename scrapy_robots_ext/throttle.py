@@ -61,7 +61,7 @@ class RobotsThrottle(Component):
             # The error refers to this frame.
             del end
             if state.outcome:
-                await self._failures.hear_out(request, state)
+                await self._failures.wait_for_first_page(request, state)
         return response
 
     def check(self, request: Request, state: RequestState) -> Decision:

@@ -172,7 +172,7 @@ class Failures:
             state.outcome = self._prepare(request, end, state, result, outcome)
         return result.failure is not None and result.failure.is_block_page
 
-    async def hear_out(self, request: Request, state: RequestState) -> None:
+    async def wait_for_first_page(self, request: Request, state: RequestState) -> None:
         if state.outcome.action is not Action.REQUEUE_IF_SERVED or state.target is None:
             return
         limit, deadline = self._limits.of(state.target.site), self._now() + DRAIN

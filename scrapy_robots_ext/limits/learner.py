@@ -163,6 +163,7 @@ class Learner:
         return {
             "age": min(now - self.learnt_at, NEVER),
             "rate": self._rate.snapshot(self._checkpoint(now)),
+            # The name under which 0.2.0 stored the limit on concurrency.
             "crowd": self._concurrency.snapshot(),
         }
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from ..formats.rate_limits import NOTHING_STATED, Stated
+from ..policy.files import REDIRECTS
 
 
 class FailureKind(Enum):
@@ -116,7 +117,7 @@ class DownloadResult(Struct, frozen=True):
 
     @property
     def is_redirect(self) -> bool:
-        return self.status in (301, 302, 303, 307, 308)
+        return self.status in REDIRECTS
 
 
 class StartQuery(NamedTuple):
