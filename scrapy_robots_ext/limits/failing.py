@@ -131,9 +131,6 @@ class FailingSite:
         if (failures := outcome.failures) is None:
             self.prober.undecided(sent, now)
             return outcome._replace(pause=pause)
-        if failures.after_pages and self.pages.is_alone and not may_be_limit:
-            # The site serves the others, so its Retry-After is about this page.
-            outcome, pause = outcome._replace(page_wait=max(outcome.page_wait, pause)), 0.0
         if outcome.action is Action.BLAME or failures.has_waited:
             # It says nothing more of the site.
             self.prober.undecided(sent, now)

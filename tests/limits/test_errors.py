@@ -72,7 +72,8 @@ def test_a_page_that_is_always_refused_fails_as_a_page(status, page, states, rat
     if states:
         assert min(b - a for a, b in pairwise(hits_of(crawl, page))) >= 2
     if states and not rate:
-        assert len([at for at in crawl.pauses if at < crawl.served[-1]]) <= 1
+        last_other = max(hits_of(crawl, other)[0] for other in crawl.served_at)
+        assert len([at for at in crawl.pauses if at < last_other]) <= 1
 
 
 @each_status

@@ -53,6 +53,18 @@ def test_retry_after_costs_no_page_and_no_retry(concurrency, learns):
     assert not learns or (crawl.speed > 0.85 and crawl.failures < 2 * concurrency + 15)
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_retry_after_pauses_the_site_even_when_one_page_meets_the_limit_twice(status):
+    def fails(page, proxy):
+        return page == 5 and sum(each == page for _, each in crawl.hits) <= 2
+
+    def states(is_served, now):
+        return NOTHING_STATED if is_served else Stated(3)
+
+    crawl = Crawl(pages=30, concurrency=1, status=status, fails=fails, states=states)
+    assert (len(crawl.run().pauses), crawl.failed) == (2, [])
+
+
 def test_one_retry_after_teaches_no_rate():
     crawl = Crawl(
         pages=200,
