@@ -70,8 +70,6 @@ _OUR_KEYS = (ROLE_KEY, FAILURES_KEY, BEFORE_REDIRECT_KEY, FAILED_REDIRECTS_KEY)
 
 # No event tells that a site's first requests have all ended.
 _LOOK_EVERY = 0.02
-# Another worker has to download it, and each reads the store once a second.
-_NEWS_OF_A_BLOCK_PAGE = 3.0
 
 _CONTROL_META = {
     **_LEFT_TO_US,
@@ -126,8 +124,10 @@ class Failures:
         self._reader = ResponseReader(crawler)
         self._is_queue_shared = uses_scrapy_redis(crawler.settings)
         share = limits.share_block_pages if self._is_queue_shared else None
-        self._redirects = Redirects(crawler.signals, engine.crawl, limits.block_pages, share)
-        limits.on_block_pages = self._redirects.add_block_pages
+        self.redirects = Redirects(
+            clock.now, crawler.signals, engine.crawl, limits.block_pages, share
+        )
+        limits.on_block_pages = self.redirects.add_block_pages
         self._alarm = Alarm(clock.now, engine.wake)
         # The Unix times at which this run began, and at which it last paused each site.
         self._began = clock.wall()
@@ -307,7 +307,7 @@ class Failures:
         if goes_back and not isinstance(error, CloseSpider | RobotsRefusal):
             return True
         if state.outcome or (isinstance(error, RobotsRefusal) and error.is_passing):
-            self._redirects.failed(request)
+            self.redirects.failed(request)
         _restore_meta(request)
         _forget(request)
         return False
@@ -323,17 +323,17 @@ class Failures:
         assert result is not None
         if isinstance(result, Response):
             if plan:
-                self._redirects.failed(request)
+                self.redirects.failed(request)
             # A control has no plan even when it fails.
             elif CONTROL_KEY not in request.meta:
-                self._redirects.served(request)
+                self.redirects.served(request)
             _forget(request)
             return result
         _restore_meta(result)
         if plan:
             self._put_off(result, plan.page_wait)
         if self._paces and result.meta.get("redirect_times") != request.meta.get("redirect_times"):
-            return self._redirects.follow(request, result, is_scheduled=state.is_scheduled)
+            return self.redirects.follow(request, result, is_scheduled=state.is_scheduled)
         return result
 
     def _still_fails(
@@ -350,7 +350,7 @@ class Failures:
         self, request: Request, response: Response | None, state: RequestState
     ) -> Response | Request | Refuse:
         action, wait, kind, _ = state.outcome
-        self._redirects.failed(request)
+        self.redirects.failed(request)
         if action is Action.DEFER and (response is None or not kind.is_block_page):
             _forget(request)
             detail = "many pages in a row have failed, while only the site's cache has answered"
@@ -428,14 +428,13 @@ class Failures:
 
     def continue_work(self) -> bool:
         """Keep a worker open until it could have heard that a filtered redirect was blocked."""
-        seconds = self._redirects.filtered_at + _NEWS_OF_A_BLOCK_PAGE - self._wall()
-        if is_waiting := 0 < seconds <= _NEWS_OF_A_BLOCK_PAGE:
-            self._alarm.set(self._now() + seconds)
+        if is_waiting := self._now() < self.redirects.undecided_until:
+            self._alarm.set(self.redirects.undecided_until)
         return is_waiting
 
     def close(self) -> None:
         self._alarm.cancel()
-        self._redirects.close()
+        self.redirects.close()
 
     def finish(self) -> bool:
         return False

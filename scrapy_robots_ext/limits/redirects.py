@@ -7,6 +7,7 @@ through. So the others are kept until that one has shown whether the page fails.
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from time import time
 from typing import NamedTuple
 
@@ -21,6 +22,10 @@ from ..policy.recent import CAPACITY
 _LOST_HEADERS = ("Authorization", "Cookie", "Referer")
 # Far more than a worker sends in the second or two that news of a block page takes.
 _KEPT_FOR_OTHER_WORKERS = 2000
+# Workers read the store once a second.
+_NEWS_TAKES = 3.0
+# The redirect that was let through goes before other requests, and has DOWNLOAD_TIMEOUT to end.
+_DECIDED_WITHIN = 180.0
 _REDIRECT_KEYS = ("redirect_times", "redirect_ttl", "redirect_urls", "redirect_reasons")
 
 
@@ -85,18 +90,22 @@ class Redirects:
 
     def __init__(
         self,
+        now: Callable[[], float],
         signal_manager: SignalManager,
         crawl: Callable[[Request], None],
         block_pages: dict[str, None],
         share: Callable[[list[str]], None] | None,
     ) -> None:
+        self._now = now
         self._crawl = crawl
         self._share = share
         self._followed: dict[str, _Followed] = {}
         self._failed = block_pages
         # In a shared queue any worker may have the first redirect, so the latest are all kept.
         self._filtered_lately: deque[Request] = deque(maxlen=_KEPT_FOR_OTHER_WORKERS)
-        self.filtered_at = 0.0
+        self._filtered_at = -inf
+        # Until when another worker may tell that one of them leads to a block page.
+        self.undecided_until = -inf
         self._signals, self._is_listening = signal_manager, False
         self._listen_if_needed()
 
@@ -146,7 +155,16 @@ class Redirects:
             self._filtered_lately.remove(request)
         self._put_back(blocked)
 
+    def shared_queue_has_work(self) -> None:
+        """Hear that the redirect which was let through may still be queued or under way."""
+        if (now := self._now()) < self._filtered_at + _DECIDED_WITHIN:
+            self.undecided_until = now + _NEWS_TAKES
+
     def close(self) -> None:
+        if self._now() < self.undecided_until:
+            since, filtered = time() - _DECIDED_WITHIN, filter(_may_block, self._filtered_lately)
+            self._put_back([each for each in filtered if not is_redirect_from_before(each, since)])
+            self._filtered_lately.clear()
         for followed in self._followed.values():
             self._put_back(followed.filtered)
         self._followed.clear()
@@ -167,9 +185,9 @@ class Redirects:
             self._put_back([request])
         elif self._share:
             self._filtered_lately.append(request)
-            # Sites block with temporary redirects.
-            if not {301, 308}.issuperset(request.meta.get("redirect_reasons", ())):
-                self.filtered_at = time()
+            if _may_block(request):
+                self._filtered_at = self._now()
+                self.shared_queue_has_work()
         elif followed := self._followed.get(request.url):
             followed.count -= 1
             followed.filtered.append(request)
@@ -184,6 +202,11 @@ class Redirects:
     def _put_back(self, filtered: Sequence[Request]) -> None:
         for request in filtered:
             self._crawl(past_dupefilter(before_redirects(request)))
+
+
+def _may_block(redirect: Request) -> bool:
+    """Sites block with temporary redirects."""
+    return not {301, 308}.issuperset(redirect.meta.get("redirect_reasons", ()))
 
 
 def _trim(by_url: dict[str, None] | dict[str, _Followed]) -> None:
