@@ -1,3 +1,4 @@
+import gc
 import inspect
 import json
 import logging
@@ -16,6 +17,13 @@ from .support.crawling import LOOP_SETTINGS, STOCK_QUEUE
 from .support.loopback import sitecustomize
 from .support.programs import ROOT, SCRAPY, SHARED_DATA, RedisServer, as_options
 from .support.server import Web
+
+
+@pytest.fixture(autouse=True)
+def _short_collections():
+    """A full collection of all that earlier tests have left would stall a crawl for a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

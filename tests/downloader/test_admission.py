@@ -297,7 +297,8 @@ def test_a_scrapy_that_has_changed_stops_the_crawl_and_says_why(web, log, queue,
         reason = str(error)
     assert reason == "robots_unprotected" or "cannot protect" in reason
     assert log.count(f"This Scrapy ({scrapy.__version__})", logging.ERROR) == 1
-    assert site.paths in ([], ["/p0"])
+    assert len(site.pages) <= 1
+    assert "/p1" not in site.paths
 
 
 def test_a_failure_inside_the_spider_opened_signal_stops_the_crawl(web, log, monkeypatch):

@@ -4,12 +4,14 @@ from functools import partial
 from itertools import pairwise
 
 import pytest
+from scrapy import Request
 
 from scrapy_robots_ext.fetch import transfers
 from scrapy_robots_ext.fetch.connections import ConnectionLimit, Connections
+from scrapy_robots_ext.loop import sleep
 
 from ..support.content import delay, robots
-from ..support.crawling import crawl
+from ..support.crawling import Recorder, crawl
 from ..support.handlers import HANDLERS, handler_settings, secure_site
 from ..support.server import Reply
 
@@ -46,10 +48,18 @@ def test_hostnames_that_share_an_address_share_its_bound(web, names, name):
 
 
 def test_a_healthy_host_goes_on_before_any_of_them_times_out(web, queue):
+    class Spider(Recorder):
+        async def start(self):
+            for site in hanging:
+                yield Request(site.url)
+            # With none behind it, it is not cancelled even if a busy machine stalls it.
+            while not all(site.hits for site in hanging):
+                await sleep(0.02)
+            yield Request(healthy.url)
+
     hanging = [web.site(Reply(fault="hang")) for _ in range(14)]
     healthy = web.site(robots())
-    urls = [site.url for site in [*hanging, healthy]]
-    result = crawl(urls, ROBOTS_TIMEOUT=50, CLOSESPIDER_ITEMCOUNT=1, **queue)
+    result = crawl((), Spider, ROBOTS_TIMEOUT=50, CLOSESPIDER_ITEMCOUNT=1, **queue)
     assert healthy.paths == ["/"]
     assert "robots/unreachable" not in result.stats
 
