@@ -57,7 +57,9 @@ def test_the_servers_see_the_same_with_our_queue_as_with_the_gate_alone(web, see
         result = crawl([f"{site.url}/" for site in sites], **queue)
         assert all(gap >= site.gap for site in sites if site.gap for gap in site.gaps)
         errors = Counter(type(error) for error in result.errors)
-        seen.append(([site.paths for site in sites], len(result.items), errors, result.reason))
+        # A control may ask for a page again.
+        paths = [set(site.paths) for site in sites]
+        seen.append((paths, len(result.items), errors, result.reason))
     assert seen[0] == seen[1]
     assert seen[0][1] > 15
 

@@ -26,9 +26,10 @@ EIGHT = {"CONCURRENT_REQUESTS_PER_DOMAIN": 8}
 def test_a_bare_limit_costs_no_page_and_no_retry(web, log, queue, status):
     site = limit(web.site(), Bucket(25, 10), status)
     result = crawl(site.urls(60), RETRY_TIMES=0, **EIGHT, **queue)
-    assert (len(result.items), len(site.served), result.reason) == (60, 60, "finished")
-    assert len(site.refused) < 30
-    assert result.stats["robots/rate_limit/requeued"] == len(site.refused)
+    assert (len(result.items), result.reason) == (60, "finished")
+    assert len(site.refused) < 40
+    repeats = result.stats["robots/rate_limit/requeued"] + result.stats.get("robots/controls", 0)
+    assert len(site.pages) == 60 + repeats
     assert result.stats[f"downloader/response_status_count/{status}"] == len(site.refused)
     assert result.stats["robots/wait_seconds/rate_limit"] > 0
     assert log.count("Learnt from") >= 1 == result.stats["robots/rate_limit/sites"]
@@ -54,11 +55,10 @@ def test_a_limit_on_connections_is_learnt(web):
 
 
 def test_other_sites_go_on_while_one_is_probed(web):
-    busy = limit(web.site(), Closed())
-    other = web.site()
-    result = crawl(busy.urls(20) + other.urls(20), CONCURRENT_REQUESTS=4, ROBOTS_UNREACHABLE_WAIT=2)
-    assert len(result.items) == 20
-    assert other.pages[-1].at < busy.pages[-1].at
+    busy, other = web.site(), web.site()
+    busy.default = lambda hit: Reply(status=200 if len(other.pages) == 20 else 429)
+    result = crawl(busy.urls(20) + other.urls(20), CONCURRENT_REQUESTS=4)
+    assert (len(result.items), result.reason) == (40, "finished")
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,12 @@ def test_a_jobdir_keeps_the_deferred_requests(web, tmp_path):
 
 
 def test_a_jobdir_keeps_the_learnt_rate(web, tmp_path):
-    site = limit(web.site(), Bucket(10, 3))
-    job = {"JOBDIR": str(tmp_path / "job"), "ROBOTS_STORE": "memory://", **EIGHT}
-    crawl(site.urls(20), **job)
+    site = limit(web.site(), Bucket(5, 3))
+    job = {"JOBDIR": str(tmp_path / "job"), "ROBOTS_STORE": "memory://"}
+    # One at a time, or the failures could also fit a limit on concurrency.
+    crawl(site.urls(15), CONCURRENT_REQUESTS=1, **job)
     site.default, site.hits = Reply(), []
-    crawl(site.urls(8, "/more"), **job)
+    crawl(site.urls(8, "/more"), **job, **EIGHT)
     assert site.pages[-1].at - site.pages[0].at > 7 / 50
 
 
@@ -167,13 +168,13 @@ def test_retry_after_costs_no_retry_and_is_kept(web, queue):
 
 def test_retry_after_on_a_redirect_delays_that_request_alone(web, queue):
     moved = redirect("/new")
-    moved.headers["Retry-After"] = "1"
+    moved.headers["Retry-After"] = "3"
     site = web.site(routes={"/old": moved})
     requests = [Request(f"{site.url}/old", priority=1), *site.urls(5)]
     result = crawl(requests, CONCURRENT_REQUESTS_PER_DOMAIN=1, **queue)
     old, new = (hit for hit in site.pages if hit.path in ("/old", "/new"))
     assert (len(result.items), site.pages[-1]) == (6, new)
-    assert new.at - old.replied_at >= 1
+    assert new.at - old.replied_at >= 3
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What a script or a person sees of a crawl that failed."""
 
 import json
+import os
 import re
 
 import pytest
@@ -18,6 +19,14 @@ def test_a_crawl_that_left_pages_behind_exits_with_1(web, job):
     jobs = [job(site.urls(1), ROBOTS_UNREACHABLE_WAIT=0) for site in (down, up)]
     assert ["(robots_deferred)" in each.output() for each in jobs] == [True, False]
     assert [each.returncode for each in jobs] == [1, 0]
+
+
+@pytest.mark.skipif(not AS_ERROR, reason="this Scrapy cannot mark a crawl as failed")
+def test_a_crawl_that_cannot_be_protected_exits_with_1(web, job, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    changed = "tests.downloader.test_admission.NotCallingTheMethod"
+    process = job(web.site().urls(3), DOWNLOADER=changed)
+    assert ("(robots_unprotected)" in process.output(), process.returncode) == (True, 1)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from scrapy_robots_ext import SitemapSeedMixin
 
-from ..support.content import closed_hours, delay, index, robots, urlset
+from ..support.content import closed_hours, delay, index, page, robots, urlset
 from ..support.crawling import LOOP_SETTINGS, Recorder, crawl
 from ..support.programs import SCRAPY, as_options
 from ..support.server import Reply
@@ -44,8 +44,9 @@ def at_most(rate):
 
 
 def test_the_progress_line_counts_the_response_time(web, log):
-    site = web.site(delay(0.05), latency=0.1)
-    crawl(site.urls(300), LOGSTATS_INTERVAL=0.3, CLOSESPIDER_PAGECOUNT=12)
+    links = page(*(f"/p{number}" for number in range(300)))
+    site = web.site(delay(0.05), {"/": links}, latency=0.1)
+    crawl([f"{site.url}/"], LOGSTATS_INTERVAL=0.3, CLOSESPIDER_PAGECOUNT=12)
     requests, seconds, is_at_least = forecasts(log)[-1]
     assert (requests > 280, is_at_least) == (True, False)
     assert seconds >= round(requests * 0.15)
