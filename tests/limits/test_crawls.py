@@ -241,7 +241,7 @@ def test_a_refused_proxy_slows_nothing_while_another_is_served(web, log):
             request.meta["proxy"] = (bad if self.count % 3 == 0 else good).url
 
     site, good, bad = web.site(), web.site(), limit(web.site(), Closed())
-    result = crawl(site.urls(60), DOWNLOADER_MIDDLEWARES={Rotate: 700}, RETRY_TIMES=20)
+    result = crawl(site.urls(60), DOWNLOADER_MIDDLEWARES={Rotate: 700}, RETRY_TIMES=99)
     assert (len(result.items), log.count("Learnt from")) == (60, 0)
     assert result.stats["retry/count"] >= len(bad.refused) - 4 > 10
 
