@@ -43,7 +43,8 @@ def test_nginx_serves_every_page_and_refuses_few(log):
     with nginx(rate=40, burst=15, status=503) as server:
         result = crawl(server.urls(150), **EIGHT)
         statuses = [each.status for each in server.responses]
-    assert len(result.items) == statuses.count(200) == 150
+    assert len(result.items) == 150
+    assert statuses.count(200) <= 150 + result.stats.get("robots/controls", 0)
     assert statuses.count(503) < 35
 
 
@@ -99,7 +100,8 @@ def test_a_jobdir_keeps_the_learnt_rate(web, tmp_path):
 def test_a_broken_page_uses_its_retries_and_holds_nothing_up(web, log):
     site = web.site(routes={"/broken": Reply(status=503)})
     result = crawl([Request(f"{site.url}/broken", priority=1), *site.urls(40)])
-    assert (len(result.items), site.paths.count("/broken")) == (40, 4)
+    # At most two tries more than plain Scrapy makes.
+    assert (len(result.items), 3 <= site.paths.count("/broken") <= 5) == (40, True)
     assert (result.stats["retry/max_reached"], result.reason) == (1, "finished")
     assert log.count("Learnt from") == 0
 

@@ -225,7 +225,10 @@ def test_a_sitemap_left_unread_for_a_passing_cause_defers_the_crawl(web, log, ca
         (MISSING, "finished"),
     ],
 )
-def test_a_sitemap_in_an_index_defers_the_crawl_unless_it_is_missing(web, reply, reason):
+def test_a_sitemap_in_an_index_defers_the_crawl_unless_it_is_missing(
+    web, monkeypatch, reply, reason
+):
+    monkeypatch.setattr("scrapy_robots_ext.limits.pages._PAST_RESTART", 0.3)
     site = web.site(MAP, {"/map.xml": index("/1.xml"), "/1.xml": reply})
     assert crawl([site.url], Seeded, RETRY_ENABLED=False, DOWNLOAD_TIMEOUT=0.5).reason == reason
 
