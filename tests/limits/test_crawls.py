@@ -24,7 +24,7 @@ EIGHT = {"CONCURRENT_REQUESTS_PER_DOMAIN": 8}
 
 @pytest.mark.parametrize(("status", "queue"), [(429, {}), (503, STOCK_QUEUE)])
 def test_a_bare_limit_costs_no_page_and_no_retry(web, log, queue, status):
-    site = limit(web.site(), Bucket(25, 10), status)
+    site = limit(web.site(), Bucket(12, 10), status)
     result = crawl(site.urls(60), RETRY_TIMES=0, **EIGHT, **queue)
     assert (len(result.items), result.reason) == (60, "finished")
     assert len(site.refused) < 40
@@ -259,7 +259,7 @@ def test_the_learnt_rate_is_in_the_audit_log_and_waits_are_signalled(web, tmp_pa
         def waiting(self, cause):
             self.causes.add(cause)
 
-    site, audit = limit(web.site(), Bucket(25, 5)), tmp_path / "audit.jsonl"
+    site, audit = limit(web.site(), Bucket(8, 5)), tmp_path / "audit.jsonl"
     result = crawl(site.urls(30), Listening, ROBOTS_AUDIT_LOG=str(audit), **EIGHT)
     events = {json.loads(line)["event"] for line in audit.read_text().splitlines()}
     assert {"limit", "pause"} <= events
@@ -294,7 +294,7 @@ def test_a_slower_stated_or_chosen_delay_still_binds(web):
 
 
 def test_hostnames_of_one_group_share_one_limit(web, log, monkeypatch):
-    bucket = Bucket(25, 5)
+    bucket = Bucket(10, 5)
     monkeypatch.setenv("http_proxy", limit(web.site(), bucket).url)
     hosts = ["a.shops.example", "www.b.shops.example", "cdn.shops-static.example"]
     result = crawl(

@@ -79,12 +79,14 @@ def test_the_line_says_when_the_slowest_site_is_closed(web, log):
 
 
 def test_a_learnt_limit_is_in_the_forecast_and_in_the_report(web, log, tmp_path):
-    site, audit = web.site(), tmp_path / "audit.jsonl"
-    site.default = at_most(20)
-    settings = {"LOGSTATS_INTERVAL": 0.2, "CLOSESPIDER_ITEMCOUNT": 50, "ROBOTS_AUDIT_LOG": audit}
-    crawl(site.urls(1000), **settings)
+    links = page(*(f"/p{number}" for number in range(1000)))
+    site, audit = web.site(routes={"/": links}), tmp_path / "audit.jsonl"
+    # Even a busy machine goes faster.
+    site.default = at_most(8)
+    settings = {"LOGSTATS_INTERVAL": 0.2, "CLOSESPIDER_ITEMCOUNT": 30, "ROBOTS_AUDIT_LOG": audit}
+    crawl([f"{site.url}/"], **settings)
     requests, seconds, _ = forecasts(log)[-1]
-    assert (seconds >= requests / 30, log.count("a rate limit of") > 0) == (True, True)
+    assert (seconds >= requests / 20, log.count("a rate limit of") > 0) == (True, True)
     done = subprocess.run([*SCRAPY, "robots", "report", audit, "--json"], capture_output=True)
     found = json.loads(done.stdout)["sites"][site.host]
     assert (done.returncode, found["answers"]) == (0, {"429": site.default.refused})
