@@ -106,7 +106,8 @@ class Learner:
         is_paced = rate.per_second > 0
         may_fit = (concurrency.cap or not is_paced or rate.is_settled) and traffic.jobs(now) == 1
         before, self._episode_ended_at = self._episode_ended_at, end.served
-        is_relapse = before is not None and self.knows_a_limit and end.served < before + _FEW_PAGES
+        # A wrong guess at the concurrency says nothing against going slower.
+        is_relapse = before is not None and is_paced and end.served < before + _FEW_PAGES
         self._relapses = self._relapses + 1 if is_relapse else 0
         if may_fit and concurrency.fits(episode, end.served, is_paced=is_paced):
             rate.start_over(end)

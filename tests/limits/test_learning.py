@@ -25,6 +25,14 @@ def test_the_limit_of_the_nginx_benchmark_is_learnt(concurrency, status):
     assert crawl.learnt[-1][1].rate == pytest.approx(12, rel=0.25)
 
 
+@pytest.mark.parametrize("concurrency", [6, 16])
+def test_a_small_bucket_that_is_first_taken_for_a_concurrency_stays_a_limit(concurrency):
+    shape = {"concurrency": concurrency, "latency": 0.002, "network": 0.0005}
+    for seed in range(30):
+        crawl = Crawl(Bucket(10, 5), 45, seed=seed, **shape).run()
+        assert (crawl.limit.gap > 0, crawl.failures < 40) == (True, True), seed
+
+
 @each_kind
 def test_short_crawls_lose_no_page_and_typically_meet_the_target(kind):
     crawls = [random_crawl(kind, seed, pages=400).run() for seed in range(6000, 6015)]
