@@ -44,11 +44,6 @@ class Pages:
         # How often a page or the site was served after all, by how it had failed.
         self.recoveries: Counter[FailureKind] = Counter()
 
-    @property
-    def is_alone(self) -> bool:
-        """Whether only one page has failed since the site last served one."""
-        return self._failed <= 1
-
     def fails_often(self, part: str) -> bool:
         return sum(each == part for each, _ in self._failed_parts) > 1
 
@@ -102,7 +97,8 @@ class Pages:
         if self._page_served_at >= earlier.last_at:
             failures = PageFailures(kind, earlier.tries + 1, now, earlier.after_pages + 1)
         else:
-            counts = self._control_served_at >= earlier.last_at or (is_blind and self.is_alone)
+            is_alone = self._failed <= 1
+            counts = self._control_served_at >= earlier.last_at or (is_blind and is_alone)
             controls = earlier.after_controls + counts
             failures = PageFailures(kind, earlier.tries + 1, now, earlier.after_pages, controls)
 

@@ -66,7 +66,7 @@ def before_redirects(request: Request) -> Request:
         return request
     meta = {key: value for key, value in request.meta.items() if key not in _REDIRECT_KEYS}
     del meta[BEFORE_REDIRECT_KEY]
-    meta[FAILED_REDIRECTS_KEY] = [*request.meta.get("redirect_urls", ())[1:], request.url]
+    meta[FAILED_REDIRECTS_KEY] = _redirect_targets(request)
     if not meta.get("dont_cache"):
         # The HTTP cache may have kept the redirect.
         meta[REFRESH_CACHE_KEY] = meta["dont_cache"] = True
@@ -80,6 +80,11 @@ def before_redirects(request: Request) -> Request:
 def _first_of(request: Request) -> _FirstRequest | None:
     saved = request.meta.get(BEFORE_REDIRECT_KEY)
     return _FirstRequest(*saved) if saved and saved[0] == request.url else None
+
+
+def _redirect_targets(request: Request) -> list[str]:
+    """Return each URL to which its chain of redirects has led, its own last."""
+    return [*request.meta.get("redirect_urls", ())[1:], request.url]
 
 
 class Redirects:
@@ -140,7 +145,7 @@ class Redirects:
     def failed(self, request: Request) -> None:
         """Put back the pages whose redirects to the same URL were filtered."""
         if _first_of(request):
-            urls = [*request.meta.get("redirect_urls", ())[1:], request.url]
+            urls = _redirect_targets(request)
             if self._share and any(url not in self._failed for url in urls):
                 self._share(urls)
             self.add_block_pages(urls)
@@ -162,7 +167,8 @@ class Redirects:
 
     def close(self) -> None:
         if self._now() < self.undecided_until:
-            since, filtered = time() - _DECIDED_WITHIN, filter(_may_block, self._filtered_lately)
+            since = time() - _DECIDED_WITHIN
+            filtered = filter(_is_temporary, self._filtered_lately)
             self._put_back([each for each in filtered if not is_redirect_from_before(each, since)])
             self._filtered_lately.clear()
         for followed in self._followed.values():
@@ -185,7 +191,7 @@ class Redirects:
             self._put_back([request])
         elif self._share:
             self._filtered_lately.append(request)
-            if _may_block(request):
+            if _is_temporary(request):
                 self._filtered_at = self._now()
                 self.shared_queue_has_work()
         elif followed := self._followed.get(request.url):
@@ -204,7 +210,7 @@ class Redirects:
             self._crawl(past_dupefilter(before_redirects(request)))
 
 
-def _may_block(redirect: Request) -> bool:
+def _is_temporary(redirect: Request) -> bool:
     """Sites block with temporary redirects."""
     return not {301, 308}.issuperset(redirect.meta.get("redirect_reasons", ()))
 

@@ -8,6 +8,8 @@ import pytest
 
 from scrapy_robots_ext import SitemapSeedMixin
 
+from ..limits.limiters import Bucket
+from ..limits.serving import limit
 from ..support.content import closed_hours, delay, index, page, robots, urlset
 from ..support.crawling import LOOP_SETTINGS, Recorder, crawl
 from ..support.programs import SCRAPY, as_options
@@ -26,21 +28,6 @@ def forecasts(log):
         )
         for each in found
     ]
-
-
-def at_most(rate):
-    """A token bucket with a burst of five."""
-
-    def reply(hit):
-        reply.tokens, reply.at = min(5, reply.tokens + (hit.at - reply.at) * rate), hit.at
-        if reply.tokens < 1:
-            reply.refused += 1
-            return Reply(status=429)
-        reply.tokens -= 1
-        return Reply()
-
-    reply.tokens = reply.at = reply.refused = 0
-    return reply
 
 
 def test_the_progress_line_counts_the_response_time(web, log):
@@ -82,14 +69,14 @@ def test_a_learnt_limit_is_in_the_forecast_and_in_the_report(web, log, tmp_path)
     links = page(*(f"/p{number}" for number in range(1000)))
     site, audit = web.site(routes={"/": links}), tmp_path / "audit.jsonl"
     # Even a busy machine goes faster.
-    site.default = at_most(8)
+    limit(site, Bucket(8, 5))
     settings = {"LOGSTATS_INTERVAL": 0.2, "CLOSESPIDER_ITEMCOUNT": 30, "ROBOTS_AUDIT_LOG": audit}
     crawl([f"{site.url}/"], **settings)
     requests, seconds, _ = forecasts(log)[-1]
     assert (seconds >= requests / 20, log.count("a rate limit of") > 0) == (True, True)
     done = subprocess.run([*SCRAPY, "robots", "report", audit, "--json"], capture_output=True)
     found = json.loads(done.stdout)["sites"][site.host]
-    assert (done.returncode, found["answers"]) == (0, {"429": site.default.refused})
+    assert (done.returncode, found["answers"]) == (0, {"429": len(site.refused)})
     assert found["limits"][-1]["source"] == "learnt"
 
 

@@ -58,7 +58,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         # A RedisSpider stays open for as long as MAX_IDLE_TIME_BEFORE_CLOSE says.
         self._others = OtherWorkers(self.key, waits_for_others=not isinstance(spider, RedisMixin))
         wiring.closing.sources.append(self._others)
-        self._note_work = wiring.failures.redirects.shared_queue_has_work
+        self._shared_queue_has_work = wiring.failures.redirects.shared_queue_has_work
         self._seeding = None
         if isinstance(spider, SitemapSeedMixin):
             claims = SeedingClaims(server, self.key, self._lanes.worker)
@@ -159,7 +159,7 @@ class RedisReadyQueue(Base):  # type: ignore[misc]
         have_others_ended = self._others.are_others_working and not result.are_others_working
         self._others.are_others_working = result.are_others_working
         if result.are_others_working or not self._prefetcher.ready.is_all_overdue:
-            self._note_work()
+            self._shared_queue_has_work()
         if sent or result.summaries or has_more or self._is_confirming or have_others_ended:
             self._engine.wake()
         self._exchange()
